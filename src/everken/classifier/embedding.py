@@ -12,7 +12,7 @@ from everken.encoders import Runtime
 from everken.encoders.identity import Identity
 from everken.errors import BadExample, EverkenError, cause, printable
 from everken.maths.cores import thread_count
-from everken.sources.items import Item, Vectors, digest_of
+from everken.sources.items import Photo, Vectors, digest_of
 from everken.sources.labels import clean_label
 from everken.store.tables import CHUNK_ROWS, Rows
 
@@ -40,7 +40,7 @@ def required_label(label: str | None, source: str) -> str:
     return clean_label(label, source)
 
 
-def content_of(item: Item) -> Any:
+def content_of(item: Photo) -> Any:
     """The file's bytes, or an image in memory as a viewer would show it."""
     content = item.load()
     if isinstance(content, bytes):
@@ -65,7 +65,7 @@ class PhotoEmbedder:
         self.identity, self.runtime = identity, runtime
         self.labelled, self.recall, self.on_bad = labelled, recall, on_bad
 
-    def __call__(self, items: Iterable[Item]) -> Iterator[Embedded]:
+    def __call__(self, items: Iterable[Photo]) -> Iterator[Embedded]:
         """In the order given."""
         for outcome in self._outcomes(iter(items)):
             if isinstance(outcome, BadExample):
@@ -73,7 +73,7 @@ class PhotoEmbedder:
             else:
                 yield outcome
 
-    def _outcomes(self, items: Iterator[Item]) -> Iterator[Embedded | BadExample]:
+    def _outcomes(self, items: Iterator[Photo]) -> Iterator[Embedded | BadExample]:
         first = list(islice(items, 1))
         while first:
             if self.identity.preprocessing is None:
@@ -88,14 +88,14 @@ class PhotoEmbedder:
             first = list(islice(items, 1))
 
     def _in_parallel(
-        self, first: Embedded, items: Iterator[Item]
+        self, first: Embedded, items: Iterator[Photo]
     ) -> Iterator[Embedded | BadExample]:
         runtime = self.runtime()
         workers = min(runtime.workers, thread_count())
         pool = ThreadPoolExecutor(workers)
         running: deque[Future[list[Embedded | BadExample]]] = deque()
 
-        def work(batch: list[Item], done: list[Embedded]) -> list[Embedded | BadExample]:
+        def work(batch: list[Photo], done: list[Embedded]) -> list[Embedded | BadExample]:
             return _encode(runtime, [*done, *map(self._prepare, batch)])
 
         try:
@@ -109,7 +109,7 @@ class PhotoEmbedder:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _prepare(self, item: Item) -> Embedded | BadExample:
+    def _prepare(self, item: Photo) -> Embedded | BadExample:
         """A fresh result holds pixels, until `_encode` puts their embedding in their place."""
         from everken.sources.images import decode, to_pixels
 

@@ -15,7 +15,7 @@ from everken.encoders import Runtime, identify, load_runtime, require_same
 from everken.encoders.identity import DEFAULT_ENCODER, VECTORS, Identity, vector_identity
 from everken.errors import EverkenError, EverkenWarning
 from everken.sources.inputs import Part
-from everken.sources.items import Item, Vectors
+from everken.sources.items import Photo, Vectors
 from everken.store.tables import Rows
 
 _PHOTOS_PER_CHUNK = 16
@@ -107,10 +107,10 @@ class Encoding:
         progress: Callable[[int], None],
     ) -> Iterator[Rows]:
         """Everything, embedded, in the order given."""
-        for photos, group in groupby(parts, key=lambda part: isinstance(part, Item)):
+        for photos, group in groupby(parts, key=lambda part: isinstance(part, Photo)):
             if photos:
                 embedded = self.embedder(labelled=labelled, on_bad=on_bad)(
-                    cast(Iterator[Item], group)
+                    cast(Iterator[Photo], group)
                 )
                 for rows in rows_of(embedded, _PHOTOS_PER_CHUNK):
                     progress(len(rows.labels))

@@ -13,7 +13,7 @@ from everken.classifier.ledger import Ledger
 from everken.classifier.results import Lesson
 from everken.errors import BadExample
 from everken.sources.inputs import Part
-from everken.sources.items import Item, Vectors
+from everken.sources.items import Photo, Vectors
 from everken.store.database import Database
 from everken.store.pending import Pending
 from everken.store.tables import Rows
@@ -42,9 +42,9 @@ class Staging:
         return len(self._photos) + sum(len(rows.labels) for rows in self._vectors)
 
     def gather(self, parts: Iterable[Part], progress: Callable[[int], None]) -> None:
-        for photos, group in groupby(parts, key=lambda part: isinstance(part, Item)):
+        for photos, group in groupby(parts, key=lambda part: isinstance(part, Photo)):
             if photos:
-                self._gather_photos(cast(Iterator[Item], group), progress)
+                self._gather_photos(cast(Iterator[Photo], group), progress)
                 continue
             for vectors in cast(Iterator[Vectors], group):
                 self.encoding.admit(vectors)
@@ -55,7 +55,7 @@ class Staging:
             raise error
         self.lesson.skipped.append(str(error))
 
-    def _gather_photos(self, items: Iterator[Item], progress: Callable[[int], None]) -> None:
+    def _gather_photos(self, items: Iterator[Photo], progress: Callable[[int], None]) -> None:
         embedder = self.encoding.embedder(labelled=True, on_bad=self._skip)
         embedder.recall = self._recall
         if self._pending is None:

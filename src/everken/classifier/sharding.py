@@ -13,7 +13,7 @@ from pathlib import Path
 from everken.classifier.classifier import Classifier
 from everken.classifier.lessons import Staging
 from everken.errors import EverkenError, cause
-from everken.sources.items import Item
+from everken.sources.items import Photo
 
 _PATIENCE = timedelta(days=2)
 
@@ -37,7 +37,7 @@ def worker_share(
     distributed.init_process_group("gloo", timeout=_PATIENCE)
     encoding = classifier._encoding()
     parts = classifier._parts(encoding, sources, label, shots)
-    photos = (part for part in parts if isinstance(part, Item))
+    photos = (part for part in parts if isinstance(part, Photo))
     with Staging(classifier._database, encoding, skip_bad) as staging:
         staging.gather(islice(photos, rank, None, ranks), lambda count: None)
     try:

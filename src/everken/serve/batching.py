@@ -9,7 +9,7 @@ from typing import NamedTuple
 from everken.classifier import Classifier
 from everken.classifier.predicting import Question
 from everken.classifier.results import Prediction
-from everken.sources.items import Item
+from everken.sources.items import Photo
 
 _BATCH = 64
 # A second batch starts as the first runs out, so that no core waits for the stragglers.
@@ -17,7 +17,7 @@ _WORKERS = 2
 
 
 class _Job(NamedTuple):
-    photos: list[Item]
+    photos: list[Photo]
     question: Question
     answer: Future[list[Prediction]]
 
@@ -31,7 +31,7 @@ class Batcher:
         self._turn = threading.Lock()
         self._pool = ThreadPoolExecutor(_WORKERS, "everken-predict")
 
-    def submit(self, photos: list[Item], question: Question) -> Future[list[Prediction]]:
+    def submit(self, photos: list[Photo], question: Question) -> Future[list[Prediction]]:
         """The photos are already decoded, so that one client's bad file cannot fail another."""
         job = _Job(photos, question, Future())
         job.answer.set_running_or_notify_cancel()

@@ -19,7 +19,7 @@ from everken.serve.batching import Batcher
 from everken.serve.bodies import Body, Upload
 from everken.serve.metrics import Metrics
 from everken.sources.images import decode, thumbnail, to_pixels
-from everken.sources.items import Item, digest_of
+from everken.sources.items import Photo, digest_of
 from everken.store.thumbnails import Thumbnails
 
 _THUMBNAIL_SIDE = 128
@@ -42,7 +42,7 @@ class Service:
         if encoding.identity is not None and encoding.identity.preprocessing is not None:
             encoding.choice.runtime(encoding.identity)
 
-    def decoded(self, uploads: list[Upload]) -> list[Item]:
+    def decoded(self, uploads: list[Upload]) -> list[Photo]:
         """The photos at the encoder's size."""
         shape = self.classifier._snapshot().identity.preprocessing
         if shape is None:
@@ -52,7 +52,7 @@ class Service:
             with self._decoding:
                 image = decode(data, name, shape.size, limits.PIXELS)
                 pixels = to_pixels(image, shape.size, shape.channels)
-            photos.append(Item(name, None, partial(Image.fromarray, pixels.squeeze())))
+            photos.append(Photo(name, None, partial(Image.fromarray, pixels.squeeze())))
         return photos
 
     def learn(self, body: Body) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class Service:
         self._keep(pictures)
         return asdict(lesson) | {"ids": list(map(example_id, digests))}
 
-    def _checked(self, upload: Upload, pictures: dict[bytes, bytes], skip_bad: bool) -> Item:
+    def _checked(self, upload: Upload, pictures: dict[bytes, bytes], skip_bad: bool) -> Photo:
         """The upload as an item, held to the server's limit on pixels."""
         try:
             with self._decoding:
@@ -83,8 +83,8 @@ class Service:
         except BadExample as error:
             if not skip_bad:
                 raise
-            return Item(upload.name, None, partial(_raise, error))
-        return Item(upload.name, None, lambda: upload.data)
+            return Photo(upload.name, None, partial(_raise, error))
+        return Photo(upload.name, None, lambda: upload.data)
 
     def _keep(self, pictures: dict[bytes, bytes]) -> None:
         if self.thumbnails is None or not pictures:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from everken.errors import EverkenError
 from everken.sources.folders import photo_item, read_folder
-from everken.sources.items import Item
+from everken.sources.items import Photo
 from everken.sources.lists import read_csv
 
 
-def read_source(path: Path | str) -> Iterator[Item]:
+def read_source(path: Path | str) -> Iterator[Photo]:
     """The photos of a folder, a CSV, a Parquet file or a single file, not yet decoded."""
     path = Path(path)
     if not path.exists():

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from everken.errors import EverkenError, cause
-from everken.sources.items import Item, read_file
+from everken.sources.items import Photo, read_file
 
 PHOTO_SUFFIXES = frozenset(
     f".{suffix}"
@@ -19,11 +19,11 @@ PHOTO_SUFFIXES = frozenset(
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
-def photo_item(path: Path, label: str | None = None, guessed: bool = False) -> Item:
-    return Item(str(path), label, partial(read_file, path), guessed, is_file=True)
+def photo_item(path: Path, label: str | None = None, guessed: bool = False) -> Photo:
+    return Photo(str(path), label, partial(read_file, path), guessed, is_file=True)
 
 
-def read_folder(root: Path) -> Iterator[Item]:
+def read_folder(root: Path) -> Iterator[Photo]:
     """Photos in name order. A folder with no class folders is itself one class."""
     loose: list[Path] = []
     has_classes = False

@@ -14,11 +14,11 @@ import numpy as np
 
 from everken.errors import BadExample, EverkenError
 from everken.sources import read_source
-from everken.sources.items import Item, Vectors
+from everken.sources.items import Photo, Vectors
 from everken.sources.labels import normalised
 from everken.sources.vectors import as_matrix, read_npz
 
-Part = Item | Vectors
+Part = Photo | Vectors
 
 
 def read_inputs(inputs: Any, labels: Any = None, *, grey_photos: bool = False) -> Iterator[Part]:
@@ -53,16 +53,16 @@ def _relabelled(part: Part, labels: list[Any]) -> Part:
 
 
 def _parts(thing: Any, name: str, grey_photos: bool) -> Iterator[Part]:
-    if isinstance(thing, Item | Vectors):
+    if isinstance(thing, Photo | Vectors):
         yield thing
     elif isinstance(thing, str | os.PathLike):
         path = Path(thing)
         is_npz = path.suffix.lower() == ".npz" and path.is_file()
         yield from [read_npz(path)] if is_npz else read_source(path)
     elif isinstance(thing, bytes):
-        yield Item(name, None, lambda: thing)
+        yield Photo(name, None, lambda: thing)
     elif hasattr(thing, "getexif"):  # a Pillow image, known without importing Pillow
-        yield Item(getattr(thing, "filename", "") or name, None, lambda: thing)
+        yield Photo(getattr(thing, "filename", "") or name, None, lambda: thing)
     elif hasattr(thing, "__array__") and np.asarray(thing).dtype.kind not in "OU":
         yield from _array_parts(np.asarray(thing), name, grey_photos)
     elif _is_vector(thing):
@@ -88,10 +88,10 @@ def _is_vector(thing: Any) -> bool:
 def _array_parts(array: np.ndarray, name: str, grey_photos: bool) -> Iterator[Part]:
     grey = array.ndim == 2 and array.dtype == np.uint8 and grey_photos
     if grey or (array.ndim == 3 and array.shape[2] in (1, 3, 4)):
-        yield Item(name, None, partial(_photo, array, name))
+        yield Photo(name, None, partial(_photo, array, name))
     elif array.ndim in (3, 4):
         for place, pixels in enumerate(array):
-            yield Item(f"{name}[{place}]", None, partial(_photo, pixels, f"{name}[{place}]"))
+            yield Photo(f"{name}[{place}]", None, partial(_photo, pixels, f"{name}[{place}]"))
     else:
         values = as_matrix(array, name)
         yield Vectors(name, values, [None] * len(values))
@@ -120,7 +120,7 @@ def first_shots(parts: Iterable[Part], shots: int) -> Iterator[Part]:
         seen[normalised(label)] += 1
         return seen[normalised(label)] <= shots
 
-    files: list[Item] = []
+    files: list[Photo] = []
     for part in parts:
         if isinstance(part, Vectors):
             yield part.pick([row for row, label in enumerate(part.labels) if wanted(label)])

@@ -14,7 +14,7 @@ MAX_FILE_BYTES = 2**30
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class Photo:
     """A photo. `load` gives its file's bytes or, for one already in memory, a Pillow image."""
 
     source: str

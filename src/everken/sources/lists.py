@@ -10,14 +10,14 @@ from pathlib import Path
 
 from everken.errors import EverkenError, cause
 from everken.sources.folders import PHOTO_SUFFIXES, photo_item
-from everken.sources.items import Item
+from everken.sources.items import Photo
 
 _PATH_HEADINGS = ("path", "filepath", "imagepath", "file", "filename", "image", "photo", "source")
 _LABEL_HEADINGS = ("label", "class", "classname", "category")
 _Row = tuple[int, list[str]]
 
 
-def read_csv(path: Path) -> Iterator[Item]:
+def read_csv(path: Path) -> Iterator[Photo]:
     """Relative paths start from the CSV's own folder."""
     try:
         text = path.read_text(encoding="utf-8-sig")

@@ -10,19 +10,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from everken.errors import BadExample, EverkenError, cause
-from everken.sources.items import Item, read_file
+from everken.sources.items import Photo, read_file
 
 _LABEL_COLUMNS = ("label", "labels", "fine_label", "class")
 
 
-def read_parquet(path: Path) -> Iterator[Item]:
+def read_parquet(path: Path) -> Iterator[Photo]:
     try:
         yield from _items(path)
     except (pa.ArrowException, OSError, ValueError, AttributeError) as error:
         raise EverkenError(f"{path}: not a readable Parquet file ({cause(error)})") from error
 
 
-def _items(path: Path) -> Iterator[Item]:
+def _items(path: Path) -> Iterator[Photo]:
     file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
     schema = file.schema_arrow
     images = [f.name for f in schema if pa.types.is_struct(f.type) and "bytes" in f.type.names]
@@ -40,7 +40,7 @@ def _items(path: Path) -> Iterator[Item]:
             label = names[label] if 0 <= label < len(names) else None
         source = f"{path}[{number}]"
         load = partial(_load, row[images[0]] or {}, path.parent, source)
-        yield Item(source, None if label is None else str(label), load)
+        yield Photo(source, None if label is None else str(label), load)
 
 
 def _load(image: dict[str, Any], folder: Path, source: str) -> bytes:

@@ -22,10 +22,10 @@ from everken.research.runs.records import Settings, read_result
 from everken.sources import read_source
 from everken.sources.folders import photo_item
 from everken.sources.images import decode, to_pixels
-from everken.sources.items import Item
+from everken.sources.items import Photo
 from everken.sources.labels import clean_label
 
-Photo = Path | str | np.ndarray | Item
+AnyPhoto = Path | str | np.ndarray | Photo
 """A photo's file, or its uint8 pixels `[H, W]` or `[H, W, 3]`."""
 
 SHAPING = ("method", "width", "size", "ways", "blocks", "grow", "gate", "backbone")
@@ -39,7 +39,9 @@ class Adapted:
     predictor: Predictor
     size: int
 
-    def probabilities(self, photos: Sequence[Photo], *, transductive: bool = False) -> np.ndarray:
+    def probabilities(
+        self, photos: Sequence[AnyPhoto], *, transductive: bool = False
+    ) -> np.ndarray:
         """`[photos, labels]`. Unless `transductive`, no row depends on the other photos."""
         if not len(photos):
             return np.empty((0, len(self.labels)))
@@ -48,7 +50,7 @@ class Adapted:
         opinions = self.predictor(_pixels(photos, self.size)[None], transductive=transductive)
         return opinions.mix()[0].exp().cpu().numpy()
 
-    def predict(self, photos: Sequence[Photo], *, transductive: bool = False) -> list[str]:
+    def predict(self, photos: Sequence[AnyPhoto], *, transductive: bool = False) -> list[str]:
         best = self.probabilities(photos, transductive=transductive).argmax(1)
         return [self.labels[number] for number in best]
 
@@ -81,7 +83,7 @@ class TrainedRun:
         batch, keys = self.settings["batch"], self._rng().path
         return (source.tasks(range(batch), *keys, step) for step in range(steps))
 
-    def adapt(self, photos: Sequence[Photo], labels: Sequence[str]) -> Adapted:
+    def adapt(self, photos: Sequence[AnyPhoto], labels: Sequence[str]) -> Adapted:
         """Fit a few labelled photos. Classes may have different numbers of them."""
         if len(photos) != len(labels):
             raise EverkenError(f"{len(photos)} photos were given with {len(labels)} labels")
@@ -136,14 +138,14 @@ def _load_state(folder: Path, learner: Learner[Any]) -> int:
     return progress.step
 
 
-def _pixels(photos: Sequence[Photo], size: int) -> Tensor:
+def _pixels(photos: Sequence[AnyPhoto], size: int) -> Tensor:
     squares = [to_pixels(_image(photo, size), size) for photo in photos]
     return torch.from_numpy(np.stack(squares)).permute(0, 3, 1, 2)
 
 
-def _image(photo: Photo, size: int) -> Image.Image:
+def _image(photo: AnyPhoto, size: int) -> Image.Image:
     if not isinstance(photo, np.ndarray):
-        item = photo if isinstance(photo, Item) else photo_item(Path(photo))
+        item = photo if isinstance(photo, Photo) else photo_item(Path(photo))
         return decode(item.load(), item.source, size)
     if photo.dtype != np.uint8 or photo.ndim < 2 or photo.shape[2:] not in ((), (3,)):
         raise EverkenError(
