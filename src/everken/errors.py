@@ -1,6 +1,8 @@
 """What everken raises and warns about."""
 
+import re
 import unicodedata
+import warnings
 
 
 class EverkenError(Exception):
@@ -27,8 +29,26 @@ class StorageError(EverkenError):
     """The model file cannot be read or written."""
 
 
+class Damaged(StorageError):
+    """The model file no longer holds what was written to it."""
+
+
 class EverkenWarning(UserWarning):
     """Something was done, but perhaps not what was meant."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, EverkenWarning, stacklevel=3)
+
+
+def option(name: str) -> str:
+    """How a message names an argument, so that it suits Python, HTTP and, reworded, the command."""
+    return f"the `{name}` option"
+
+
+def with_flags(message: str) -> str:
+    """The message with each `option` as the command's flag."""
+    return re.sub(r"the `(\w+)` option", lambda found: f"--{found[1].replace('_', '-')}", message)
 
 
 def cause(error: BaseException) -> str:

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from everken.errors import printable
+from everken.errors import printable, with_flags
 
 if TYPE_CHECKING:
     from everken.classifier.results import Prediction
 
 
 def note(message: str) -> None:
-    print(f"everken: {printable(message)}", file=sys.stderr)
+    print(f"everken: {printable(with_flags(message))}", file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:

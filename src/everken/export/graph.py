@@ -16,7 +16,7 @@ from everken.encoders import cached_graph, checked_folder
 from everken.encoders.convert import encoder_graph, to_onnx
 from everken.encoders.identity import Identity
 from everken.errors import EverkenError, EverkenWarning, cause
-from everken.sources.drafts import replacing
+from everken.files import replacing
 
 GRAPH_VERSION = 1
 _OUTPUTS = ["probabilities", "familiarity"]

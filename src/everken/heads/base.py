@@ -1,25 +1,26 @@
 """What a head is, and finding one by name.
 
-A head is a module in this package, named by its file (`gemcl_map.py` is `gemcl-map`), with
+A head is a module in this package, named by its file (`gemcl_map.py` is `gemcl-map`), or a module
+that another package lists in the entry point group `everken.heads`. It defines
 
     def fit(statistics: Statistics, hints: Hints) -> Scorer
 
 and `NEEDS_SCATTER = True` if it reads `statistics.scatter`. It sees class statistics only, which
-is why order, forgetting and merging cannot affect it. `fit` gets NumPy float64 with no empty
-class. The scorer gets NumPy [N, D], or a tensor during export: `maths.arrays.like` serves both.
+is why order, forgetting and merging cannot affect it. `fit` gets NumPy float64. No class is empty,
+unless the head sets `READS_NAMES = True` and so takes `statistics.names` as well. The scorer gets
+NumPy [N, D], or a tensor during export: `maths.arrays.like` serves both.
 """
 
-import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from everken.errors import EverkenError
 from everken.maths.arrays import Array, namespace
 from everken.maths.gamma import Prior
 from everken.maths.moments import Statistics
+from everken.registry import HEADS
+
+EDITION = 2
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Hints:
 
     prior: Prior | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    edition: int = EDITION
+    """A model keeps the edition that it was made under, so later formulas leave its answers."""
 
 
 class Scored(NamedTuple):
@@ -44,6 +47,7 @@ class Head(NamedTuple):
     name: str
     fit: Callable[[Statistics, Hints], Scorer]
     needs_scatter: bool
+    reads_names: bool = False
 
 
 def by_best_score(scores: Array) -> Scored:
@@ -52,12 +56,13 @@ def by_best_score(scores: Array) -> Scored:
 
 
 def head_names() -> list[str]:
-    modules = pkgutil.iter_modules([str(Path(__file__).parent)])
-    return sorted(module.name.replace("_", "-") for module in modules if module.name != "base")
+    return HEADS.names()
 
 
 def find_head(name: str) -> Head:
-    if name not in head_names():
-        raise EverkenError(f"there is no head {name!r}; choose from {', '.join(head_names())}")
-    module = import_module(f"everken.heads.{name.replace('-', '_')}")
-    return Head(name, module.fit, getattr(module, "NEEDS_SCATTER", False))
+    return head_of(HEADS.load(name), name)
+
+
+def head_of(module: Any, name: str) -> Head:
+    flags = (getattr(module, flag, False) for flag in ("NEEDS_SCATTER", "READS_NAMES"))
+    return Head(name, module.fit, *flags)
