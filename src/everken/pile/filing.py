@@ -1,0 +1,150 @@
+"""Writing a sorted pile out, as class folders or a CSV. Only new files are ever written."""
+
+import itertools
+import os
+import re
+import shutil
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from everken.errors import Conflict, EverkenError, StorageError, cause, warn
+from everken.pile.results import NEW_PREFIX, UNSURE, SortedItem, Sorting
+from everken.pile.sheets import write_sorted
+from everken.sources.folders import PHOTO_SUFFIXES
+
+SHEET_NAME = "sorted.csv"
+_LONGEST_NAME_BYTES = 200
+# What Windows forbids in a name, and dots at the start, which hide a file or climb out of a folder.
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*\ud800-\udfff]|^[. ]+|[. ]+$')
+_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+_SET_ASIDE = re.compile(rf"{UNSURE}|{NEW_PREFIX}\d+", re.IGNORECASE)
+
+
+def check_destination(out: str | os.PathLike[str]) -> None:
+    """Refuse a destination that holds anything, before the pile is encoded."""
+    out = Path(out)
+    if _is_sheet(out):
+        if os.path.lexists(out):
+            raise Conflict(f"{out}: already exists, and sort never overwrites; name a new file")
+    elif os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
+        raise Conflict(f"{out}: is in use, and sort never overwrites; name a new or empty folder")
+
+
+def write_sorting(
+    sorting: Sorting, out: str | os.PathLike[str], *, photos: bool, link: bool = False
+) -> None:
+    """Copy or link photos into folders under `out`, or write a CSV if `out` ends in .csv.
+
+    Texts and vectors have no files to copy, so their folder gets one CSV.
+    """
+    out = Path(out)
+    check_destination(out)
+    try:
+        if _is_sheet(out) or not photos:
+            _write_sheet(sorting, out if _is_sheet(out) else out / SHEET_NAME)
+        else:
+            _write_folders(sorting, out, link)
+    except OSError as error:
+        raise StorageError(f"{error.filename or out}: {cause(error)}") from error
+
+
+def folder_names(labels: Iterable[str]) -> dict[str, PurePosixPath]:
+    """A folder of its own for each label, below the destination on any file system.
+
+    A label such as `fruit/apple`, which nested class folders teach, gets nested folders again.
+    """
+    folders: dict[str, PurePosixPath] = {}
+    taken: set[str] = set()
+    # Labels that can keep their spelling choose first.
+    for label in sorted(labels, key=lambda label: (_safe_folder(label) != label, label)):
+        name = next(name for name in _numbered(_safe_folder(label)) if _folded(name) not in taken)
+        taken.add(_folded(name))
+        folders[label] = PurePosixPath(name)
+    return folders
+
+
+def _is_sheet(out: Path) -> bool:
+    return out.suffix.lower() == ".csv"
+
+
+def _write_sheet(sorting: Sorting, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The byte-order mark tells Excel that the file is UTF-8.
+    file = path.open("x", encoding="utf-8-sig", newline="")
+    with _removed_on_failure([path]), file:
+        write_sorted(sorting, file)
+
+
+def _write_folders(sorting: Sorting, out: Path, link: bool) -> None:
+    for item in sorting.items:
+        if item.location is None:
+            raise EverkenError(f"{item.source}: is in memory, with no file to copy; write a CSV")
+    of_class = folder_names(sorting.classes)
+    for label, folder in of_class.items():
+        if str(folder) != label:
+            warn(f"{label!r} cannot be a folder's name here, so its photos are in {out / folder}")
+    folders = [PurePosixPath(item.group or of_class[str(item.label)]) for item in sorting.items]
+    with _removed_on_failure([out / top for top in {folder.parts[0] for folder in folders}]):
+        # Folders come first, so that no photo takes the name of one.
+        for folder in set(folders):
+            (out / folder).mkdir(parents=True, exist_ok=True)
+        names: dict[tuple[PurePosixPath, str], Iterator[str]] = {}
+        for item, folder in zip(sorting.items, folders, strict=True):
+            stem, suffix = _file_name(item)
+            spellings = names.setdefault((folder, stem + suffix), _numbered(stem, suffix))
+            _place(str(item.location), (out / folder / name for name in spellings), link)
+
+
+def _place(location: str, paths: Iterable[Path], link: bool) -> None:
+    """Copy or link a photo to the first of `paths` that is free."""
+    for path in paths:
+        with suppress(FileExistsError):
+            if link:
+                path.symlink_to(location)
+            else:
+                with path.open("xb") as file:
+                    file.write(Path(location).read_bytes())
+            return
+
+
+def _file_name(item: SortedItem) -> tuple[str, str]:
+    stem, suffix = os.path.splitext(PurePosixPath(item.source.replace("\\", "/")).name)
+    if suffix.lower() not in PHOTO_SUFFIXES:
+        stem, suffix = stem + suffix, ".jpg"
+    return _safe_name(stem), suffix
+
+
+def _safe_folder(label: str) -> str:
+    parts = label.split("/")
+    name = label if all(part == _safe_name(part) for part in parts) else _safe_name(label)
+    return f"_{name}" if _SET_ASIDE.fullmatch(name.split("/")[0]) else name
+
+
+def _safe_name(name: str) -> str:
+    name = _UNSAFE.sub("_", name).encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
+    name = name.rstrip(". ")
+    return f"_{name}" if not name or _DEVICE.match(name) else name
+
+
+def _numbered(stem: str, suffix: str = "") -> Iterator[str]:
+    yield stem + suffix
+    yield from (f"{stem} ({number}){suffix}" for number in itertools.count(2))
+
+
+def _folded(name: str) -> str:
+    """Names that are equal in this form are one name on macOS or Windows."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+@contextmanager
+def _removed_on_failure(paths: list[Path]) -> Iterator[None]:
+    """Half a result would look whole, and would block the next attempt."""
+    try:
+        yield
+    except BaseException:
+        for path in paths:
+            with suppress(OSError):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        raise

@@ -1,0 +1,91 @@
+"""What `suggest` and `sort` return."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+UNSURE = "unsure"
+NEW_PREFIX = "new-"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PileItem:
+    """One item of a pile, with the model's best guess at it."""
+
+    source: str
+    label: str | None
+    """None while the model has no classes."""
+    probability: float | None
+    id: str
+    """The id that it has, or will have, as a taught example."""
+    index: int
+    """Its position in the pile."""
+    location: str | None = None
+    """Where it can be read again from any folder. None if it was given in memory."""
+    text: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "similar"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suggestion(PileItem):
+    """An item worth labelling."""
+
+    stands_for: int
+    """How many items, itself included, are more like it than like any other suggestion or
+    taught example."""
+    similar: list[int] = field(repr=False)
+    """The positions in the pile of those other items, the most alike first."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SortedItem(PileItem):
+    """An item and where it belongs. `label` is the best guess even when it is set aside."""
+
+    taught: bool
+    """The model holds it, so its label is no guess."""
+    group: str | None
+    """None if it is filed under `label`; otherwise "unsure", or "new-1", "new-2" and so on."""
+
+
+@dataclass(frozen=True)
+class Sorting:
+    """A sorted pile. Estimates are None while there are too few examples to make them."""
+
+    items: list[SortedItem] = field(repr=False)
+    """In the pile's order."""
+    estimated_accuracy: float | None
+    """The share of the whole pile whose best guess is right."""
+    estimated_filed_accuracy: float | None
+    """The same, among the items filed under a class."""
+
+    @property
+    def classes(self) -> dict[str, int]:
+        """How many items are filed under each class, in label order."""
+        filed = (item.label for item in self.items if item.group is None and item.label)
+        return dict(sorted(Counter(filed).items()))
+
+    @property
+    def unsure(self) -> list[SortedItem]:
+        return [item for item in self.items if item.group == UNSURE]
+
+    @property
+    def new_groups(self) -> dict[str, list[SortedItem]]:
+        """The candidates for new classes, from "new-1" on."""
+        groups: dict[str, list[SortedItem]] = {}
+        for item in self.items:
+            if item.group and item.group != UNSURE:
+                groups.setdefault(item.group, []).append(item)
+        return dict(sorted(groups.items(), key=lambda pair: int(pair[0].removeprefix(NEW_PREFIX))))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "count": len(self.items),
+            "estimated_accuracy": self.estimated_accuracy,
+            "estimated_filed_accuracy": self.estimated_filed_accuracy,
+            "classes": self.classes,
+            "unsure": len(self.unsure),
+            "new_groups": {name: len(items) for name, items in self.new_groups.items()},
+            "items": [item.to_dict() for item in self.items],
+        }
