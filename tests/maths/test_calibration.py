@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from everken.maths.calibration import (
     Familiarity,
     conformal_floor,
-    fit_sharpness,
+    fit_inverse_temperature,
     near_duplicate_groups,
 )
 from everken.maths.metrics import auroc, calibration_error
@@ -15,16 +15,18 @@ from everken.maths.metrics import auroc, calibration_error
 RNG = np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("sharpness", [1e-3, 0.4, 50.0])
-def test_sharpness_is_recovered(sharpness):
+@pytest.mark.parametrize("inverse_temperature", [1e-3, 0.4, 50.0])
+def test_inverse_temperature_is_recovered(inverse_temperature):
     logits = 3 * RNG.normal(size=(5000, 6))
     truth = np.array([RNG.choice(6, p=row) for row in softmax(logits, axis=1)])
-    assert fit_sharpness(logits / sharpness, truth) == pytest.approx(sharpness, rel=0.06)
+    assert fit_inverse_temperature(logits / inverse_temperature, truth) == pytest.approx(
+        inverse_temperature, rel=0.06
+    )
 
 
 def test_a_clean_record_gives_laplaces_rule_not_certainty():
     scores, truth = np.tile([1.0, 0.0], (18, 1)), np.zeros(18, int)
-    assert softmax(fit_sharpness(scores, truth) * scores[0])[0] == pytest.approx(19 / 20)
+    assert softmax(fit_inverse_temperature(scores, truth) * scores[0])[0] == pytest.approx(19 / 20)
 
 
 def test_familiarity_is_a_p_value_that_still_ranks_strangers():

@@ -94,7 +94,7 @@ def _rivals(snapshot: Snapshot, z: np.ndarray, y: np.ndarray) -> tuple[np.ndarra
         own = scores[block, y[places]]
         scores[block, y[places]] = -np.inf
         rival[places] = scores.argmax(axis=1)
-        margin[places] = snapshot.calibration.sharpness * (scores.max(axis=1) - own)
+        margin[places] = snapshot.calibration.inverse_temperature * (scores.max(axis=1) - own)
     return rival, margin
 
 

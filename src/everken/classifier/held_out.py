@@ -1,13 +1,20 @@
 """Scoring stored examples with a head that has not seen them, nor their near-duplicates."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from everken.errors import EverkenError
 from everken.heads.base import Scorer
 from everken.maths.arrays import log_softmax
-from everken.maths.calibration import Familiarity, fit_sharpness, near_duplicate_groups
+from everken.maths.calibration import (
+    Familiarity,
+    conformal_floor,
+    fit_inverse_temperature,
+    near_duplicate_groups,
+)
 from everken.maths.moments import (
     Moments,
     Statistics,
@@ -66,9 +73,11 @@ def without(statistics: Statistics, z: np.ndarray, y: np.ndarray) -> Statistics:
     for whole, changed in zip(moments, left, strict=True):
         whole[classes] = changed
     if statistics.scatter is None:
-        return Statistics(moments)
+        return replace(statistics, moments=moments)
     gap = between(left, part.moments)
-    return Statistics(moments, statistics.scatter - part.scatter - gap.T @ gap)
+    return replace(
+        statistics, moments=moments, scatter=statistics.scatter - part.scatter - gap.T @ gap
+    )
 
 
 def held_out_scores(
@@ -91,10 +100,25 @@ def held_out_scores(
 
 
 class Calibration(NamedTuple):
-    sharpness: float
+    inverse_temperature: float
     familiarity: Familiarity | None
     truth_probabilities: np.ndarray
     """What each held-out example's own class was given. Empty if there were too few."""
+
+    @property
+    def sharpness(self) -> float:
+        return self.inverse_temperature
+
+    def set_sizes(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
+        """How many of each row's likeliest labels make a set that covers the truth this often."""
+        held_out = len(self.truth_probabilities)
+        if (held_out + 1) * (1 - coverage) < 1 - 1e-9:
+            raise EverkenError(
+                f"too few examples to promise a coverage of {coverage}: {held_out} could be "
+                "held out; teach more or ask for less"
+            )
+        floor = conformal_floor(self.truth_probabilities, coverage)
+        return np.maximum(np.count_nonzero(probabilities >= floor, axis=1), 1)
 
 
 def sample_size(classes: int) -> int:
@@ -102,17 +126,19 @@ def sample_size(classes: int) -> int:
     return int(np.clip(2 * _SCORES_PER_BLOCK // classes, 100, SAMPLE_ROWS))
 
 
-def calibrate(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> Calibration:
+def calibrate(
+    statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, edition: int = 1
+) -> Calibration:
     blocks = list(held_out_scores(statistics, fit, z, y))
     if sum(len(block.places) for block in blocks) < MIN_HELD_OUT:
-        return Calibration(_rough_sharpness(statistics, fit), None, np.empty(0))
+        return Calibration(_rough_inverse_temperature(statistics, fit), None, np.empty(0))
     places, scores, typicality = (np.concatenate(column) for column in zip(*blocks, strict=True))
-    sharpness = fit_sharpness(scores, y[places])
-    given = log_softmax(sharpness * scores)[np.arange(len(places)), y[places]]
-    return Calibration(sharpness, Familiarity.of(typicality), np.exp(given))
+    inverse_temperature = fit_inverse_temperature(scores, y[places])
+    given = log_softmax(inverse_temperature * scores)[np.arange(len(places)), y[places]]
+    return Calibration(inverse_temperature, Familiarity.of(typicality), np.exp(given))
 
 
-def _rough_sharpness(statistics: Statistics, fit: Fit) -> float:
+def _rough_inverse_temperature(statistics: Statistics, fit: Fit) -> float:
     """With nothing to hold out, leave a class's own mean just short of certain."""
     means = statistics.moments.mean
     if len(means) == 1:

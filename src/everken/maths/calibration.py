@@ -12,7 +12,7 @@ _KNOTS = 64
 _NEAR_DUPLICATE = 0.5
 
 
-def fit_sharpness(scores: np.ndarray, truth: np.ndarray) -> float:
+def fit_inverse_temperature(scores: np.ndarray, truth: np.ndarray) -> float:
     """The inverse temperature that best predicts `truth` [N] from held-out `scores` [N, C].
 
     As in Platt scaling, one imagined mistake keeps a clean record from giving certainty.
@@ -30,18 +30,22 @@ def fit_sharpness(scores: np.ndarray, truth: np.ndarray) -> float:
     gaps = np.column_stack([gaps, np.zeros(len(gaps))]) / scale
     target = closest.mean() / scale / (len(gaps) + 2)
     # The loss is convex, so its slope has one root: Newton's method, kept inside a bracket.
-    low, high, sharpness = 1e-3, 1e3, 3.0
+    low, high, inverse_temperature = 1e-3, 1e3, 3.0
     for _ in range(60):
-        weighted = np.exp(log_softmax(sharpness * gaps)) * gaps
+        weighted = np.exp(log_softmax(inverse_temperature * gaps)) * gaps
         mean = weighted.sum(axis=1)
         slope = mean.mean() - target
         curvature = ((weighted * gaps).sum(axis=1) - mean**2).mean()
-        low, high = (sharpness, high) if slope < 0 else (low, sharpness)
+        low, high = (inverse_temperature, high) if slope < 0 else (low, inverse_temperature)
         step = slope / max(curvature, 1e-300)
-        if abs(step) < 1e-9 * sharpness or high - low < 1e-9 * low:
+        if abs(step) < 1e-9 * inverse_temperature or high - low < 1e-9 * low:
             break
-        sharpness = sharpness - step if low < sharpness - step < high else math.sqrt(low * high)
-    return float(sharpness / scale)
+        inverse_temperature = (
+            inverse_temperature - step
+            if low < inverse_temperature - step < high
+            else math.sqrt(low * high)
+        )
+    return float(inverse_temperature / scale)
 
 
 class Familiarity(NamedTuple):

@@ -1,6 +1,8 @@
 """Class statistics that add and subtract: count, mean and centred squares."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +22,20 @@ class Moments(NamedTuple):
     squares: Array
 
 
-class Statistics(NamedTuple):
-    """All that a head may know: class moments and, if it asks, the within-class scatter [D, D]."""
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """All that a head may know about the classes."""
 
     moments: Moments
     scatter: Array | None = None
+    """The within-class scatter [D, D], for a head that asks for it."""
+    names: Array | None = None
+    """The embedding [C, D] of each class's description, for a head that reads names. A class
+    without one has a row of zeros. A class with one may have no examples."""
+
+    def __iter__(self) -> Iterator[Array]:
+        """For heads that unpack `moments, scatter = statistics`."""
+        return iter((self.moments, self.scatter))
 
 
 def moments_of(z: Array, y: Array, classes: int) -> Moments:
@@ -60,9 +71,7 @@ def statistics_of(
         values = z[order[starts[block, None] + np.arange(size)]]
         values = values if quick and size <= _SHORT_SUM else values.astype(np.float64)
         mean[block] = centre = values.mean(axis=1)
-        # About this point, all but the last example have the whole class's scatter: a row less.
-        pivot = centre + (values[:, -1] - centre) / (1 + math.sqrt(size))
-        contrasts = values[:, :-1] - pivot[:, None]
+        contrasts = _contrasts(values, centre)
         squares[block] = np.einsum("cnd,cnd->cd", contrasts, contrasts)
         rows = contrasts.reshape(-1, dim)
         return rows.T @ rows if scatter and size > 1 else None
@@ -77,6 +86,20 @@ def statistics_of(
         if part is not None:
             pooled += part
     return Statistics(Moments(count.astype(np.float64), mean, squares), pooled)
+
+
+def _contrasts(values: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """For classes [C, n, D], n − 1 rows each whose outer products sum to the class's scatter.
+
+    Residuals r_i = x_i − mean sum to zero, so one of them is redundant, and dropping it saves a
+    fifth of the work at five shots. Shift the others by a·r_n. As they sum to −r_n,
+
+        Σ_{i<n} (r_i − a r_n)(r_i − a r_n)ᵀ = Σ_{i<n} r_i r_iᵀ + (2a + (n − 1)a²) r_n r_nᵀ
+
+    which is the scatter when 2a + (n − 1)a² = 1, that is when a = 1 / (1 + √n).
+    """
+    shift = (values[:, -1] - mean) / (1 + math.sqrt(values.shape[1]))
+    return values[:, :-1] - (mean + shift)[:, None]
 
 
 def between(a: Moments, b: Moments) -> Array:
