@@ -19,8 +19,14 @@ PHOTO_SUFFIXES = frozenset(
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
+def is_clutter(name: str) -> bool:
+    """A hidden file or folder, or one that an operating system left."""
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
 def photo_item(path: Path, label: str | None = None, guessed: bool = False) -> Photo:
-    return Photo(str(path), label, partial(read_file, path), guessed, is_file=True)
+    load, location = partial(read_file, path), os.path.abspath(path)
+    return Photo(str(path), label, load, guessed, is_file=True, location=location)
 
 
 def read_folder(root: Path) -> Iterator[Photo]:
@@ -49,7 +55,7 @@ def _photos(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     except OSError as error:
         raise EverkenError(f"{folder}: {cause(error)}") from error
     for name, is_folder in entries:
-        if name.startswith(".") or name in _SYSTEM_FOLDERS:
+        if is_clutter(name):
             continue
         if is_folder:
             yield from _photos(folder / name, above | {real})

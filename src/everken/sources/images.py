@@ -8,8 +8,9 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from everken.errors import BadExample, TooLarge, cause
+from everken.errors import BadExample, EverkenError, TooLarge, cause
 
+FITS = ("crop", "pad", "squash")
 MAX_PIXELS = 250_000_000
 # Pillow's own guard is global, and stricter than our limit, which `decode` checks itself.
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -24,12 +25,17 @@ _loading, _one_giant = threading.Lock(), threading.Lock()
 
 
 def decode(
-    data: bytes, name: str, size: int | None = None, max_pixels: int = MAX_PIXELS
+    data: bytes,
+    name: str,
+    size: int | None = None,
+    max_pixels: int = MAX_PIXELS,
+    *,
+    decoding: int = 1,
 ) -> Image.Image:
     """The first frame, upright, in RGB on white. It may shrink towards `size` as it is read."""
     too_large = TooLarge(f"{name}: more than the limit of {max_pixels / 1e6:g} megapixels")
     try:
-        image = _open(data, name)
+        image = open_photo(data, name)
         if image.width * image.height > max_pixels:
             raise too_large
         if size and image.format in ("JPEG", "MPO"):
@@ -61,7 +67,7 @@ def _shrunk(giant: Image.Image, size: int) -> Image.Image:
         giant.close()
 
 
-def _open(data: bytes, name: str) -> Image.Image:
+def open_photo(data: bytes, name: str) -> Image.Image:
     with suppress(UnidentifiedImageError):
         return Image.open(io.BytesIO(data), formats=_COMMON_FORMATS)
     try:
@@ -121,18 +127,44 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(grey)
 
 
-def to_pixels(image: Image.Image, size: int, channels: int = 3) -> np.ndarray:
-    """The largest central square, resized bicubically, as uint8 [size, size, channels]."""
-    side = min(image.size)
-    left, top = (image.width - side) // 2, (image.height - side) // 2
-    square = image.crop((left, top, left + side, top + side))
-    if square.mode != (mode := "L" if channels == 1 else "RGB"):
-        square = square.convert(mode)
-    square = square.resize((size, size), Image.Resampling.BICUBIC)
-    return np.asarray(square).reshape(size, size, channels)
+def to_pixels(
+    image: Image.Image,
+    size: int,
+    channels: int = 3,
+    *,
+    fit: str = "crop",
+    resample: int = Image.Resampling.BICUBIC,
+) -> np.ndarray:
+    """A square of uint8 [size, size, channels].
+
+    `fit` is "crop" for the largest central square, "squash" to stretch the whole picture, or
+    "pad" to keep its shape and fill the rest with the median colour of its border.
+    """
+    if fit not in FITS:
+        raise EverkenError(f"fit must be crop, pad or squash, not {fit!r}")
+    if fit == "crop":
+        side = min(image.size)
+        left, top = (image.width - side) // 2, (image.height - side) // 2
+        image = image.crop((left, top, left + side, top + side))
+    if image.mode != (mode := "L" if channels == 1 else "RGB"):
+        image = image.convert(mode)
+    width, height = size, size
+    if fit == "pad":
+        width, height = (max(1, round(side * size / max(image.size))) for side in image.size)
+    pixels = np.asarray(image.resize((width, height), resample)).reshape(height, width, channels)
+    return pixels if width == height else _padded(pixels, size)
 
 
-def seen_in_memory(image: Image.Image, name: str) -> Image.Image:
+def _padded(pixels: np.ndarray, size: int) -> np.ndarray:
+    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    square = np.full((size, size, pixels.shape[2]), np.median(border, axis=0), np.uint8)
+    height, width = pixels.shape[:2]
+    top, left = (size - height) // 2, (size - width) // 2
+    square[top : top + height, left : left + width] = pixels
+    return square
+
+
+def seen_in_memory(image: Image.Image, name: str, *, decoding: int = 1) -> Image.Image:
     """`as_seen` for a caller's own image, which Pillow may not have read yet."""
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise BadExample(f"{name}: a photo must have between 1 pixel and 250 megapixels")
@@ -144,8 +176,8 @@ def seen_in_memory(image: Image.Image, name: str) -> Image.Image:
         raise BadExample(f"{name}: the photo is damaged ({cause(error)})") from error
 
 
-def thumbnail(image: Image.Image, side: int) -> bytes:
+def thumbnail(image: Image.Image, side: int, *, fit: str = "crop") -> bytes:
     """A JPEG of the square that an encoder sees, without the photo's metadata."""
     file = io.BytesIO()
-    Image.fromarray(to_pixels(image, side)).save(file, "JPEG", quality=80)
+    Image.fromarray(to_pixels(image, side, fit=fit)).save(file, "JPEG", quality=80)
     return file.getvalue()

@@ -14,16 +14,19 @@ import numpy as np
 
 from everken.errors import BadExample, EverkenError
 from everken.sources import read_source
-from everken.sources.items import Photo, Vectors
+from everken.sources.items import Part, Photo, Text, Vectors
 from everken.sources.labels import normalised
+from everken.sources.reading import Reading
 from everken.sources.vectors import as_matrix, read_npz
 
-Part = Photo | Vectors
+__all__ = ["Part", "Reading", "first_shots", "read_inputs"]
 
 
-def read_inputs(inputs: Any, labels: Any = None, *, grey_photos: bool = False) -> Iterator[Part]:
+def read_inputs(
+    inputs: Any, labels: Any = None, reading: Reading | None = None, *, grey_photos: bool = False
+) -> Iterator[Part]:
     """`labels` is one for all, or one each. With `grey_photos`, a 2-D uint8 array is a photo."""
-    parts = _parts(inputs, "input", grey_photos)
+    parts = _parts(inputs, "input", grey_photos or (reading or Reading()).reads == "photos")
     if labels is None:
         return parts
     if isinstance(labels, str | Number):
@@ -49,12 +52,16 @@ def _size(part: Part) -> int:
 def _relabelled(part: Part, labels: list[Any]) -> Part:
     if isinstance(part, Vectors):
         return replace(part, labels=labels)
+    if isinstance(part, Text):
+        return replace(part, label=labels[0])
     return replace(part, label=labels[0], guessed=False)
 
 
 def _parts(thing: Any, name: str, grey_photos: bool) -> Iterator[Part]:
     if isinstance(thing, Photo | Vectors):
         yield thing
+    elif isinstance(thing, Text):
+        yield replace(thing, source=thing.source or name)
     elif isinstance(thing, str | os.PathLike):
         path = Path(thing)
         is_npz = path.suffix.lower() == ".npz" and path.is_file()
@@ -124,7 +131,7 @@ def first_shots(parts: Iterable[Part], shots: int) -> Iterator[Part]:
     for part in parts:
         if isinstance(part, Vectors):
             yield part.pick([row for row, label in enumerate(part.labels) if wanted(label)])
-        elif part.is_file:
+        elif isinstance(part, Photo) and part.is_file:
             files.append(part)
         elif wanted(part.label):
             yield part

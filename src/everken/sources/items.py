@@ -1,16 +1,18 @@
-"""One example on its way in: a photo not yet read, or a vector."""
+"""One example on its way in: a photo not yet read, a text, or a vector."""
 
 import hashlib
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from everken.errors import BadExample, TooLarge, cause
+from everken.errors import BadExample, EverkenError, TooLarge, cause
 
 MAX_FILE_BYTES = 2**30
+MAX_TEXT_LENGTH = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +25,53 @@ class Photo:
     guessed: bool = False
     """The label is only the name of the folder that was passed."""
     is_file: bool = False
+    location: str | None = None
+    """Where `read_location` finds the photo again, from any working folder."""
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """A text to learn or classify. A plain string is always a path, so wrap text in this.
+
+    >>> Text("My card has not arrived", label="card_arrival").label
+    'card_arrival'
+    """
+
+    text: str
+    label: str | None = None
+    source: str | None = None
+    """What to call it in results. By default, its place among the inputs."""
+
+    # So that code which handles a Photo can handle a Text.
+    guessed: ClassVar[bool] = False
+    is_file: ClassVar[bool] = False
+    location: ClassVar[None] = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise EverkenError(f"a Text holds one string, not {type(self.text).__name__}")
+
+    @property
+    def digest(self) -> bytes:
+        return digest_of(self.text)
+
+    def load(self) -> str:
+        """The text as it is encoded and stored, provided that it is usable."""
+        name = self.source or "input"
+        if len(self.text) > MAX_TEXT_LENGTH:
+            raise TooLarge(f"{name}: longer than the limit of {MAX_TEXT_LENGTH:,} characters")
+        if not (text := _plain(self.text)):
+            raise BadExample(f"{name}: the text is empty")
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise BadExample(f"{name}: the text is not valid UTF-8") from error
+        return text
+
+
+def _plain(text: str) -> str:
+    """One spelling of a text, whichever system or spreadsheet saved it."""
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n")).strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,18 +84,33 @@ class Vectors:
     sources: list[str] | None = None
     digests: list[bytes] | None = None
     encoder: str | None = None
+    locations: list[str | None] | None = None
+    """Where the photo that each row encodes is."""
+    texts: list[str | None] | None = None
+    """The text that each row encodes."""
+    addresses: list[str] | None = None
+    """Where each row itself is, as `/data/pile.npz[12]`, which a list of labels may name."""
 
     def pick(self, rows: list[int]) -> "Vectors":
+        def picked(column: list[Any] | None) -> list[Any] | None:
+            return column and [column[row] for row in rows]
+
         return replace(
             self,
             values=self.values[rows],
             labels=[self.labels[row] for row in rows],
             sources=[self.source_of(row) for row in rows],
-            digests=self.digests and [self.digests[row] for row in rows],
+            digests=picked(self.digests),
+            locations=picked(self.locations),
+            texts=picked(self.texts),
+            addresses=picked(self.addresses),
         )
 
     def source_of(self, row: int) -> str:
         return self.sources[row] if self.sources else f"{self.source}[{row}]"
+
+    def address_of(self, row: int) -> str | None:
+        return self.addresses[row] if self.addresses else None
 
     def digest_of(self, row: int) -> bytes:
         if self.digests:
@@ -55,14 +119,20 @@ class Vectors:
         return hashlib.sha256(self.values[row] + np.float32(0)).digest()
 
 
+Part = Photo | Text | Vectors
+
+
 def digest_of(content: Any) -> bytes:
-    """What makes two photos the same: their file's bytes, or their pixels."""
+    """What makes two examples the same: their file's bytes, their text, or their pixels."""
+    if isinstance(content, str):
+        return hashlib.sha256(b"text\0" + _plain(content).encode(errors="surrogatepass")).digest()
     if isinstance(content, bytes):
         return hashlib.sha256(content).digest()
     return hashlib.sha256(repr(content.size).encode() + content.tobytes()).digest()
 
 
-def read_file(path: Path) -> bytes:
+def read_file(file: Path | str) -> bytes:
+    path = Path(file)
     try:
         if path.exists() and not path.is_file():
             raise BadExample(f"{path}: not a regular file")

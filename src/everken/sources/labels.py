@@ -1,6 +1,8 @@
 """Labels are text, in one spelling."""
 
 import unicodedata
+from collections.abc import Collection
+from itertools import islice
 
 from everken.errors import BadExample
 
@@ -27,3 +29,12 @@ def clean_label(label: object, where: str = "") -> str:
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
         raise BadExample(f"{prefix}the label {text!r} holds a control character or is not UTF-8")
     return text
+
+
+def a_few(
+    names: Collection[str], limit: int = 3, *, total: int | None = None, quoted: bool = True
+) -> str:
+    """The first few names for a message, and how many more there are."""
+    shown = [repr(name) if quoted else name for name in islice(names, limit)]
+    more = (len(names) if total is None else total) - len(shown)
+    return ", ".join(shown) + (f" and {more:,} more" if more else "")

@@ -40,7 +40,8 @@ def _items(path: Path) -> Iterator[Photo]:
             label = names[label] if 0 <= label < len(names) else None
         source = f"{path}[{number}]"
         load = partial(_load, row[images[0]] or {}, path.parent, source)
-        yield Photo(source, None if label is None else str(label), load)
+        label = None if label is None else str(label)
+        yield Photo(source, label, load, location=f"{path.absolute()}[{number}]")
 
 
 def _load(image: dict[str, Any], folder: Path, source: str) -> bytes:

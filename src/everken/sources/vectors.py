@@ -1,5 +1,7 @@
 """Embeddings from any model: arrays in memory, and .npz files."""
 
+import json
+import os
 import zipfile
 import zlib
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from everken.errors import EverkenError, cause
-from everken.sources.drafts import replacing
+from everken.files import replacing
 from everken.sources.items import Vectors
 
 NPZ_VERSION = 1
@@ -60,6 +62,7 @@ def _vectors(source: str, file: Any) -> Vectors:
 
     labels = [label or None for label in column("labels") or [""] * len(values)]
     digests = column("digests") if ours else None
+    whole_path = os.path.abspath(source)
     return Vectors(
         source,
         values,
@@ -67,7 +70,24 @@ def _vectors(source: str, file: Any) -> Vectors:
         column("sources"),
         [bytes.fromhex(digest) for digest in digests] if digests else None,
         str(file["encoder"]) if ours else None,
+        locations=_unpacked(file, "locations", len(values)) if ours else None,
+        texts=_unpacked(file, "texts", len(values)) if ours else None,
+        addresses=[f"{whole_path}[{row}]" for row in range(len(values))],
     )
+
+
+def _packed(column: list[str | None]) -> np.ndarray:
+    """A JSON list as bytes, since an array of strings pads every row to the longest."""
+    return np.frombuffer(json.dumps(column).encode(), np.uint8)
+
+
+def _unpacked(file: Any, name: str, rows: int) -> list[str | None] | None:
+    if name not in file:
+        return None
+    column = json.loads(file[name].tobytes())
+    if len(column) != rows or not all(isinstance(cell, str | None) for cell in column):
+        raise ValueError(f"{rows} embeddings, but not as many {name}")
+    return column
 
 
 def _text(cell: Any) -> str:
@@ -79,6 +99,10 @@ def _text(cell: Any) -> str:
 def write_npz(path: Path, vectors: Vectors) -> None:
     """Replaces `path` only once the new file is whole."""
     rows = range(len(vectors.values))
+    optional = {"locations": vectors.locations, "texts": vectors.texts}
+    extras: dict[str, Any] = {
+        name: _packed(column) for name, column in optional.items() if column and any(column)
+    }
     with replacing(path) as file:
         np.savez(
             file,
@@ -88,4 +112,5 @@ def write_npz(path: Path, vectors: Vectors) -> None:
             sources=np.array([vectors.source_of(row) for row in rows]),
             digests=np.array([vectors.digest_of(row).hex() for row in rows], dtype="S"),
             encoder=str(vectors.encoder),
+            **extras,
         )

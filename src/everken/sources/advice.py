@@ -1,0 +1,81 @@
+"""Notes on examples that were read without error, but perhaps not as their owner meant."""
+
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from everken.errors import option
+from everken.sources.labels import a_few
+
+
+def nested_twins(new: Iterable[str], existing: Iterable[str]) -> str | None:
+    """A note if new labels repeat existing ones at another depth, as `fruit/Kiwi` does `Kiwi`.
+
+    `new` are the classes that a lesson creates, and `existing` those that the model had.
+    """
+    existing = set(existing)
+    by_part = {part: label for label in sorted(existing) for part in _parts(label)}
+    twins = []
+    for label in sorted(set(new) - existing):
+        shallower = [part for part in _parts(label) if part in existing]
+        if twin := (shallower[0] if shallower else by_part.get(label)):
+            twins.append(f"{label!r} beside {twin!r}")
+    if not twins:
+        return None
+    return (
+        f"new labels look like nested twins of existing ones: {a_few(twins, quoted=False)}; "
+        f"if they are the same classes, label by one level of folders with {option('label_depth')}"
+    )
+
+
+def _parts(label: str) -> list[str]:
+    """Every shorter run of a nested label's folders."""
+    folders = label.split("/")
+    return [
+        "/".join(folders[first : first + length])
+        for length in range(len(folders) - 1, 0, -1)
+        for first in range(len(folders) - length + 1)
+    ]
+
+
+class PhotoWatch:
+    """Watches photos on their way to an encoder. Threads may share one."""
+
+    def __init__(self) -> None:
+        self._seen = self._long = self._flat = 0
+        self._first_flat: list[str] = []
+        self._lock = threading.Lock()
+
+    def see(self, name: str, content: Any, pixels: np.ndarray) -> None:
+        """`content` is the file's bytes or a Pillow image, and `pixels` its [H, W, C] square."""
+        short, long = sorted(_size(content))
+        flat = bool((pixels[-1] == pixels[0, 0]).all() and (pixels == pixels[0, 0]).all())
+        with self._lock:
+            self._seen += 1
+            self._long += long > 2 * short
+            self._flat += flat
+            if flat:
+                self._first_flat = sorted([*self._first_flat, name])[:3]
+
+    def notes(self, fit: str) -> list[str]:
+        notes = []
+        if fit == "crop" and self._long > self._seen / 2:
+            notes.append(
+                f"the central crop discards over half of {self._long:,} of {self._seen:,} photos; "
+                f"to keep all of each, make a new model with {option('fit')} set to pad or squash"
+            )
+        if self._flat:
+            which = a_few(self._first_flat, total=self._flat, quoted=False)
+            notes.append(f"decoded to one flat colour, so nothing can be told from it: {which}")
+        return notes
+
+
+def _size(content: Any) -> tuple[int, int]:
+    """From the header alone, which was readable a moment ago."""
+    if not isinstance(content, bytes):
+        return content.size
+    from everken.sources.images import open_photo
+
+    return open_photo(content, "").size
