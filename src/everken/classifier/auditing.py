@@ -1,115 +1,155 @@
-"""What in a model deserves a second look, and the command that fixes each."""
+"""What in a model deserves a second look, and what to do about each."""
 
-import shlex
-from collections import Counter
-from collections.abc import Iterator
+import hashlib
+import json
+from collections.abc import Collection, Iterator
+from typing import Any
 
 import numpy as np
 
-from everken.classifier.held_out import held_out_scores
-from everken.classifier.results import (
+from everken.classifier.findings import (
+    Action,
     Audit,
+    ClassRecall,
     ConfusedPair,
     Duplicate,
-    Example,
     NeedyClass,
     Suspect,
-    example_id,
 )
+from everken.classifier.results import ID_BYTES, Example, example_id
+from everken.classifier.shell import command
 from everken.classifier.snapshot import Snapshot
-from everken.maths.moments import within_variance
+from everken.classifier.verdicts import near_pairs, verdicts
 from everken.store.tables import Rows
 
 AUDITED_ROWS = 50_000
-_DUPLICATE = 0.1
-_ENOUGH_PHOTOS, _GOOD_RECALL = 5, 0.8
-_PAIRS_PER_BLOCK = 2**23
+_ENOUGH_EXAMPLES, _GOOD_RECALL = 5, 0.8
+_ENOUGH_TO_JOIN = 10
+_SHOWN_EACH_WAY = 3
 
 
-def audit(snapshot: Snapshot, rows: Rows, model: str, top: int | None) -> Audit:
+def audit(
+    fitted: Snapshot,
+    rows: Rows,
+    model: str,
+    top: int | None,
+    dismissed: Collection[str] = frozenset(),
+) -> Audit:
     """`rows` come in digest order. `model` is how commands should name the file."""
-    # A name that begins with a dash would be read as an option.
-    model = f"./{model}" if model.startswith("-") else model
-    labels, y = snapshot.labels, snapshot.numbers(rows.labels)
-    rival, margin = _rivals(snapshot, rows.embeddings, y)
-    wrong, scored = margin > 0, np.bincount(y[~np.isnan(margin)], minlength=len(labels))
-
-    def example(n: int) -> Example:
-        return Example(example_id(rows.digests[n]), rows.labels[n], rows.sources[n])
-
-    def command(verb: str, *words: str, positional: tuple[str, ...] = ()) -> str:
-        guard = ["--"] if any(word.startswith("-") for word in positional) else []
-        return shlex.join(["everken", verb, model, *words, *guard, *positional])
-
-    suspects = []
-    for n in np.flatnonzero(wrong)[np.argsort(-margin[wrong], kind="stable")][:top]:
-        one, better = example(n), labels[rival[n]]
-        fix = command("relabel", positional=(one.id, better))
-        suspects.append(Suspect(one.id, one.label, one.source, better, float(margin[n]), fix))
-
-    duplicates = []
-    for distance, first, second in sorted(_near_pairs(snapshot, rows.embeddings))[:top]:
-        if y[first] != y[second] and margin[first] > margin[second]:
-            first, second = second, first
-        extra = example(second)
-        fix = command("forget", f"--example={extra.id}", f"--label={extra.label}")
-        duplicates.append(Duplicate(example(first), extra, distance, fix))
-
-    swaps = Counter((min(y[n], rival[n]), max(y[n], rival[n])) for n in np.flatnonzero(wrong))
-    confused = [
-        ConfusedPair(
-            labels[a],
-            labels[b],
-            float(count / (scored[a] + scored[b])),
-            command("rename", "--merge", positional=(labels[b], labels[a])),
-        )
-        for (a, b), count in sorted(swaps.items())
-        if count > 1
-    ]
-
-    counts, misses = snapshot.statistics.moments.count, np.bincount(y[wrong], minlength=len(labels))
-    recall = np.where(scored > 0, 1 - misses / np.maximum(scored, 1), np.nan)
-    # One more photo does most for a class that has few and is often missed.
-    need = (misses + 1) / (scored + 2) / counts
-    lacking = np.flatnonzero((counts < _ENOUGH_PHOTOS) | (recall < _GOOD_RECALL))
-    needs_more = [
-        NeedyClass(
-            labels[c],
-            int(counts[c]),
-            float(recall[c]) if scored[c] else None,
-            command("learn", "NEW_PHOTOS", f"--label={labels[c]}"),
-        )
-        for c in lacking[np.argsort(-need[lacking], kind="stable")][:top]
-    ]
-    return Audit(suspects, duplicates, sorted(confused, key=lambda p: -p.rate)[:top], needs_more)
+    auditor = _Auditor(fitted, rows, model)
+    found: dict[str, list[Any]] = {
+        "suspects": list(auditor.suspects()),
+        "duplicates": list(auditor.duplicates()),
+        "confused": sorted(auditor.confused(), key=lambda pair: -pair.rate),
+        "needs_more": list(auditor.needs_more()),
+        "hard": list(auditor.hard()),
+    }
+    kept = {kind: [one for one in found[kind] if one.id not in dismissed] for kind in found}
+    return Audit(
+        **{kind: findings[:top] for kind, findings in kept.items()},
+        classes=auditor.classes,
+        totals={kind: len(findings) for kind, findings in kept.items()},
+        dismissed=sum(len(found[kind]) - len(kept[kind]) for kind in found),
+    )
 
 
-def _rivals(snapshot: Snapshot, z: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each example's best other class and that class's lead; NaN if it cannot be held out."""
-    rival, margin = y.copy(), np.full(len(y), np.nan)
-    # Near-duplicates stay in: they are the best witnesses for, or against, a label.
-    blocks = held_out_scores(snapshot.statistics, snapshot.fit, z, y, grouped=False)
-    for places, scores, _ in blocks:
-        block = np.arange(len(places))
-        own = scores[block, y[places]]
-        scores[block, y[places]] = -np.inf
-        rival[places] = scores.argmax(axis=1)
-        margin[places] = snapshot.calibration.inverse_temperature * (scores.max(axis=1) - own)
-    return rival, margin
+class _Auditor:
+    def __init__(self, fitted: Snapshot, rows: Rows, model: str) -> None:
+        self.rows, self.model, self.labels = rows, model, fitted.labels
+        self.y = fitted.numbers(rows.labels)
+        self.verdicts = verdicts(fitted.statistics, fitted.fit, rows.embeddings, self.y)
+        margin = self.verdicts.margin
+        missed = np.flatnonzero(margin > 0)
+        self.missed = missed[np.argsort(-margin[missed], kind="stable")]
+        self.counts = fitted.statistics.moments.count.astype(int)
+        self.scored = np.bincount(self.y[~np.isnan(margin)], minlength=len(self.labels))
+        self.misses = np.bincount(self.y[missed], minlength=len(self.labels))
+        columns = zip(self.labels, self.counts, self.scored, self.misses, strict=True)
+        self.classes = [
+            ClassRecall(
+                label, int(count), int(scored), float(1 - lost / scored) if scored else None
+            )
+            for label, count, scored, lost in columns
+        ]
+        self._leaving: set[int] = set()
+        self._staying = self.counts.copy()
+
+    def suspects(self) -> Iterator[Suspect]:
+        for n in np.flatnonzero(self.verdicts.badly_scaled):
+            yield self._suspect(n, self._withdraw(n), "scale")
+        for n in self.missed[self.verdicts.likely_wrong[self.missed]]:
+            yield self._suspect(n, self._withdraw(n, to=self.verdicts.rival[n]), "label")
+
+    def hard(self) -> Iterator[Suspect]:
+        for n in self.missed[~self.verdicts.likely_wrong[self.missed]]:
+            yield self._suspect(n, self._teach_more(self.y[n]), "hard")
+
+    def duplicates(self) -> Iterator[Duplicate]:
+        y, margin = self.y, self.verdicts.margin
+        sound = np.flatnonzero(~self.verdicts.badly_scaled)
+        for distance, *pair in sorted(near_pairs(self.rows.embeddings[sound], y[sound])):
+            kept, extra = sound[pair]
+            if y[kept] != y[extra] and margin[kept] > margin[extra]:
+                kept, extra = extra, kept
+            if extra not in self._leaving and kept in self._leaving:
+                kept, extra = extra, kept
+            first, second, action = self._example(kept), self._example(extra), self._withdraw(extra)
+            id_ = _finding_id("duplicate", first.id, second.id)
+            yield Duplicate(first, second, distance, command(action, self.model), action, id_)
+
+    def confused(self) -> Iterator[ConfusedPair]:
+        swaps: dict[tuple[int, ...], list[int]] = {}
+        for n in self.missed:
+            swaps.setdefault(tuple(sorted((self.y[n], self.verdicts.rival[n]))), []).append(n)
+        for (a, b), swapped in sorted(swaps.items()):
+            if len(swapped) < 2:
+                continue
+            first, second = self.labels[a], self.labels[b]
+            scored = int(self.scored[a] + self.scored[b])
+            rate = len(swapped) / scored
+            # Two names for one thing are swapped half of the time, give or take two deviations.
+            if scored >= _ENOUGH_TO_JOIN and rate >= 0.5 - scored**-0.5:
+                action = Action("rename", {"old": second, "new": first, "merge": True})
+            else:
+                action = self._teach_more(a if self.counts[a] <= self.counts[b] else b)
+            each_way = ([n for n in swapped if self.y[n] == c][:_SHOWN_EACH_WAY] for c in (a, b))
+            shown = [self._example(n) for way in each_way for n in way]
+            fix, id_ = command(action, self.model), _finding_id("confused", first, second)
+            yield ConfusedPair(first, second, rate, fix, action, id_, shown)
+
+    def needs_more(self) -> Iterator[NeedyClass]:
+        # One more example does most for a class that has few and is often missed.
+        need = (self.misses + 1) / (self.scored + 2) / np.maximum(self.counts, 0.5)
+        for c in np.argsort(-need, kind="stable"):
+            one = self.classes[c]
+            if one.count < _ENOUGH_EXAMPLES or (one.scored and one.recall < _GOOD_RECALL):
+                action, id_ = self._teach_more(c), _finding_id("needs more", one.label)
+                fix = command(action, self.model)
+                yield NeedyClass(one.label, one.count, one.recall, fix, action, id_)
+
+    def _example(self, n: int) -> Example:
+        return Example(example_id(self.rows.digests[n]), self.rows.labels[n], self.rows.sources[n])
+
+    def _suspect(self, n: int, action: Action, reason: Any) -> Suspect:
+        one, suggested = self._example(n), self.labels[self.verdicts.rival[n]]
+        margin, fix = float(np.nan_to_num(self.verdicts.margin[n])), command(action, self.model)
+        return Suspect(one.id, one.label, one.source, suggested, margin, fix, action, reason)
+
+    def _teach_more(self, c: int) -> Action:
+        return Action("learn", {"label": self.labels[c]})
+
+    def _withdraw(self, n: int, to: int | None = None) -> Action:
+        """Forget or move an example, unless this and the fixes before it would empty its class."""
+        c, id_ = self.y[n], example_id(self.rows.digests[n])
+        if n not in self._leaving:
+            if self._staying[c] == 1:
+                return self._teach_more(c)
+            self._leaving.add(n)
+            self._staying[c] -= 1
+        if to is None:
+            return Action("forget", {"example": id_, "label": self.labels[c]})
+        return Action("relabel", {"example": id_, "label": self.labels[to]})
 
 
-def _near_pairs(snapshot: Snapshot, z: np.ndarray) -> Iterator[tuple[float, int, int]]:
-    """Each example with its nearest earlier one, where that is very near."""
-    centred = (z - z.mean(axis=0, dtype=np.float64)).astype(np.float32)
-    lengths = np.einsum("nd,nd->n", centred, centred)
-    spread = 2 * within_variance(snapshot.statistics.moments) * z.shape[1]
-    spread = spread or float(lengths.mean()) or 1.0
-    step = max(1, _PAIRS_PER_BLOCK // len(z))
-    for first in range(1, len(z), step):
-        later = np.arange(first, min(first + step, len(z)))
-        gaps = lengths[: later[-1]] - 2 * centred[later] @ centred[: later[-1]].T
-        gaps[np.arange(later[-1]) >= later[:, None]] = np.inf
-        earlier = gaps.argmin(axis=1)
-        relative = np.linalg.norm(z[later] - z[earlier], axis=1) / np.sqrt(spread)
-        for n in np.flatnonzero(relative**2 < _DUPLICATE):
-            yield float(relative[n]), int(earlier[n]), int(later[n])
+def _finding_id(kind: str, *about: str) -> str:
+    return hashlib.sha256(json.dumps([kind, *sorted(about)]).encode()).digest()[:ID_BYTES].hex()

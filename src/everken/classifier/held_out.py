@@ -19,16 +19,20 @@ from everken.maths.moments import (
     Moments,
     Statistics,
     between,
+    moments_of,
     statistics_of,
     subtract,
     take,
+    usual_variance,
     within_variance,
 )
+from everken.maths.scales import length_ratios
 
 FOLDS = 5
 SAMPLE_ROWS = 1000
 MIN_HELD_OUT = 8
 _MEAN_LOG_ODDS = 8.0
+_CANCELLATION = 1e7
 _SCORES_PER_BLOCK = 2**22
 
 Fit = Callable[[Statistics], Scorer]
@@ -43,19 +47,19 @@ class HeldOut(NamedTuple):
 
 
 def assign_folds(
-    statistics: Statistics, z: np.ndarray, y: np.ndarray, folds: int, grouped: bool
+    count: np.ndarray, z: np.ndarray, y: np.ndarray, folds: int, variance: float | None
 ) -> np.ndarray:
     """A fold for each example, or −1 for one that its class cannot spare.
 
     Examples come in digest order, so that the folds depend on content alone.
     """
-    spread = 2 * within_variance(statistics.moments) * z.shape[1]
     assigned = np.full(len(y), -1)
     order = np.argsort(y, kind="stable")
     for turn, members in enumerate(np.split(order, np.flatnonzero(np.diff(y[order])) + 1)):
-        whole = len(members) == statistics.moments.count[y[members[0]]]
+        whole = len(members) == count[y[members[0]]]
         groups = np.arange(len(members))
-        if grouped and len(members) > 1:
+        if variance is not None and len(members) > 1:
+            spread = 2 * variance * z.shape[1]
             groups = near_duplicate_groups(z[members].astype(np.float64), spread)
         numbers = np.unique(groups, return_inverse=True)[1]
         assigned[members] = (numbers + turn) % folds
@@ -65,35 +69,58 @@ def assign_folds(
 
 
 def without(statistics: Statistics, z: np.ndarray, y: np.ndarray) -> Statistics:
-    """The statistics as if these examples had not been taught."""
+    """The statistics as if these examples, which must be `subtractable`, had not been taught."""
     classes, numbers = np.unique(y, return_inverse=True)
     part = statistics_of(z, numbers, len(classes), scatter=statistics.scatter is not None)
     left = subtract(take(statistics.moments, classes), part.moments)
     moments = Moments(*(whole.copy() for whole in statistics.moments))
     for whole, changed in zip(moments, left, strict=True):
         whole[classes] = changed
-    if statistics.scatter is None:
-        return replace(statistics, moments=moments)
-    gap = between(left, part.moments)
-    return replace(
-        statistics, moments=moments, scatter=statistics.scatter - part.scatter - gap.T @ gap
-    )
+    scatter = statistics.scatter
+    if scatter is not None:
+        gap = between(left, part.moments)
+        varied = moments.count.max() > 1
+        scatter = scatter - part.scatter - gap.T @ gap if varied else np.zeros_like(scatter)
+    return replace(statistics, moments=moments, scatter=scatter)
+
+
+def subtractable(moments: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Which examples can be taken out together, and leave more than rounding error.
+
+    A class's sums are only as exact as their largest term. If that term goes, what remains of
+    them is noise that depends on the order of teaching, so such a class keeps its examples.
+    """
+    classes, numbers = np.unique(y, return_inverse=True)
+    left = subtract(take(moments, classes), moments_of(z, numbers, len(classes)))
+    before = moments.squares.sum(axis=1)
+    remaining = np.delete(before, classes).sum() + left.squares.sum()
+    if not remaining:  # no class varies now, so heads take their scale from the means
+        means = moments.mean.copy()
+        means[classes] = left.mean
+        remaining = means.var(axis=0).sum() or np.inf
+    return (before[classes] <= _CANCELLATION * remaining)[numbers]
 
 
 def held_out_scores(
-    statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, grouped: bool = True
+    statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, variance: float | None = None
 ) -> Iterator[HeldOut]:
     """Blocks that together cover every example whose class can spare it.
 
-    With `grouped`, near-duplicates share a fold, since they would vouch for each other.
+    Given the `variance` within a class, near-duplicates share a fold, since they would vouch for
+    each other.
     """
+    if not len(y):
+        return
+    count = statistics.moments.count
     # A small sample of a large model can be held out at once, for a fifth of the work.
-    folds = 1 if len(y) * FOLDS <= statistics.moments.count.sum() else FOLDS
-    assigned = assign_folds(statistics, z, y, folds, grouped)
-    step = max(1, _SCORES_PER_BLOCK // len(statistics.moments.count))
+    folds = 1 if len(y) * FOLDS <= count.sum() else FOLDS
+    assigned = assign_folds(count, z, y, folds, variance)
+    step = max(1, _SCORES_PER_BLOCK // len(count))
     for fold in np.unique(assigned[assigned >= 0]):
         members = np.flatnonzero(assigned == fold)
-        scorer = fit(without(statistics, z[members], y[members]))
+        members = members[subtractable(statistics.moments, z[members], y[members])]
+        if len(members):
+            scorer = fit(without(statistics, z[members], y[members]))
         for first in range(0, len(members), step):
             places = members[first : first + step]
             yield HeldOut(places, *scorer(z[places].astype(np.float64)))
@@ -129,7 +156,11 @@ def sample_size(classes: int) -> int:
 def calibrate(
     statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, edition: int = 1
 ) -> Calibration:
-    blocks = list(held_out_scores(statistics, fit, z, y))
+    variance = (within_variance if edition == 1 else usual_variance)(statistics.moments)
+    if edition > 1 and len(y):
+        sound = length_ratios(z) == 1
+        z, y = z[sound], y[sound]
+    blocks = list(held_out_scores(statistics, fit, z, y, variance))
     if sum(len(block.places) for block in blocks) < MIN_HELD_OUT:
         return Calibration(_rough_inverse_temperature(statistics, fit), None, np.empty(0))
     places, scores, typicality = (np.concatenate(column) for column in zip(*blocks, strict=True))

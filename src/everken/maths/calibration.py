@@ -10,6 +10,8 @@ from everken.maths.arrays import Array, like, log_softmax, namespace
 _RIVALS = 256
 _KNOTS = 64
 _NEAR_DUPLICATE = 0.5
+WRONG_LABEL_RATE = 0.05
+"""The share of labels that the audit expects, before it looks, to have been given at random."""
 
 
 def fit_inverse_temperature(scores: np.ndarray, truth: np.ndarray) -> float:
@@ -46,6 +48,22 @@ def fit_inverse_temperature(scores: np.ndarray, truth: np.ndarray) -> float:
             else math.sqrt(low * high)
         )
     return float(inverse_temperature / scale)
+
+
+def inverse_temperature_despite_noise(scores: np.ndarray, labels: np.ndarray) -> float:
+    """`fit_inverse_temperature` without the labels that chance explains better than the scores.
+
+    Wrong labels flatten the fit, and so would hide behind the doubt that they cause.
+    """
+    rows, trusted = np.arange(len(labels)), np.ones(len(labels), bool)
+    floor = math.log(WRONG_LABEL_RATE / scores.shape[1])
+    for _ in range(10):
+        fitted = fit_inverse_temperature(scores[trusted], labels[trusted])
+        plausible = log_softmax(fitted * scores)[rows, labels] >= floor
+        if np.array_equal(plausible, trusted) or not plausible.any():
+            break
+        trusted = plausible
+    return fitted
 
 
 class Familiarity(NamedTuple):

@@ -12,6 +12,7 @@ from everken.maths.cores import on_all_cores
 
 _BLOCK_VALUES = 2**20
 _SHORT_SUM = 1024
+_UNUSUAL_VARIANCE = 10.0
 
 
 class Moments(NamedTuple):
@@ -139,3 +140,18 @@ def within_variance(moments: Moments) -> float:
     """Pooled variance per feature. Zero while no class has two distinct examples."""
     freedom = float(np.sum(np.maximum(moments.count - 1, 0)))
     return float(np.sum(moments.squares)) / (max(freedom, 1) * moments.mean.shape[-1])
+
+
+def usual_variance(moments: Moments) -> float:
+    """`within_variance` without the classes that vary far more than the median one.
+
+    One badly scaled vector can give its class more variance than all the others have together.
+    """
+    freedom, squares = moments.count - 1, moments.squares.sum(axis=1)
+    varied = (freedom > 0) & (squares > 0)
+    if not varied.any():
+        return 0.0
+    variances = squares / np.maximum(freedom, 1)
+    median = np.quantile(variances[varied], 0.5, method="lower")
+    usual = (freedom > 0) & (variances <= _UNUSUAL_VARIANCE * median)
+    return float(squares[usual].sum() / (freedom[usual].sum() * moments.mean.shape[1]))

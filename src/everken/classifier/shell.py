@@ -1,0 +1,24 @@
+"""An audit's actions as shell commands, for each finding's `fix`."""
+
+import shlex
+
+from everken.classifier.findings import Action
+
+
+def command(action: Action, model: str) -> str:
+    """The command that carries out `action` on the file `model`."""
+    given = action.arguments
+    options, positional = [], []
+    match action.verb:
+        case "relabel":
+            positional = [given["example"], given["label"]]
+        case "forget":
+            options = [f"--example={given['example']}", f"--label={given['label']}"]
+        case "rename":
+            options, positional = ["--merge"], [given["old"], given["new"]]
+        case "learn":
+            options = ["NEW_EXAMPLES", f"--label={given['label']}"]
+    # A word that begins with a dash would be read as an option.
+    model = f"./{model}" if model.startswith("-") else model
+    guard = ["--"] if any(word.startswith("-") for word in positional) else []
+    return shlex.join(["everken", action.verb, model, *options, *guard, *positional])

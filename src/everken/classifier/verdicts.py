@@ -1,0 +1,82 @@
+"""The audit's evidence about each example: how a head that has not seen it judges its label."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from everken.classifier.held_out import MIN_HELD_OUT, Fit, held_out_scores, sample_size
+from everken.maths.arrays import log_softmax
+from everken.maths.calibration import WRONG_LABEL_RATE, inverse_temperature_despite_noise
+from everken.maths.moments import Statistics, moments_of, statistics_of, usual_variance
+from everken.maths.scales import length_ratios
+
+_DUPLICATE = 0.1
+# While no class has two examples, the only yardstick is the far larger distance between classes.
+_DUPLICATE_AMONG_CLASSES = 0.005
+_PAIRS_PER_BLOCK = 2**23
+
+
+class Verdicts(NamedTuple):
+    """Each is [N]."""
+
+    rival: np.ndarray
+    """The best other class."""
+    margin: np.ndarray
+    """The rival's log-odds over the example's own class. NaN if it cannot be held out."""
+    likely_wrong: np.ndarray
+    badly_scaled: np.ndarray
+
+
+def verdicts(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> Verdicts:
+    found = Verdicts(y.copy(), np.full(len(y), np.nan), *np.zeros((2, len(y)), bool))
+    if not len(y):
+        return found
+    found.badly_scaled[:] = length_ratios(z) != 1
+    sound, classes = np.flatnonzero(~found.badly_scaled), np.arange(len(statistics.moments.count))
+    if len(sound) < len(y):
+        # The others are judged as they would be without those rows.
+        classes, y = np.unique(y[sound], return_inverse=True)
+        z, scatter = z[sound], statistics.scatter is not None
+        statistics = statistics_of(z, y, len(classes), scatter=scatter)
+    if len(classes) == 1:
+        found.margin[sound] = -np.inf if len(sound) > 1 else np.nan
+        return found
+    # Near-duplicates stay in: they are the best witnesses for, or against, a label.
+    blocks = held_out_scores(statistics, fit, z, y)
+    sample, enough = [], sample_size(len(classes))
+    while sum(len(block.places) for block in sample) < enough and (block := next(blocks, None)):
+        sample.append(block)
+    if not sample:
+        return found
+    truth = y[np.concatenate([block.places for block in sample])]
+    scale = inverse_temperature_despite_noise(np.concatenate([b.scores for b in sample]), truth)
+    for places, scores, _ in chain(sample, blocks):
+        log_chances, own = log_softmax(scale * scores), (np.arange(len(places)), y[places])
+        given, log_chances[own] = log_chances[own], -np.inf
+        found.rival[sound[places]] = classes[log_chances.argmax(axis=1)]
+        found.margin[sound[places]] = log_chances.max(axis=1) - given
+        if len(truth) >= MIN_HELD_OUT:
+            found.likely_wrong[sound[places]] = given < np.log(WRONG_LABEL_RATE / len(classes))
+    return found
+
+
+def near_pairs(z: np.ndarray, y: np.ndarray) -> Iterator[tuple[float, int, int]]:
+    """Each example with its nearest earlier one, where that is very near, and their distance."""
+    if len(z) < 2:
+        return
+    centred = (z - z.mean(axis=0, dtype=np.float64)).astype(np.float32)
+    lengths = np.einsum("nd,nd->n", centred, centred)
+    spread, limit = 2 * usual_variance(moments_of(z, y, y.max() + 1)) * z.shape[1], _DUPLICATE
+    if not spread:
+        spread, limit = float(lengths.mean()) or 1.0, _DUPLICATE_AMONG_CLASSES
+    step = max(1, _PAIRS_PER_BLOCK // len(z))
+    for first in range(1, len(z), step):
+        later = np.arange(first, min(first + step, len(z)))
+        gaps = lengths[: later[-1]] - 2 * centred[later] @ centred[: later[-1]].T
+        gaps[np.arange(later[-1]) >= later[:, None]] = np.inf
+        earlier = gaps.argmin(axis=1)
+        relative = np.linalg.norm(z[later] - z[earlier], axis=1) / np.sqrt(spread)
+        for n in np.flatnonzero(relative**2 < limit):
+            yield float(relative[n]), int(earlier[n]), int(later[n])
