@@ -2,6 +2,8 @@
 
 import json
 import re
+import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -171,5 +173,52 @@ def kills(options):
         }
 
 
+def oversized(options):
+    """How far each refusal raises a fresh server's peak memory, as a share of the body (Linux)."""
+    bodies = {
+        "four million rows": b'{"embeddings": [' + b"[0]," * 4_000_000 + b"[0]]}",
+        "one row of eight million": b'{"embeddings": [[' + b"0," * 8_000_000 + b"0]]}",
+        "four million texts": b'{"texts": [' + b'"a",' * 4_000_000 + b'"a"]}',
+        "80 MB with no declared length": b" " * 80_000_000,
+    }
+
+    def peak_bytes(process):
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        return 1024 * int(re.search(r"VmHWM:\s+(\d+)", status)[1])
+
+    shares = {}
+    for name, body in bodies.items():
+        with tempfile.TemporaryDirectory() as folder, server(f"{folder}/m.ken") as (port, process):
+            before = peak_bytes(process)
+            try:
+                Client(port).send("POST", "/v1/learn", iter([body]))
+            except RuntimeError as refusal:
+                assert str(refusal).startswith("413")
+                shares[name] = (peak_bytes(process) - before) / len(body)
+    return shares
+
+
+def stopping(options):
+    """Seconds from a signal to the exit, with 64 stalled uploads and a lesson that cannot write."""
+    lesson = {"embeddings": [[0.0, 1.0]], "label": "up"}
+    seconds = {}
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        with tempfile.TemporaryDirectory() as folder, server(f"{folder}/m.ken") as (port, process):
+            Client(port).send("POST", "/v1/learn", lesson)
+            writer = sqlite3.connect(f"{folder}/m.ken", isolation_level=None)
+            writer.execute("BEGIN IMMEDIATE")
+            body, waiting = json.dumps(lesson), [Client(port).connection for _ in range(65)]
+            headers = {"Content-Type": "application/json", "Content-Length": str(len(body))}
+            for number, connection in enumerate(waiting):
+                connection.request("POST", "/v1/learn", body[:5] if number else body, headers)
+            Client(port).send("GET", "/v1/classes")
+            start = time.perf_counter()
+            process.send_signal(stop)
+            process.wait()
+            seconds[stop.name] = time.perf_counter() - start
+            writer.close()
+    return seconds
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, "serve", throughput, mixed, kills)
+    run_parts(__doc__, "serve", throughput, mixed, kills, oversized, stopping)

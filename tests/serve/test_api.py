@@ -1,11 +1,13 @@
 import io
 import json
+import mimetypes
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
 import pytest
+from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from PIL import Image
 
@@ -101,7 +103,7 @@ def test_bad_requests_name_the_cause_and_change_nothing(client, photos, tmp_path
         ({"json": {"embeddings": ["photo.jpg"], **label}}, 422, "embeddings.0"),
         ({"json": {"embeddings": [row] * 1025, **label}}, 413, "1024 embeddings"),
         ({"content": nan, "headers": as_json}, 422, "NaN"),
-        ({"content": "[" * 99_999, "headers": as_json}, 422, "JSON"),
+        ({"content": "[" * 999, "headers": as_json}, 422, "JSON"),
         ({"content": b" " * 500_001, "headers": as_json}, 413, "limit"),
         ({"content": iter([b" " * 500_001]), "headers": as_json}, 413, "limit"),
         ({"content": "x"}, 415, "multipart"),
@@ -114,6 +116,7 @@ def test_bad_requests_name_the_cause_and_change_nothing(client, photos, tmp_path
     assert client.post("/v1/rename", json={"old": "red", "new": "blue"}).status_code == 409
     surrogate = {"content": '{"old": "\\ud800", "new": "x"}', "headers": as_json}
     assert client.post("/v1/rename", **surrogate).status_code == 422
+    assert client.post("/v1/rename", json={"old": [[]] * 10**5}).status_code == 413
     assert client.delete("/v1/examples/nope").status_code == 404
     assert client.delete("/v1/classes?label=x").json() == {"detail": "m.ken: has no class 'x'"}
     assert (tmp_path / "m.ken").read_bytes() == before
@@ -145,6 +148,23 @@ def test_a_token_guards_all_but_the_page_and_health(connect):
     for path in ("/", "/healthz", "/docs", "/page/main.js"):
         assert client.get(path).status_code == 200
         assert "//" not in client.get(path).text.replace("// ", "")  # nothing from elsewhere
+
+
+def test_the_token_holds_under_a_prefix(connect):
+    outer = FastAPI()
+    outer.mount("/tools/shop", connect(token="sesame").app)
+    client = TestClient(outer)
+    assert client.get("/tools/shop/").status_code == 200
+    for path in ("/tools/shop/v1/classes", "/tools/shop/metrics"):
+        assert client.get(path).status_code == 401
+        assert client.get(path, headers={"authorization": "Bearer sesame"}).status_code == 200
+
+
+def test_scripts_keep_their_type_whatever_the_system_says(connect, monkeypatch):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+    assert mimetypes.guess_type("main.js")[0] == "text/plain"
+    assert connect().get("/page/main.js").headers["content-type"].startswith("text/javascript")
 
 
 def test_read_only_refuses_every_route_that_could_change(client, connect):

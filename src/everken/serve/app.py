@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 from anyio import to_thread
 from fastapi import FastAPI, Request, Response
@@ -11,7 +12,6 @@ from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from jinja2 import Environment, PackageLoader
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.requests import ClientDisconnect
 
 from everken import __version__
 from everken.errors import Conflict, EverkenError, NotFound, StorageError, TooLarge, printable
@@ -24,6 +24,14 @@ from everken.serve.service import Service
 
 _PAGE = Path(__file__).parent / "page"
 _STATUS = {NotFound: 404, Conflict: 409, TooLarge: 413, StorageError: 503}
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+
+
+class _PageFiles(StaticFiles):
+    """Python takes media types from Windows's registry, which may call a script plain text."""
+
+    def file_response(self, full_path: Any, *arguments: Any, **named: Any) -> Response:
+        return FileResponse(full_path, media_type=_MEDIA_TYPES.get(Path(full_path).suffix))
 
 
 @asynccontextmanager
@@ -39,7 +47,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     )
     app.state.service = service
     app.include_router(router)
-    app.mount("/page", StaticFiles(directory=_PAGE))
+    app.mount("/page", _PageFiles(directory=_PAGE))
     app.add_middleware(Guard, token=token)
     app.add_middleware(Measured, metrics=service.metrics)
 
@@ -52,13 +60,9 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     async def refuse_field(request: Request, error: RequestValidationError) -> Response:
         return JSONResponse({"detail": one_line(error.errors())}, 422)
 
-    @app.exception_handler(ClientDisconnect)
-    async def hung_up(request: Request, error: ClientDisconnect) -> Response:
-        return Response(status_code=400)
-
     @app.get("/", include_in_schema=False)
     def page() -> Response:
-        return FileResponse(_PAGE / "index.html")
+        return FileResponse(_PAGE / "index.html", media_type=_MEDIA_TYPES[".html"])
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> Response:

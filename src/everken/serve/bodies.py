@@ -1,8 +1,8 @@
 """Request bodies: photos as multipart `files`, or embeddings as JSON."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, FailFast, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
@@ -10,10 +10,13 @@ from starlette.requests import Request
 
 from everken.errors import printable
 from everken.serve import limits
+from everken.serve.sizing import check_size
 from everken.sources.items import Vectors
 from everken.sources.vectors import as_matrix
 
 _NAME_LENGTH = 300
+# Otherwise a million wrong values would make a million complaints.
+Row = Annotated[list[float], FailFast()]
 
 
 class Strict(BaseModel):
@@ -21,7 +24,9 @@ class Strict(BaseModel):
 
 
 class Embeddings(Strict):
-    embeddings: list[list[float]] = Field(min_length=1, description="One row per example.")
+    embeddings: Annotated[list[Row], FailFast()] = Field(
+        min_length=1, description="One row per example."
+    )
 
 
 class LabelledEmbeddings(Embeddings):
@@ -67,7 +72,10 @@ async def read_body(request: Request, schema: type[Embeddings]) -> Body:
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     try:
         if kind == "application/json":
-            return await run_in_threadpool(_from_json, await request.body(), schema)
+            text = bytearray()  # grown in place, where `request.body()` would hold it twice
+            async for block in request.stream():
+                text += block
+            return await run_in_threadpool(_from_json, text, schema)
         if kind == "multipart/form-data":
             return await _from_form(request, schema)
     except ValidationError as error:
@@ -75,10 +83,9 @@ async def read_body(request: Request, schema: type[Embeddings]) -> Body:
     raise HTTPException(415, "send photos as multipart `files`, or embeddings as application/json")
 
 
-def _from_json(text: bytes, schema: type[Embeddings]) -> Body:
+def _from_json(text: bytearray, schema: type[Embeddings]) -> Body:
+    check_size(text)
     parsed = schema.model_validate_json(text)
-    if len(parsed.embeddings) > limits.EMBEDDINGS:
-        raise HTTPException(413, f"more than the limit of {limits.EMBEDDINGS} embeddings")
     values = as_matrix(parsed.embeddings, "embeddings")
     vectors = Vectors("embeddings", values, [None] * len(values))
     return Body([], vectors, parsed.model_dump(exclude={"embeddings"}))

@@ -1,7 +1,16 @@
 """What one request may ask of the server. Past these it gets 413, or 429 for the queue."""
 
 BODY_BYTES = 64 * 2**20
+"""For routes that take examples or files."""
+SMALL_BODY_BYTES = 2**18
+"""For every other route."""
 FILES = 64
-EMBEDDINGS = 1024
+ROWS = 1024
+"""Embeddings or texts."""
 PIXELS = 64_000_000
 QUEUE = 64
+
+STALL_SECONDS = 30
+"""How long a client may leave the server waiting for its next kilobyte."""
+CROWD = 64
+"""With more connections open than this, a client may do so for only a moment."""

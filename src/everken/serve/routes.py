@@ -1,11 +1,12 @@
 """The API, under /v1. Labels travel in bodies and queries, since they may hold slashes."""
 
 import asyncio
+import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
@@ -156,16 +157,20 @@ def audit(service: Reader, top: Annotated[int, Query(ge=1, le=1000)] = 20) -> Au
 @router.get("/v1/model", response_class=StreamingResponse)
 def download(service: Reader) -> Response:
     """A consistent copy of the model file, even while it is being taught."""
-    # The folder is removed once the stream lets go of it, even if the client hangs up.
-    folder = tempfile.TemporaryDirectory()
-    service.classifier.save(copy := Path(folder.name) / "copy.ken")
+    # A nameless file, so that neither a stalled client nor a killed server leaves a copy behind.
+    file = tempfile.TemporaryFile()  # noqa: SIM115  (the stream closes it)
+    with tempfile.TemporaryDirectory() as folder:
+        service.classifier.save(copy := Path(folder) / "copy.ken")
+        with copy.open("rb") as saved:
+            shutil.copyfileobj(saved, file)
 
-    def blocks(file: BinaryIO) -> Iterator[bytes]:
-        with folder, file:
+    def blocks() -> Iterator[bytes]:
+        with file:
+            file.seek(0)
             yield from iter(lambda: file.read(2**20), b"")
 
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(service.path.name, safe='')}",
-        "Content-Length": str(copy.stat().st_size),
+        "Content-Length": str(file.tell()),
     }
-    return StreamingResponse(blocks(copy.open("rb")), 200, headers, "application/vnd.sqlite3")
+    return StreamingResponse(blocks(), 200, headers, "application/vnd.sqlite3")

@@ -2,8 +2,10 @@
 
 import os
 import socket
+import threading
 import warnings
 from collections.abc import Callable
+from types import FrameType
 
 import python_multipart  # noqa: F401  (missing, it would fail only at the first upload)
 import uvicorn
@@ -11,8 +13,25 @@ import uvicorn
 from everken.classifier import Classifier
 from everken.errors import EverkenError, EverkenWarning, cause
 from everken.serve.app import create_app
+from everken.serve.connections import Connection
 from everken.serve.guard import is_loopback
 from everken.serve.service import Service
+
+_GRACE_SECONDS = 3
+
+
+class Server(uvicorn.Server):
+    """On SIGTERM or Ctrl-C, requests in progress get a moment to finish, and no more.
+
+    A thread cannot be interrupted, so the process simply ends. That is safe at any point: a change
+    is one transaction, and is acknowledged only once it is on disk.
+    """
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        deadline = threading.Timer(_GRACE_SECONDS, os._exit, [128 + sig])
+        deadline.daemon = True
+        deadline.start()
+        super().handle_exit(sig, frame)
 
 
 def run(
@@ -42,4 +61,4 @@ def run(
     warnings.simplefilter("ignore", EverkenWarning)
     shown = f"[{host}]" if ":" in host else host
     announce(f"http://{shown}:{listener.getsockname()[1]}")
-    uvicorn.Server(uvicorn.Config(create_app(service, token))).run([listener])
+    Server(uvicorn.Config(create_app(service, token), http=Connection, ws="none")).run([listener])
