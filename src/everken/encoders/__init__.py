@@ -1,89 +1,136 @@
-"""Photos to embeddings: naming an encoder, checking it, and choosing how to run it."""
+"""Photos and text to embeddings: naming an encoder, checking it, and opening it."""
 
-import shutil
-import sys
-import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
 
-import numpy as np
+from everken.encoders import hub
+from everken.encoders.base import Encoder, NetworkEncoder
+from everken.encoders.hub_image import HubImageEncoder, identify_image_model
+from everken.encoders.hub_text import HubTextEncoder, identify_text_model
+from everken.encoders.plugins import identify_plugin, open_plugin
+from everken.encoders.presets import DEFAULT_ENCODER, DEFAULT_TEXT_ENCODER, find_preset
+from everken.encoders.spec import FITS, EncoderSpec, Preprocessing, TextSettings, require_same
+from everken.encoders.trained import (
+    BUNDLED,
+    TrainedEncoder,
+    holds_trained_encoder,
+    identify_trained,
+)
+from everken.encoders.vectors import VECTORS, NoEncoder, vector_spec
+from everken.errors import EverkenError, option
+from everken.registry import ENCODERS
 
-from everken.encoders import onnx_runtime
-from everken.encoders.folder import SETTINGS, identify_folder
-from everken.encoders.identity import Identity
-from everken.encoders.pretrained import identify_pretrained, locate
-from everken.errors import EverkenError, EverkenWarning
+__all__ = [
+    "DEFAULT_ENCODER",
+    "DEFAULT_TEXT_ENCODER",
+    "FITS",
+    "VECTORS",
+    "Encoder",
+    "EncoderSpec",
+    "Preprocessing",
+    "TextSettings",
+    "identify",
+    "open_encoder",
+    "relocate",
+    "require_same",
+    "vector_spec",
+]
 
-_BUNDLED = {"handwriting": Path(__file__).parent / "handwriting"}
-
-
-class Runtime(Protocol):
-    """A loaded encoder. Up to `workers` threads each call it with up to `batch` photos."""
-
-    batch: int
-    workers: int
-
-    def __call__(self, pixels: np.ndarray) -> np.ndarray: ...
-
-
-def identify(name: str, int8: bool = False, revision: str | None = None) -> Identity:
-    """The fingerprint of a bundled encoder, a folder, or a Hub model as it is now."""
-    if name not in _BUNDLED and Path(name).is_dir():
-        name = str(Path(name).resolve())
-    folder = _BUNDLED.get(name, Path(name))
-    if not (folder / SETTINGS).exists():
-        return identify_pretrained(name, revision, int8)
-    if int8:
-        raise EverkenError(f"{name}: int8 is for transformers backbones only")
-    return identify_folder(name, folder)
-
-
-def require_same(expected: Identity, found: Identity, where: str) -> None:
-    if expected.fingerprint != found.fingerprint:
-        raise EverkenError(f"{where}: the model's encoder is {expected}, not {found}")
-
-
-def checked_folder(identity: Identity) -> Path:
-    """Where the encoder's files are, provided that they are still the ones it records."""
-    require_same(identity, identify(identity.name, identity.int8, identity.revision), identity.name)
-    return _BUNDLED.get(identity.name) or locate(identity.name, identity.revision)
+_KINDS: dict[str, Callable[[EncoderSpec, str | None], Encoder]] = {
+    "transformers": HubImageEncoder,
+    "sentence-transformers": HubTextEncoder,
+    "folder": TrainedEncoder,
+    "plugin": open_plugin,
+    "vectors": NoEncoder,
+}
 
 
-def cached_graph(identity: Identity) -> Path:
-    graph = onnx_runtime.graph_path(identity)
-    # A Hub commit cannot change, so its graph is proof enough. A folder can.
-    if not (graph.exists() and identity.revision):
-        folder = checked_folder(identity)
-        if not graph.exists():
-            onnx_runtime.convert(identity, folder)
-    return graph
+def identify(name: str, int8: bool = False, *, fit: str | None = None) -> EncoderSpec:
+    """The spec for a new model, from a short name, a plug-in's name, a folder or a Hub name."""
+    if fit not in (None, *FITS):
+        raise EverkenError(f"{option('fit')} must be one of {', '.join(FITS)}, not {fit!r}")
+    spec = _identify(_full_name(name), int8, fit or "crop")
+    if fit and spec.reads != "photos":
+        raise EverkenError(f"{name}: reads {spec.reads}, and {option('fit')} is for photos")
+    return spec
 
 
-def load_runtime(identity: Identity, device: str | None = None) -> Runtime:
-    """`device` is `cpu`, `torch-cpu`, a torch device, or None for the fastest one present."""
-    if identity.int8:
-        if device not in (None, "cpu"):
-            raise EverkenError(f"an int8 encoder runs on the device 'cpu' only, not {device!r}")
-        return onnx_runtime.OnnxRuntime(cached_graph(identity))
-    device = device or _accelerator() or "cpu"
-    slow = None
-    if device == "cpu" and identity.kind == "transformers":
-        try:
-            return onnx_runtime.OnnxRuntime(cached_graph(identity))
-        except onnx_runtime.NotConverted as error:
-            slow = error
-    from everken.encoders.network import TorchRuntime, load_network
-
-    network = load_network(identity, checked_folder(identity))
-    if slow:
-        warnings.warn(f"{slow}; running it in torch", EverkenWarning, stacklevel=2)
-    return TorchRuntime(network, device.removeprefix("torch-"))
+def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:
+    """A model's own spec at the place that `name` gives, which must hold the same encoder."""
+    name = _full_name(name)
+    if name == stored.name:
+        return stored
+    if name == VECTORS or stored.reads == "vectors":
+        raise EverkenError(f"{where}: the model's encoder is {stored}, not {name}")
+    if holds_trained_encoder(name) or ENCODERS.find(name):
+        fit = stored.preprocessing.fit if stored.preprocessing else "crop"
+        found = _identify(name, False, fit)
+    else:
+        found = _with_stored_settings(stored, name)
+    require_same(stored, found, where)
+    return replace(stored, name=name, revision=found.revision)
 
 
-def _accelerator() -> str | None:
-    # Asking torch costs seconds, so ask only where the answer could be yes.
-    if sys.platform != "darwin" and not shutil.which("nvidia-smi"):
-        return None
-    from everken.encoders.network import accelerator
+def open_encoder(spec: EncoderSpec, device: str | None = None) -> Encoder:
+    """`device` is `cpu`, `torch-cpu`, a torch device, or None for the fastest one that works."""
+    if spec.kind not in _KINDS:
+        raise EverkenError(f"{spec.name}: this kind of encoder needs a newer everken")
+    return _KINDS[spec.kind](spec, device)
 
-    return accelerator()
+
+def _full_name(name: str) -> str:
+    """A folder that holds an encoder wins over a short name, and a folder of data does not."""
+    if name in BUNDLED or name == VECTORS:
+        return name
+    holds_encoder = holds_trained_encoder(name) or (Path(name) / hub.CONFIG).exists()
+    if not holds_encoder and (preset := find_preset(name)):
+        return preset.name
+    if Path(name).is_dir() and (holds_encoder or not ENCODERS.find(name)):
+        return str(Path(name).resolve())
+    return name
+
+
+def _locate(name: str) -> Path:
+    preset = find_preset(name)
+    return hub.locate(name, preset.revision if preset else None)
+
+
+def _identify(name: str, int8: bool, fit: str) -> EncoderSpec:
+    if holds_trained_encoder(name):
+        return identify_trained(name, int8, fit)
+    preset = find_preset(name)
+    if not preset and (plugin := ENCODERS.find(name)):
+        return identify_plugin(name, plugin, int8, fit)
+    folder = _locate(name)
+    if hub.has_processor(folder):
+        spec = identify_image_model(name, folder, int8, fit, preset)
+    elif (folder / hub.MODULES).exists():
+        spec = identify_text_model(name, folder, int8, preset)
+    else:
+        raise EverkenError(
+            f"{name}: not an encoder; a vision backbone needs {hub.CONFIG} and "
+            f"{hub.PROCESSORS[0]}, and a sentence-transformers model {hub.MODULES}"
+        )
+    return replace(spec, head_settings=dict(preset.head_settings)) if preset else spec
+
+
+def _with_stored_settings(stored: EncoderSpec, name: str) -> EncoderSpec:
+    """An older model keeps its own preprocessing, so only the files are compared."""
+    folder = _locate(name)
+    moved = replace(stored, name=name, revision=hub.revision_of(name, folder))
+    kind = "transformers" if hub.has_processor(folder) else "sentence-transformers"
+    if kind != stored.kind:
+        return _identify(name, stored.int8, "crop")
+    encoder = open_encoder(moved)
+    assert isinstance(encoder, NetworkEncoder)
+    return replace(moved, fingerprint=encoder.fingerprint_in(folder))
+
+
+# Until their callers have moved to `open_encoder`.
+from everken.encoders.identity import (  # noqa: E402, F401
+    Runtime,
+    cached_graph,
+    checked_folder,
+    load_runtime,
+)

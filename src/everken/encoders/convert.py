@@ -4,34 +4,63 @@ import contextlib
 import io
 import logging
 import sys
-import tempfile
 import warnings
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import cast
 
+import numpy as np
 import onnx
 import torch
 
-from everken.encoders.identity import Identity
-from everken.encoders.network import load_network
-from everken.encoders.onnx_runtime import graph_path
-from everken.errors import cause
+from everken.encoders import open_encoder
+from everken.encoders.base import NetworkEncoder
+from everken.encoders.graph_cache import UNCONVERTIBLE, graph_path
+from everken.encoders.onnx_runtime import OnnxRuntime
+from everken.encoders.spec import EncoderSpec
+from everken.encoders.torch_runtime import TorchRuntime
+from everken.errors import StorageError, cause
+from everken.files import drafting
 
 OPSET = 20
+_LARGEST_RELATIVE_ERROR = 1e-3
 
 
 def to_onnx(
     module: torch.nn.Module, example: torch.Tensor, name: str, outputs: list[str]
 ) -> onnx.ModelProto:
     """A graph with one input, called `name`, of any batch size."""
-    for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
-        logging.getLogger(chatty).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+    return _export(module, {name: example}, outputs, {0: "batch"})
+
+
+def encoder_graph(spec: EncoderSpec, folder: Path) -> onnx.ModelProto:
+    """From the encoder's prepared inputs to `embeddings`."""
+    encoder = cast(NetworkEncoder, open_encoder(spec))
+    return _network_graph(encoder, encoder.network(folder, exporting=True), folder)
+
+
+def _network_graph(
+    encoder: NetworkEncoder, network: torch.nn.Module, folder: Path
+) -> onnx.ModelProto:
+    samples = encoder.sample_inputs(folder, 2)
+    inputs = {name: torch.from_numpy(array) for name, array in samples.items()}
+    axes = {0: "batch", 1: "tokens"} if encoder.spec.reads == "text" else {0: "batch"}
+    return _export(network, inputs, ["embeddings"], axes)
+
+
+def _export(
+    module: torch.nn.Module,
+    inputs: dict[str, torch.Tensor],
+    outputs: list[str],
+    free_axes: dict[int, str],
+) -> onnx.ModelProto:
+    with _quiet():
         program = torch.onnx.export(
             module.eval(),
-            (example,),
-            input_names=[name],
+            tuple(inputs.values()),
+            input_names=list(inputs),
             output_names=outputs,
-            dynamic_shapes=({0: "batch"},),
+            dynamic_shapes=tuple(dict(free_axes) for _ in inputs),
             opset_version=OPSET,
             verbose=False,
         )
@@ -43,14 +72,12 @@ def to_onnx(
     return model
 
 
-def encoder_graph(identity: Identity, folder: Path) -> onnx.ModelProto:
-    """From `pixels`, uint8 [N, size, size, channels], to `embeddings`."""
-    assert identity.preprocessing is not None
-    size, channels = identity.preprocessing.size, identity.preprocessing.channels
-    example = torch.zeros(2, size, size, channels, dtype=torch.uint8)
-    # Fused attention exports with a guard against NaN that costs a twentieth of the time.
-    network = load_network(identity, folder, attention="eager")
-    return to_onnx(network, example, "pixels", ["embeddings"])
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+        yield
 
 
 def _save_int8(model: onnx.ModelProto, path: Path) -> None:
@@ -65,21 +92,40 @@ def _save_int8(model: onnx.ModelProto, path: Path) -> None:
     quantize_dynamic(model, path, ["MatMul"], per_channel=True, nodes_to_exclude=kept)
 
 
-def fill_cache(identity: Identity, folder: Path) -> None:
-    target = graph_path(identity)
+def fill_cache(encoder: NetworkEncoder, folder: Path) -> None:
+    target = graph_path(encoder.spec)
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        draft = Path(scratch) / "encoder.onnx"
-        graph = encoder_graph(identity, folder)
-        if identity.int8:
+    network = encoder.network(folder, exporting=True)
+    graph = _network_graph(encoder, network, folder)
+    with drafting(target) as draft:
+        if encoder.spec.int8:
             _save_int8(graph, draft)
         else:
-            onnx.save(graph, draft)
-        draft.replace(target)
+            draft.write_bytes(graph.SerializeToString())
+        # Of another shape than the traced one, which shows any size that was frozen into it.
+        inputs = encoder.sample_inputs(folder, 1).values()
+        found, expected = OnnxRuntime(draft)(*inputs), TorchRuntime(network, "cpu")(*inputs)
+        error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+        if error > _LARGEST_RELATIVE_ERROR and not encoder.spec.int8 and _repeats(network, inputs):
+            raise ValueError("the graph's embeddings differ from torch's")
+
+
+def _repeats(network: torch.nn.Module, inputs: Iterable[np.ndarray]) -> bool:
+    """Version 1 ran ViT-MAE with its random mask, and such a network equals nothing."""
+    runtime = TorchRuntime(network, "cpu")
+    return np.array_equal(runtime(*inputs), runtime(*inputs))
+
+
+def main(record: str, folder: str) -> int:
+    """The parent shows the last line that this prints."""
+    try:
+        encoder = open_encoder(EncoderSpec.from_json(record, "the converter"))
+        fill_cache(cast(NetworkEncoder, encoder), Path(folder))
+    except Exception as error:  # each architecture fails in its own way
+        print(cause(error), file=sys.stderr)
+        return 1 if isinstance(error, OSError | MemoryError | StorageError) else UNCONVERTIBLE
+    return 0
 
 
 if __name__ == "__main__":
-    try:
-        fill_cache(Identity.from_json(sys.argv[1], "the converter"), Path(sys.argv[2]))
-    except Exception as error:  # the parent shows this one line
-        sys.exit(cause(error))
+    sys.exit(main(*sys.argv[1:]))

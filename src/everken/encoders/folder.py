@@ -5,8 +5,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from everken.encoders.identity import Identity, Preprocessing, file_hash, fingerprint_of
+from everken.encoders.spec import (
+    NEWEST_DECODING,
+    EncoderSpec,
+    Preprocessing,
+    file_hash,
+    fingerprint_of,
+    with_fit,
+)
 from everken.errors import EverkenError, cause
+from everken.files import replacing
 from everken.maths.gamma import Prior
 
 FOLDER_VERSION = 1
@@ -51,27 +59,26 @@ def save_encoder(
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in weights.items()}
     files = {WEIGHTS: save(tensors), SETTINGS: (json.dumps(record, indent=2) + "\n").encode()}
     for name, content in files.items():
-        draft = folder / f".{name}"
-        draft.write_bytes(content)
-        draft.replace(folder / name)
+        with replacing(folder / name) as file:
+            file.write(content)
 
 
 def read_settings(folder: Path) -> dict[str, Any]:
     return json.loads((folder / SETTINGS).read_text(encoding="utf-8-sig"))
 
 
-def identify_folder(name: str, folder: Path) -> Identity:
+def identify_folder(name: str, folder: Path, fit: str) -> EncoderSpec:
     try:
         record = read_settings(folder)
         if record["version"] > FOLDER_VERSION:
             raise EverkenError(f"{folder}: written by a newer everken; upgrade to use it")
-        preprocessing = Preprocessing(**record["preprocessing"])
+        preprocessing = Preprocessing(**record["preprocessing"], fit=fit, decoding=NEWEST_DECODING)
         prior = record["prior"] and [record["prior"]["shape"], record["prior"]["rate"]]
-        settings = [record["architecture"], preprocessing, prior, record["head_settings"]]
-        return Identity(
+        settings = [record["architecture"], preprocessing.basics(), prior, record["head_settings"]]
+        return EncoderSpec(
             name,
             "folder",
-            fingerprint_of(file_hash(folder / WEIGHTS), *settings),
+            with_fit(fingerprint_of(file_hash(folder / WEIGHTS), *settings), fit),
             record["dim"],
             preprocessing,
             head=record["head"],

@@ -1,0 +1,87 @@
+"""Finding a pretrained model's files: in a folder, in the Hub's cache, or by downloading them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from everken.encoders.spec import file_hash
+from everken.errors import EverkenError, cause, option
+
+CONFIG, MODULES, TOKENIZER = "config.json", "modules.json", "tokenizer.json"
+PROCESSORS = ("preprocessor_config.json", "processor_config.json")
+
+
+def existing_folder(name: str) -> Path:
+    if not Path(name).is_dir():
+        raise EverkenError(
+            f"{name}: no such encoder folder; if it has moved, give its place in {option('encoder')}"
+        )
+    return Path(name)
+
+
+def locate(name: str, revision: str | None = None, *, with_tokenizer: bool = False) -> Path:
+    """The model's folder, downloaded unless it is already on this machine."""
+    is_path = Path(name).is_absolute() or name.startswith(".") or name.count("/") > 1
+    if is_path or (revision is None and Path(name).is_dir()):
+        return existing_folder(name)
+    cached = _cached(name, revision)
+    if cached and ((cached / TOKENIZER).exists() or not with_tokenizer):
+        return cached
+    from everken.encoders.download import download
+
+    return download(name, cached.name if cached else revision)
+
+
+def revision_of(name: str, folder: Path) -> str | None:
+    """The Hub's cache names each snapshot after its commit."""
+    return None if Path(name) == folder else folder.name
+
+
+def _cached(name: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(name, CONFIG, revision=revision)
+    except ValueError:  # not a valid name, which `download` explains
+        return None
+    if isinstance(config, str) and _is_whole(Path(config).parent):
+        return Path(config).parent
+    return None
+
+
+def _is_whole(folder: Path) -> bool:
+    """Another program may have fetched only some of the files."""
+    index = read_json(folder / "model.safetensors.index.json")
+    needed = set(index["weight_map"].values()) if index else {"model.safetensors"}
+    if (folder / MODULES).exists() and not has_processor(folder):
+        modules = read_json(folder / MODULES)
+        needed |= {f"{m['path']}/{CONFIG}" for m in modules if m["type"].endswith("Pooling")}
+    elif not has_processor(folder):
+        return False
+    return all((folder / name).exists() for name in needed)
+
+
+def has_processor(folder: Path) -> bool:
+    """timm keeps its preprocessing in the model's own configuration."""
+    named = any((folder / name).exists() for name in PROCESSORS)
+    return named or "pretrained_cfg" in read_json(folder / CONFIG)
+
+
+def read_json(path: Path) -> Any:
+    """An empty dictionary if there is no such file."""
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise EverkenError(f"{path}: cannot be read ({cause(error)})") from error
+
+
+def weight_hashes(name: str, folder: Path) -> list[str]:
+    weights = sorted(folder.glob("model*.safetensors"))
+    if not weights:
+        raise EverkenError(f"{name}: holds no model.safetensors, and everken loads no pickles")
+    try:
+        return [file_hash(path) for path in weights]
+    except OSError as error:
+        raise EverkenError(f"{error.filename}: {cause(error)}") from error

@@ -1,0 +1,68 @@
+"""The encoders that have short names, each at a pinned revision."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from everken.encoders.descriptions import PHOTO_TEMPLATES
+from everken.encoders.spec import Preprocessing, TextSettings
+
+DEFAULT_ENCODER = "facebook/dinov2-small"
+DEFAULT_TEXT_ENCODER = "text"
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """What running a vision backbone and its processor shows about them."""
+
+    dim: int
+    preprocessing: Preprocessing
+    pooling: str | None = None
+    text: TextSettings | None = None
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Backbone":
+        text = record["text"] and TextSettings(**record["text"])
+        return cls(record["dim"], Preprocessing(**record["preprocessing"]), record["pooling"], text)
+
+
+@dataclass(frozen=True)
+class Preset:
+    """`weights` and `backbone` spare a new model the hashing and the import of torch."""
+
+    name: str
+    revision: str
+    weights: str
+    """The SHA-256 of model.safetensors. The file is held to it before it is run."""
+    backbone: Backbone | None = None
+    head_settings: dict[str, Any] = field(default_factory=dict)
+    """For new models. They never enter the fingerprint."""
+
+
+PRESETS = {
+    "dinov2": Preset(
+        DEFAULT_ENCODER,
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        Backbone(384, Preprocessing(224, 3, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])),
+    ),
+    "siglip2": Preset(
+        "google/siglip2-base-patch16-224",
+        "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+        "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+        Backbone(
+            768,
+            Preprocessing(224, 3, [0.5, 0.5, 0.5], [0.5, 0.5, 0.5], resample="bilinear"),
+            text=TextSettings(64, lowercase=True, padded=True, templates=PHOTO_TEMPLATES),
+        ),
+    ),
+    "text": Preset(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+        "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
+    ),
+}
+
+
+def find_preset(name: str) -> Preset | None:
+    """By its short name or its full one."""
+    return PRESETS.get(name) or next((p for p in PRESETS.values() if p.name == name), None)

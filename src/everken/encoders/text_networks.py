@@ -1,0 +1,52 @@
+"""A sentence-transformers model as one torch module, from tokens to embeddings."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from everken.encoders.pretrained import load_pretrained, loading
+from everken.encoders.sentence_layout import Dense, Layout
+
+
+class SentenceNetwork(nn.Module):
+    """Int64 tokens and their mask, padded on the right, to unit rows."""
+
+    def __init__(self, folder: Path, layout: Layout, exporting: bool) -> None:
+        super().__init__()
+        self.model: Any = load_pretrained(folder, exporting=exporting)[0]
+        self.model.config.use_cache = False
+        self.poolings = layout.poolings
+        with loading(folder, "load its dense layers"):
+            self.dense = nn.Sequential(*(_dense(folder, layer) for layer in layout.dense))
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        tokens = self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        mask = attention_mask[..., None].float()
+        pooled = torch.cat([_pool(mode, tokens, mask) for mode in self.poolings], dim=1)
+        return nn.functional.normalize(self.dense(pooled))
+
+
+def _pool(mode: str, tokens: Tensor, mask: Tensor) -> Tensor:
+    if mode == "cls":
+        return tokens[:, 0]
+    if mode == "max":
+        return tokens.masked_fill(mask == 0, -1e9).amax(1)
+    lengths, positions = mask.sum(1, keepdim=True), mask.cumsum(1) * mask
+    weights = {
+        "mean": mask / lengths,
+        "mean_sqrt_len_tokens": mask / lengths.sqrt(),
+        "weightedmean": positions / positions.sum(1, keepdim=True),
+        "lasttoken": (positions == lengths).float(),
+    }
+    return (tokens * weights[mode]).sum(1)
+
+
+def _dense(folder: Path, layer: Dense) -> nn.Module:
+    weights = load_file(folder / layer.path / "model.safetensors")
+    outputs, inputs = weights["linear.weight"].shape
+    linear = nn.Linear(inputs, outputs, bias="linear.bias" in weights, dtype=torch.float32)
+    linear.load_state_dict({key.removeprefix("linear."): value for key, value in weights.items()})
+    return nn.Sequential(linear, getattr(nn, layer.activation)())

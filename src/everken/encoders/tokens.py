@@ -1,0 +1,67 @@
+"""Text to token numbers, with the `tokenizers` library alone."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from everken.encoders.hub import TOKENIZER
+from everken.encoders.spec import TextSettings
+from everken.errors import BadExample, EverkenError, cause, warn
+
+# No token is this long, so a text may be cut here before the cost of tokenizing the rest.
+_CHARACTERS_PER_TOKEN = 100
+
+
+class TextTokenizer:
+    """`source` is the content of a tokenizer.json."""
+
+    def __init__(self, encoder: str, source: str, settings: TextSettings) -> None:
+        from tokenizers import Tokenizer
+
+        self.encoder, self.source, self.settings = encoder, source, settings
+        try:
+            self.tokenizer = Tokenizer.from_str(source)
+        except Exception as error:  # it raises plain exceptions
+            raise EverkenError(f"{encoder}: its tokenizer is damaged ({cause(error)})") from error
+        self.tokenizer.no_padding()
+        self.tokenizer.enable_truncation(settings.max_tokens)
+        self._first_long_text = threading.Lock()
+
+    def __call__(self, text: Any, name: str) -> np.ndarray:
+        """Int64 [tokens]."""
+        if not isinstance(text, str):
+            raise BadExample(f"{name}: the encoder reads text, and this is not text")
+        whole = (self.settings.prefix + text.strip()).strip()
+        kept = whole[: self.settings.max_tokens * _CHARACTERS_PER_TOKEN]
+        try:
+            encoding = self.tokenizer.encode(kept.lower() if self.settings.lowercase else kept)
+        except (TypeError, UnicodeError) as error:
+            raise BadExample(f"{name}: the text is not valid Unicode") from error
+        if not text.strip() or not encoding.ids:
+            raise BadExample(f"{name}: the text is empty")
+        is_cut = encoding.overflowing or len(kept) < len(whole)
+        if is_cut and self._first_long_text.acquire(blocking=False):
+            warn(
+                f"{name}: longer than the {self.settings.max_tokens} tokens that {self.encoder} "
+                "reads; of this and any other long text, only the start is used"
+            )
+        return np.array(encoding.ids, np.int64)
+
+
+def read_tokenizer(folder: Path) -> str:
+    try:
+        return (folder / TOKENIZER).read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise EverkenError(f"{folder / TOKENIZER}: {cause(error)}") from error
+
+
+def padded_batch(texts: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """A text network's inputs. The mask hides the padding, so its value does not matter."""
+    lengths = np.array([len(tokens) for tokens in texts])
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    ids = np.zeros(mask.shape, np.int64)
+    ids[mask] = np.concatenate(texts)
+    return {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
