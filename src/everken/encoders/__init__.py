@@ -9,8 +9,8 @@ from everken.encoders.base import Encoder, NetworkEncoder
 from everken.encoders.hub_image import HubImageEncoder, identify_image_model
 from everken.encoders.hub_text import HubTextEncoder, identify_text_model
 from everken.encoders.plugins import identify_plugin, open_plugin
-from everken.encoders.presets import DEFAULT_ENCODER, DEFAULT_TEXT_ENCODER, find_preset
-from everken.encoders.spec import FITS, EncoderSpec, Preprocessing, TextSettings, require_same
+from everken.encoders.presets import DEFAULT_ENCODER, DEFAULT_TEXT_ENCODER, PRESETS, find_preset
+from everken.encoders.spec import EncoderSpec, Preprocessing, TextSettings, require_same
 from everken.encoders.trained import (
     BUNDLED,
     TrainedEncoder,
@@ -24,12 +24,12 @@ from everken.registry import ENCODERS
 __all__ = [
     "DEFAULT_ENCODER",
     "DEFAULT_TEXT_ENCODER",
-    "FITS",
     "VECTORS",
     "Encoder",
     "EncoderSpec",
     "Preprocessing",
     "TextSettings",
+    "download_progress",
     "identify",
     "open_encoder",
     "relocate",
@@ -48,6 +48,8 @@ _KINDS: dict[str, Callable[[EncoderSpec, str | None], Encoder]] = {
 
 def identify(name: str, int8: bool = False, *, fit: str | None = None) -> EncoderSpec:
     """The spec for a new model, from a short name, a plug-in's name, a folder or a Hub name."""
+    from everken.sources.images import FITS
+
     if fit not in (None, *FITS):
         raise EverkenError(f"{option('fit')} must be one of {', '.join(FITS)}, not {fit!r}")
     spec = _identify(_full_name(name), int8, fit or "crop")
@@ -77,6 +79,12 @@ def open_encoder(spec: EncoderSpec, device: str | None = None) -> Encoder:
     if spec.kind not in _KINDS:
         raise EverkenError(f"{spec.name}: this kind of encoder needs a newer everken")
     return _KINDS[spec.kind](spec, device)
+
+
+def download_progress(short_name: str) -> tuple[int, int]:
+    """The bytes of its weights that are on this machine, and their whole size."""
+    preset = PRESETS[short_name]
+    return hub.bytes_downloaded(preset.name, preset.revision), preset.download_bytes
 
 
 def _full_name(name: str) -> str:

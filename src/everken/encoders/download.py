@@ -10,16 +10,15 @@ from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url, snapshot_d
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import build_hf_headers
 
-from everken.encoders.hub import CONFIG, MODULES, PROCESSORS, read_json
+from everken.encoders.hub import CONFIG, INDEX, MODULES, PROCESSORS, WEIGHTS, part_of, read_json
 from everken.encoders.presets import PRESETS
 from everken.encoders.spec import file_hash
 from everken.errors import EverkenError, cause, option
 
-_WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _SMALL_FILES = [
-    *(CONFIG, *PROCESSORS, _INDEX),
+    *(CONFIG, *PROCESSORS, INDEX),
     *(MODULES, "sentence_bert_config.json", "config_sentence_transformers.json"),
-    *(f"[0-9]_*/{CONFIG}", f"[0-9]_Dense/{_WEIGHTS}"),
+    *(f"[0-9]_*/{CONFIG}", f"[0-9]_Dense/{WEIGHTS}"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt"),
 ]
@@ -54,7 +53,7 @@ def _explained(error: Exception) -> str:
             "(for a private one, log in: hf auth login)"
         )
     if isinstance(error, errors.RemoteEntryNotFoundError):
-        return f"holds no {_WEIGHTS}, and everken loads no pickles"
+        return f"holds no {WEIGHTS}, and everken loads no pickles"
     return (
         "cannot download this encoder; check its name and the network, "
         f"or give a folder in {option('encoder')} ({cause(error)[:200]})"
@@ -72,16 +71,16 @@ def _silent_bar() -> Any:
 
 
 def _download_weights(name: str, folder: Path) -> None:
-    index = read_json(folder / _INDEX)
+    index = read_json(folder / INDEX)
     # Only the last part of a name is kept, so that an index cannot point outside the folder.
-    files = {Path(file).name for file in index["weight_map"].values()} if index else {_WEIGHTS}
+    files = {Path(file).name for file in index["weight_map"].values()} if index else {WEIGHTS}
     missing = [file for file in sorted(files) if not (folder / file).exists()]
     urls = {file: hf_hub_url(name, file, revision=folder.name) for file in missing}
     remote = {file: get_hf_file_metadata(url) for file, url in urls.items()}
     if not remote:
         return
     total = sum(about.size or 0 for about in remote.values())
-    parts = [part for file in remote if (part := _part_of(folder / file)).exists()]
+    parts = [part for file in remote if (part := part_of(folder / file)).exists()]
     done = sum(part.stat().st_size for part in parts)
     resuming = f", resuming at {done / 1e6:,.0f} MB" if done else ""
     print(f"Downloading {name} ({total / 1e6:,.0f} MB{resuming}), once.", file=sys.stderr)
@@ -89,13 +88,9 @@ def _download_weights(name: str, folder: Path) -> None:
         _resume(urls[file], folder / file, about.size, about.etag or "")
 
 
-def _part_of(target: Path) -> Path:
-    return target.with_name(f".{target.name}.part")
-
-
 def _resume(url: str, target: Path, size: int | None, etag: str) -> None:
     """The Hub's own client starts again from nothing after an interruption."""
-    part = _part_of(target)
+    part = part_of(target)
     with FileLock(part.with_suffix(".lock")):
         if target.exists():  # another process has just finished it
             return

@@ -1,6 +1,7 @@
 """Finding a pretrained model's files: in a folder, in the Hub's cache, or by downloading them."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,14 @@ from everken.encoders.spec import file_hash
 from everken.errors import EverkenError, cause, option
 
 CONFIG, MODULES, TOKENIZER = "config.json", "modules.json", "tokenizer.json"
+WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 PROCESSORS = ("preprocessor_config.json", "processor_config.json")
 
 
 def existing_folder(name: str) -> Path:
     if not Path(name).is_dir():
         raise EverkenError(
-            f"{name}: no such encoder folder; if it has moved, give its place in {option('encoder')}"
+            f"{name}: no such encoder folder; if it has moved, give it in {option('encoder')}"
         )
     return Path(name)
 
@@ -37,6 +39,24 @@ def revision_of(name: str, folder: Path) -> str | None:
     return None if Path(name) == folder else folder.name
 
 
+def part_of(target: Path) -> Path:
+    """Where a file grows while it is downloaded."""
+    return target.with_name(f".{target.name}.part")
+
+
+def bytes_downloaded(name: str, revision: str) -> int:
+    """How much of a model's weights is on this machine. It asks nothing of the network."""
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, CONFIG, revision=revision)
+    if isinstance(config, str):
+        weights = Path(config).with_name(WEIGHTS)
+        for path in (part_of(weights), weights):
+            with suppress(OSError):
+                return path.stat().st_size
+    return 0
+
+
 def _cached(name: str, revision: str | None) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
@@ -51,8 +71,8 @@ def _cached(name: str, revision: str | None) -> Path | None:
 
 def _is_whole(folder: Path) -> bool:
     """Another program may have fetched only some of the files."""
-    index = read_json(folder / "model.safetensors.index.json")
-    needed = set(index["weight_map"].values()) if index else {"model.safetensors"}
+    index = read_json(folder / INDEX)
+    needed = set(index["weight_map"].values()) if index else {WEIGHTS}
     if (folder / MODULES).exists() and not has_processor(folder):
         modules = read_json(folder / MODULES)
         needed |= {f"{m['path']}/{CONFIG}" for m in modules if m["type"].endswith("Pooling")}

@@ -33,6 +33,7 @@ class Preset:
     revision: str
     weights: str
     """The SHA-256 of model.safetensors. The file is held to it before it is run."""
+    download_bytes: int
     backbone: Backbone | None = None
     head_settings: dict[str, Any] = field(default_factory=dict)
     """For new models. They never enter the fingerprint."""
@@ -43,12 +44,14 @@ PRESETS = {
         DEFAULT_ENCODER,
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        88_249_960,
         Backbone(384, Preprocessing(224, 3, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])),
     ),
     "siglip2": Preset(
         "google/siglip2-base-patch16-224",
         "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
         "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+        1_500_800_904,
         Backbone(
             768,
             Preprocessing(224, 3, [0.5, 0.5, 0.5], [0.5, 0.5, 0.5], resample="bilinear"),
@@ -59,6 +62,7 @@ PRESETS = {
         "sentence-transformers/all-MiniLM-L6-v2",
         "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
         "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
+        90_868_376,
     ),
 }
 

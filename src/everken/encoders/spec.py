@@ -10,7 +10,6 @@ from everken.errors import EverkenError
 
 SPEC_VERSION = 2
 NEWEST_DECODING = 2
-FITS = ("crop", "pad", "squash")
 
 _VERSION_1_FIELDS = (
     *("name", "kind", "fingerprint", "dim", "preprocessing"),
@@ -30,7 +29,7 @@ class Preprocessing:
     mean: list[float]
     std: list[float]
     fit: str = "crop"
-    """How a photo becomes square: one of `FITS`."""
+    """How a photo becomes square: `crop`, `pad` or `squash`."""
     decoding: int = 1
     """Which edition of `sources.images.decode` reads the file."""
     resample: str = "bicubic"

@@ -33,10 +33,8 @@ class TextSide:
     """It runs in torch on the CPU: a class is described once, and converting would not pay."""
 
     def __init__(self, name: str, folder: Path, settings: TextSettings) -> None:
-        self.tokenize, self.settings = (
-            TextTokenizer(name, read_tokenizer(folder), settings),
-            settings,
-        )
+        self.settings = settings
+        self.tokenize = TextTokenizer(name, read_tokenizer(folder), settings)
         self.padding = self._padding_token(folder) if settings.padded else None
         self.runtime = TorchRuntime(_TextTower(load_pretrained(folder)[0]), "cpu")
 
