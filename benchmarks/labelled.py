@@ -1,0 +1,85 @@
+"""The labelled sets behind the accuracy figures, and their class names, each encoded once."""
+
+import csv
+import re
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from common import CIFAR, FLOWERS, first_of_each_class, ranks_within_class
+
+from everken import encoders
+from everken.sources import read_source
+
+SUBSETS = {"cifar100": CIFAR.format("train"), "flowers": FLOWERS}
+SUBSET_CLASSES, SUBSET_PHOTOS = 20, 17
+# As strangers, every encoder needs only each class's first few.
+UNRELATED_PHOTOS = 3
+
+
+class Labelled(NamedTuple):
+    z: np.ndarray
+    labels: np.ndarray
+
+    def pick(self, which):
+        return Labelled(self.z[which], self.labels[which])
+
+    def first(self, shots):
+        return self.pick(ranks_within_class(self.labels) < shots)
+
+    def shuffled(self, rng):
+        return self.pick(rng.permutation(len(self.labels)))
+
+
+@cache
+def opened(encoder):
+    return encoders.open_encoder(encoders.identify(encoder))
+
+
+def contents(data, encoder, name):
+    """(content, label) pairs of a set such as `grocery-train`."""
+    if name in SUBSETS:
+        photos = SUBSET_PHOTOS if encoder == "siglip2" else UNRELATED_PHOTOS
+        items = list(first_of_each_class(data / SUBSETS[name], photos))
+        labels = sorted({item.label for item in items})
+        chosen = set(np.random.default_rng(0).choice(labels, SUBSET_CLASSES, replace=False))
+        return [(item.load(), item.label) for item in items if item.label in chosen]
+    path = data / name.replace("-", "/")
+    if encoder == "text":
+        with path.with_suffix(".csv").open(newline="", encoding="utf-8") as file:
+            return [(row["text"], row["category"]) for row in csv.DictReader(file)]
+    return [(item.load(), item.label) for item in read_source(path)]
+
+
+def labelled(options, encoder, name):
+    path = options.cache / f"{encoder}-{name}.npz"
+    if not path.exists():
+        network, pairs = opened(encoder), contents(options.data, encoder, name)
+        prepared, rows = (network.prepare(content, name) for content, _ in pairs), []
+        while batch := list(islice(prepared, network.batch)):
+            rows.append(network.encode(batch))
+        options.cache.mkdir(parents=True, exist_ok=True)
+        np.savez(path, embeddings=np.concatenate(rows), labels=[label for _, label in pairs])
+    with np.load(path) as file:
+        return Labelled(file["embeddings"], file["labels"])
+
+
+def description(label):
+    """Flowers' labels begin with a number, which is no part of the name."""
+    return re.sub(r"^\d+_", "", label)
+
+
+def name_embeddings(options, encoder, labels):
+    """[C, D] for these labels, or None for an encoder that cannot read them."""
+    if not opened(encoder).spec.reads_names:
+        return None
+    path, known = options.cache / f"{encoder}-names.npz", {}
+    if path.exists():
+        with np.load(path) as file:
+            known = dict(zip(file["labels"], file["embeddings"], strict=True))
+    if missing := [label for label in labels if label not in known]:
+        described = opened(encoder).describe([description(label) for label in missing])
+        known |= zip(missing, described, strict=True)
+        np.savez(path, labels=list(known), embeddings=list(known.values()))
+    return np.array([known[label] for label in labels], np.float64)
