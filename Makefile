@@ -28,7 +28,8 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.14
 COMPAT ?= .venv-compat
-COMPAT_PACKAGES := --no-compile --editable ".[heic,serve]" httpx hypothesis psutil pytest
+UV := $(COMPAT)/uv/bin/uv
+COMPAT_PACKAGES := --editable ".[heic,serve]" httpx hypothesis psutil pytest
 QUICK_TESTS ?= tests/encoders tests/export tests/maths tests/sources tests/serve/test_api.py
 
 compat: compat-oldest compat-newest
@@ -37,16 +38,20 @@ compat-oldest compat-newest: compat-%: $(COMPAT)/%/.installed
 	OMP_NUM_THREADS=1 PYTHONPATH=src EVERKEN_CACHE=$(COMPAT)/$*/cache \
 		$(COMPAT)/$*/bin/pytest --quiet $(QUICK_TESTS)
 
-$(COMPAT)/oldest/.installed: pyproject.toml
-	$(OLDEST_PYTHON) -m venv $(@D)
+$(COMPAT)/oldest/.installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(OLDEST_PYTHON) $(@D)
 	$(@D)/bin/python .ci/lower_bounds.py > $(@D)/lower-bounds.txt
-	$(@D)/bin/pip install --quiet --constraint $(@D)/lower-bounds.txt $(COMPAT_PACKAGES)
+	$(UV) pip install --quiet --python $(@D) --constraint $(@D)/lower-bounds.txt $(COMPAT_PACKAGES)
 	touch $@
 
-$(COMPAT)/newest/.installed: pyproject.toml
-	$(NEWEST_PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet $(COMPAT_PACKAGES)
+$(COMPAT)/newest/.installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(NEWEST_PYTHON) $(@D)
+	$(UV) pip install --quiet --python $(@D) --upgrade $(COMPAT_PACKAGES)
 	touch $@
+
+$(UV):
+	$(PYTHON) -m venv $(COMPAT)/uv
+	$(COMPAT)/uv/bin/pip install --quiet uv
 
 peers:
 	$(PYTHON) -m venv .venv-peers
