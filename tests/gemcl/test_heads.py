@@ -17,6 +17,7 @@ from everken.research.runs.meta_testing import (
     learn_shuffled,
     stream_classes,
 )
+from everken.research.runs.tuning import candidate_priors
 
 
 def normal(*shape, seed=0):
@@ -114,6 +115,23 @@ def test_test_time_layers_match_autograd_and_adam(name):
                 functional.cross_entropy(network(z), torch.tensor(label)).backward()
                 adam.step()
         torch.testing.assert_close(logits[episode], network(queries[episode]))
+
+
+def test_omls_kept_layer_is_frozen_under_a_linear_head():
+    support, queries = normal(2, 4, 3, 5), normal(2, 6, 5, seed=1)
+    layer = {"weight": normal(7, 5, seed=2), "bias": normal(7, seed=3)}
+    oml, linear = head_named("oml", rate=0.01, kept_layer=layer), head_named("anml", rate=0.01)
+    hidden = [(z @ layer["weight"].T + layer["bias"]).relu() for z in (support, queries)]
+    expected = linear.logits(streamed(linear, hidden[0]), hidden[1])
+    torch.testing.assert_close(oml.logits(streamed(oml, support), queries), expected)
+
+
+def test_scaling_reaches_far_enough_to_undo_nearly_dead_features():
+    variances = normal(30, 200).exp() / 10
+    variances[:, :20] = 1e-6
+    ((by_mean, _),) = candidate_priors("mean", variances)
+    rates = [prior.rate for prior, _ in candidate_priors("scaling", variances)]
+    assert 1000 * min(rates) < by_mean.rate < max(rates)
 
 
 def episodes_of(count=5):

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 from everken import Classifier
-from everken.errors import EverkenError
+from everken.errors import EverkenError, EverkenWarning
 from everken.research.compute.ranks import Ranks
 from everken.research.data.datasets import load_dataset
 from everken.research.learners.base import Context, Learner
@@ -69,6 +69,29 @@ def test_the_classifier_embeds_as_the_run_did(train, classes, tmp_path, method):
     embedded = Classifier(encoder=tmp_path / "encoder").embed(classes / first)
     cached = load_file(tmp_path / "embeddings.safetensors")["test/z"][:8]
     np.testing.assert_allclose(embedded, cached, atol=1e-4)
+
+
+def test_oml_keeps_its_meta_learnt_hidden_layer_unless_its_run_is_older(train, interrupt, tmp_path):
+    train(tmp_path / "new", "method=oml")
+    learnt = load_file(tmp_path / "new" / "checkpoint.safetensors")["model/head.0.weight"]
+    kept = load_file(tmp_path / "new" / "embeddings.safetensors")["kept_layer/weight"]
+    assert torch.equal(kept, learnt)
+
+    interrupt(3)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "old", "method=oml")
+    record = json.loads((tmp_path / "old" / "run.json").read_text())
+    del record["settings"]["test"]["hidden_layer"], record["identity"]["test.hidden_layer"]
+    (tmp_path / "old" / "run.json").write_text(json.dumps(record))
+    with pytest.warns(EverkenWarning, match="test.hidden_layer was null"):
+        train(tmp_path / "old", "method=oml")
+    assert "kept_layer/weight" not in load_file(tmp_path / "old" / "embeddings.safetensors")
+
+
+def test_a_trial_never_scores_the_test_classes(train, tmp_path):
+    result = train(tmp_path, "method=pglr", "split=validation", "test.shots=99")
+    assert result["accuracy"] == result["validation"]["accuracy"]
+    assert result["accuracy"] == max(trial["accuracy"] for trial in result["trials"])
 
 
 def test_a_finished_run_is_not_repeated(train, tmp_path, monkeypatch):

@@ -64,6 +64,20 @@ def test_a_new_expert_copies_an_old_one_which_stays_frozen(build, toy):
     assert torch.cosine_similarity(*learner.averaged["mean"], dim=0) > 0.95
 
 
+def test_normalising_by_the_support_set_ignores_the_statistics_of_training(build, toy):
+    learner, tasks = build("experts", gate="boundaries", normalise_by="support"), toy(1, "blue")
+    learner.begin_stage(Rng())
+    learner.observe(toy(0), Rng())
+    learner.averaged["statistics"].fill_(torch.nan)
+    predict = learner.adapt(tasks.support, Rng())
+    z = learner.net(learner.averaged["mean"], tasks.support.images[1:2] / 127.5 - 1)
+    moments = moments_of(z, tasks.support.labels[1].expand(2, -1), 3)
+    expected = gemcl.scores(moments, z, learner.prior).log_softmax(-1)
+    torch.testing.assert_close(predict(tasks.support.images).components[1], expected)
+    alone = predict(tasks.support.images[:, :1]).components[1]
+    torch.testing.assert_close(alone, expected[:, :1])
+
+
 def embeddings(seed, shots, classes=4):
     """Two experts of 6 features. Only the first can tell the classes apart."""
     random = np.random.default_rng(seed)

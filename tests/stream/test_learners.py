@@ -25,8 +25,8 @@ def opinions(learner, tasks, **how):
     return learner.adapt(tasks.support, Rng())(tasks.query.images, **how).mix()
 
 
-def test_there_are_ten_methods():
-    assert len(METHODS) == 10
+def test_every_method_of_the_paper_is_found():
+    assert {"vc-bml", "toe", "tfs", "ftml", "osml", "dpmm", "osaka", "bomvi"} <= set(METHODS)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -153,6 +153,58 @@ def test_osaka_learns_nothing_from_boundaries_or_familiar_tasks(build, toy):
         learner = build("osaka", **gate)
         assert learner.observe(toy(0), Rng())["taught"] == 0
         assert torch.equal(learner.rows.values["mean"], build("osaka").rows.values["mean"])
+
+
+def test_osaka_takes_a_loss_no_better_than_guessing_for_a_boundary(build, toy):
+    def detected(**changes):
+        learner = build("osaka", boundary_margin=9.0, **changes)
+        return learner.observe(toy(0), Rng())["detected"]
+
+    # An untrained network's loss is close to ln(ways).
+    assert detected() == detected(chance_boundary=2.0) == 0
+    assert detected(chance_boundary=0.5) == 1
+
+
+@pytest.mark.parametrize("method", ["ftml", "bomvi"])
+def test_an_ensembles_member_learns_as_it_would_alone(build, toy, method):
+    alone, together = (build(method, components=count) for count in (1, 3))
+    for learner in (alone, together):
+        learner.observe(toy(0), Rng())
+    torch.testing.assert_close(together.rows.values["mean"][:1], alone.rows.values["mean"])
+    answer = together.adapt(toy(1).support, Rng())(toy(1).query.images)
+    torch.testing.assert_close(answer.mix().exp(), answer.components.exp().mean(1))
+
+
+def test_dpmm_weights_components_by_examples_that_they_did_not_adapt_to(build, toy):
+    learner = build("dpmm", concentration=1e30, evidence="held-out", test_sharpness=0.5, **QUICK)
+    for step in range(2):
+        learner.observe(toy(step), Rng((step,)))
+    support, held = toy(9).support, torch.arange(9) % 3 == 2
+    unlabelled = replace(support, labels=support.labels.where(~held, -1))
+    on_rest = learner.adapt(unlabelled, Rng())(support.images, transductive=True).components
+    right = on_rest.take_along_dim(support.labels[:, None, :, None], dim=-1)[:, :, held, 0]
+    found = learner.adapt(support, Rng())(support.images).log_weights
+    torch.testing.assert_close(found, 0.5 * (right.sum(-1) + learner.counts.log()))
+
+
+def test_told_sticks_give_each_stage_its_component_and_the_others_rest(build, toy):
+    learner = build("vc-bml", components=3, told_sticks=1000.0, weigh="step", **QUICK)
+    for stage in range(3):
+        before = learner.rows.values["mean"].clone()
+        assert learner.observe(toy(stage), Rng())[f"share/{stage + 1}"] > 0.95
+        assert (learner.rows.values["mean"] != before).any(1).tolist() == [
+            k == stage for k in range(3)
+        ]
+        learner.begin_stage(Rng())
+
+
+def test_log_variances_may_have_a_rate_of_their_own(build, toy):
+    usual, faster = (build("vc-bml", variance_rate_factor=factor) for factor in (1.0, 10.0))
+    for learner in (usual, faster):
+        learner.observe(toy(0), Rng())
+    torch.testing.assert_close(faster.rows.values["mean"], usual.rows.values["mean"])
+    moved = [learner.rows.values["log_variance"] + 10 for learner in (usual, faster)]
+    torch.testing.assert_close(moved[1], 10 * moved[0])
 
 
 def memory_use(work):

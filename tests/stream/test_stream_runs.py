@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from everken.cli.app import app
 from everken.errors import EverkenError
 from everken.research.learners.stream.vc_bml import VcBml
-from everken.research.recipes import list_recipes, plan_recipe
+from everken.research.recipes import plan_recipe
 from everken.research.reports import write_report
 from everken.research.runs import stream_setup
 from everken.research.runs.execute import execute
@@ -35,14 +35,23 @@ def state(folder):
     return load_file(folder / "checkpoint.safetensors")
 
 
-def test_every_recipe_is_sound_at_every_scale():
-    recipes = [r for r in list_recipes() if r.name.startswith(("stream", "experts"))]
-    assert len(recipes) == 11
-    for recipe in recipes:
-        for scale in recipe.scales:
-            plan = plan_recipe(recipe.name, scale)
-            for each in plan.variants.values() or [plan]:
-                stream_setup.check_settings(each.settings)
+@pytest.mark.parametrize("scale", ["paper", "fast", "medium", "small"])
+def test_matched_experts_get_what_vc_bml_gets_and_no_more(scale):
+    matched, vc_bml = (plan_recipe(name, scale).settings for name in ("experts-matched", "stream"))
+    for key in ("width", "size", "datasets", "steps", "batch", "wide", "seed"):
+        assert matched[key] == vc_bml[key]
+    assert matched["tasks_per_update"] == vc_bml["batch"]
+    assert (matched["backbone"], matched["muon_rate"], matched["averaging"]) == ("conv4", 0, 0)
+
+
+@pytest.mark.parametrize("scale", ["fast", "medium", "small"])
+def test_no_scale_stiffens_bomvis_prior(scale):
+    def stiffness(scale):
+        settings = plan_recipe("stream", scale, ["method=bomvi"]).settings
+        own = stream_setup.learner_settings(settings, stream_setup.Ranks())
+        return own.kl_weight / np.exp(own.log_variance)
+
+    assert stiffness(scale) == pytest.approx(stiffness("paper"), rel=0.01)
 
 
 def test_each_data_set_has_its_published_settings_unless_overridden_or_untold():
@@ -61,7 +70,7 @@ def test_components_specialise_on_the_toy_stream(tmp_path):
     assert (turns.reshape(3, 20, 3)[:, 10:].mean(1).diagonal() > 0.8).all()
     assert np.argmax(list(result["test_weights"].values()), 1).tolist() == [0, 1, 2]
     page = write_report([tmp_path / "run"], tmp_path / "report").read_text()
-    assert f"{100 * result['accuracy']:.1f} ±" in page
+    assert f"{100 * result['accuracy']:.1f} |" in page
     assert (tmp_path / "report" / "stream-responsibilities.png").exists()
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import time
 
 import torch
 
@@ -17,7 +18,13 @@ def pick_device(name: str = "auto") -> torch.device:
         raise EverkenError("device is cuda, but torch sees no GPU")
     if name == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
-    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+    rank, cards = int(os.environ.get("LOCAL_RANK", "0")), torch.cuda.device_count()
+    if rank >= cards:
+        raise EverkenError(
+            f"each rank needs a GPU of its own, and this machine has {cards}: start fewer ranks, "
+            "or set device=cpu"
+        )
+    return torch.device("cuda", rank)
 
 
 def pick_precision(name: str, device: torch.device) -> torch.dtype:
@@ -38,6 +45,11 @@ def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     enabled = precision == torch.bfloat16
     # A cached cast would be frozen into a captured CUDA graph.
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+
+
+def work_seconds(device: torch.device) -> float:
+    """A clock for timing methods: core-seconds on a CPU, so that other programs do not count."""
+    return time.process_time() if device.type == "cpu" else time.perf_counter()
 
 
 def keep_freed_memory() -> None:

@@ -85,7 +85,6 @@ def join_ranks(device: torch.device) -> Iterator[Ranks]:
         yield Ranks(device=device)
         return
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    try:
-        yield Ranks(dist.get_rank(), dist.get_world_size(), device)
-    finally:
-        dist.destroy_process_group()
+    yield Ranks(dist.get_rank(), dist.get_world_size(), device)
+    # Not after an error: NCCL would wait for ranks that are still working, and hide the message.
+    dist.destroy_process_group()

@@ -6,21 +6,17 @@ import os
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 import safetensors.torch
 import torch
 from filelock import FileLock
 
 from everken.errors import EverkenError
+from everken.files import cache_folder, drafting
 from everken.research.data.images import ImageSet
 from everken.sources import read_source
 from everken.sources.images import decode, to_pixels
 
 CACHE_VERSION = 1
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("EVERKEN_CACHE") or platformdirs.user_cache_dir("everken"))
 
 
 def load_images(source: Path, size: int, channels: int) -> ImageSet:
@@ -31,10 +27,9 @@ def load_images(source: Path, size: int, channels: int) -> ImageSet:
     with FileLock(cached.with_suffix(".lock")):
         if not cached.exists():
             images = _decode(source, size, channels)
-            partial = cached.with_suffix(".partial")
             tensors = {"pixels": images.pixels, "counts": images.counts}
-            safetensors.torch.save_file(tensors, partial, {"names": json.dumps(images.names)})
-            partial.replace(cached)
+            with drafting(cached) as draft:
+                safetensors.torch.save_file(tensors, draft, {"names": json.dumps(images.names)})
     with safetensors.safe_open(cached, "pt") as file:
         names = tuple(json.loads(file.metadata()["names"]))
         return ImageSet(file.get_tensor("pixels"), file.get_tensor("counts"), names)

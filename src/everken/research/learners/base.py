@@ -91,6 +91,10 @@ class Learner:
         """Draw a step's images with `self.rng`; return the `loss` and any other figures."""
         raise NotImplementedError
 
+    def kept_layer(self) -> Tree:
+        """The `weight` and `bias` of a layer above the backbone that the test keeps, if any."""
+        return {}
+
     def validate(self) -> float | None:
         """A learner's own measure for choosing a checkpoint, in place of validation episodes."""
         return None

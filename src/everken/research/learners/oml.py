@@ -21,6 +21,11 @@ class Oml(TrajectoryLearner):
         self.output = nn.Linear(self.hidden.out_features, self.feed.classes)
         return nn.ModuleList([self.hidden, self.output])
 
+    def kept_layer(self) -> Tree:
+        if self.settings["test"].get("hidden_layer", "fresh") == "fresh":
+            return {}
+        return {name: value.clone() for name, value in self.hidden.state_dict().items()}
+
     def loss(self) -> Figures:
         classes, rows, support, used, labels = self.begin_trajectory()
         z = self.embed(self.own_inputs(classes, rows), len(rows))

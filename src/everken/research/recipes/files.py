@@ -26,19 +26,33 @@ def find_recipe(name: str, beside: Path = Path()) -> Path:
     raise unknown("recipe", name, packaged())
 
 
-def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> Table:
-    if path.resolve() in children:
-        raise EverkenError(f"{path} extends itself")
+def read_toml(path: Path) -> Table:
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise EverkenError(f"{path} is not UTF-8 text, as TOML must be") from error
     except tomllib.TOMLDecodeError as error:
         raise EverkenError(f"{path} is not valid TOML: {error}") from error
+
+
+def read_recipe(path: Path, children: tuple[Path, ...] = ()) -> Table:
+    if path.resolve() in children:
+        raise EverkenError(f"{path} extends itself")
+    document = read_toml(path)
     if "extends" not in document:
         return document
     parent = find_recipe(str(document.pop("extends")), path.parent)
     return merged(_yielding(read_recipe(parent, (*children, path.resolve())), document), document)
+
+
+def users_part(path: Path) -> Table:
+    """What a recipe's own files set, without the packaged recipe that they extend."""
+    if path.parent == FOLDER:
+        return {}
+    document = read_toml(path)
+    if "extends" not in document:
+        return document
+    return merged(users_part(find_recipe(str(document.pop("extends")), path.parent)), document)
 
 
 def _yielding(parent: Table, child: Table) -> Table:

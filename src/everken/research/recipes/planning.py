@@ -15,8 +15,22 @@ from typing import Any
 
 from everken.errors import EverkenError
 from everken.research.compute.lookup import unknown
-from everken.research.recipes.files import Table, find_recipe, merged, packaged, read_recipe
-from everken.research.runs.records import MACHINE_SETTINGS, Plan, Settings, flatten
+from everken.research.recipes.files import (
+    Table,
+    find_recipe,
+    merged,
+    packaged,
+    read_recipe,
+    users_part,
+)
+from everken.research.runs.records import (
+    MACHINE_SETTINGS,
+    Plan,
+    Settings,
+    flatten,
+    split_variant_key,
+    unflatten,
+)
 
 STRUCTURE = ("description", "default_scale", "scales", "methods", "variants")
 
@@ -41,14 +55,17 @@ def plan_recipe(recipe: str, scale: str | None = None, overrides: Sequence[str] 
         if not equals:
             raise EverkenError(f"--set takes key=value, not {override!r}")
         changes[key.strip()] = _Typed(text.strip())
-    return _plan(find_recipe(recipe), scale, changes)
+    return _plan(find_recipe(recipe), scale, changes, set(changes))
 
 
 class _Typed(str):
     """A value as typed on the command line, to be read according to its key."""
 
 
-def _plan(path: Path, scale: str | None, changes: Settings, nested: bool = False) -> Plan:
+def _plan(
+    path: Path, scale: str | None, changes: Settings, chosen: set[str], nested: bool = False
+) -> Plan:
+    """`chosen` are those of the `changes` that come from the user, not from a packaged study."""
     document = read_recipe(path)
     if "experiment" not in document:
         raise EverkenError(f'{path} needs `extends = "RECIPE"` or `experiment = "KIND"`')
@@ -60,9 +77,10 @@ def _plan(path: Path, scale: str | None, changes: Settings, nested: bool = False
     if scale not in _scales(document):
         raise unknown("scale", scale, _scales(document))
     scaled = document.get("scales", {}).get(scale, {})
-    variants = merged(document.get("variants", {}), scaled.get("variants", {}))
+    variants = _variants(document, scale)
     if variants and nested:
         raise EverkenError(f"{path.stem} has variants of its own, so it cannot be a base")
+    changes, addressed = _split_by_variant(changes, variants)
     # A study hands the keys that it does not know to each of its variants.
     passed = {key: value for key, value in changes.items() if variants and key not in examples}
     own = {key: _checked(key, v, examples) for key, v in changes.items() if key not in passed}
@@ -76,14 +94,33 @@ def _plan(path: Path, scale: str | None, changes: Settings, nested: bool = False
     if flat["log_every"] < 1:
         raise EverkenError("log_every must be at least 1")
     passed |= {key: value for key, value in own.items() if key in (*MACHINE_SETTINGS, "seed")}
+    users = users_part(path)
+    chosen = chosen | {key for layer in _layers(users, path) for key in layer}
+    users_variants = _variants(users, scale)
     plans = {}
     for name, variant in variants.items():
         if not name.replace("-", "").replace("_", "").replace(".", "").isalnum():
             raise EverkenError(f"variant {name!r} of {path} cannot name a folder")
         settings = flatten(variant)
         base = find_recipe(str(settings.pop("base", flat.get("base"))), path.parent)
-        plans[name] = _plan(base, scale, passed | settings, nested=True)
-    return Plan(path.stem, scale, _nested(flat), plans)
+        theirs = {*chosen & set(passed), *flatten(users_variants.get(name, {})), *addressed[name]}
+        plans[name] = _plan(base, scale, passed | settings | addressed[name], theirs, nested=True)
+    return Plan(path.stem, scale, unflatten(flat), plans, frozenset(chosen))
+
+
+def _split_by_variant(changes: Settings, variants: Table) -> tuple[Settings, dict[str, Settings]]:
+    """The study's own changes, and those given as `variants.NAME.KEY` for one variant alone."""
+    own: Settings = {}
+    addressed: dict[str, Settings] = {name: {} for name in variants}
+    for key, value in changes.items():
+        name, inner = split_variant_key(key, variants)
+        (own if name is None else addressed[name])[inner] = value
+    return own, addressed
+
+
+def _variants(document: Table, scale: str) -> Table:
+    scaled = document.get("scales", {}).get(scale, {})
+    return merged(document.get("variants", {}), scaled.get("variants", {}))
 
 
 def _scales(document: Table) -> list[str]:
@@ -158,14 +195,3 @@ def _read(text: str, example: Any) -> Any:
         items = text.strip("[]").split(",")
         return [_read(item.strip(), example[0] if example else "") for item in items]
     return value["value"]
-
-
-def _nested(flat: Settings) -> Settings:
-    tables: Settings = {}
-    for key, value in flat.items():
-        *parents, leaf = key.split(".")
-        table = tables
-        for parent in parents:
-            table = table.setdefault(parent, {})
-        table[leaf] = value
-    return tables

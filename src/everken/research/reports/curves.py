@@ -22,8 +22,9 @@ def draw_curve(axes: Axes, points: Sequence[int], curve: Record, repeats: int, n
 def curve_section(record: Record, out: Path, number: int, heading: str, axis: str) -> str:
     cells, heading = record["cells"], f"{heading}: {subject(record)[0]}"
     figure, (axes,) = new_plot(width=7)
+    repeats = len(record["seeds"]) if len(record["seeds"]) > 1 else record["settings"]["episodes"]
     for cell in cells:
-        draw_curve(axes, cell["points"], cell, record["settings"]["episodes"], cell["extractor"])
+        draw_curve(axes, cell["points"], cell, repeats, cell["extractor"])
     points = cells[0]["points"]
     axes.set(xlabel=axis, xscale="log")
     axes.set_xticks(points, map(str, points))

@@ -1,9 +1,11 @@
 """Methods side by side: accuracy and running times, with the published ones."""
 
 from pathlib import Path
+from statistics import fmean
 
 from everken.research.reports import published
-from everken.research.reports.layout import hardware, new_plot, percent, plain, save_plot, table
+from everken.research.reports.layout import bar_plot, hardware, percent, plain, save_plot, table
+from everken.research.reports.seeds import over_seeds, seed_groups, seed_list
 from everken.research.reports.wording import title
 from everken.research.runs.records import Record
 
@@ -20,8 +22,14 @@ def _published(record: Record) -> float | None:
     return published.method_on(_key(record), settings["method"], settings["backbone"]["name"])
 
 
-def _row(record: Record) -> list[object]:
-    settings, seconds, figure = record["settings"], record["seconds"], _published(record)
+def _accuracy(seeds: list[Record]) -> float:
+    return fmean(record["accuracy"] for record in seeds)
+
+
+def _row(seeds: list[Record]) -> list[object]:
+    record = seeds[0]
+    settings, figure = record["settings"], _published(record)
+    train, test = (fmean(run["seconds"][part] for run in seeds) for part in ("train", "test"))
     method, size = settings["method"], settings["data"]["size"]
     paper = "" if figure is None else str(figure)
     if figure == 86.9 and (method, size) == ("gemcl", 28):
@@ -31,11 +39,12 @@ def _row(record: Record) -> list[object]:
     return [
         title(method),
         f"{settings['backbone']['name']}, {size} px",
-        f"{record['recipe']}, {record['scale']}, seed {settings['seed']}",
-        percent(record["accuracy"], record["deviation"]),
+        f"{record['recipe']}, {record['scale']}",
+        seed_list(seeds),
+        over_seeds([run["accuracy"] for run in seeds]),
         paper,
-        record["episodes"]["count"],
-        f"{seconds['train'] / 60:.1f} min, {seconds['test']:.0f} s",
+        f"{record['episodes']['count']}, ± {percent(fmean(run['deviation'] for run in seeds))}",
+        f"{train / 60:.1f} min, {test:.0f} s",
         f"{times[0]} min, {times[1]} s" if times and conv4 else "",
     ]
 
@@ -43,24 +52,17 @@ def _row(record: Record) -> list[object]:
 def _label(record: Record, group: list[Record]) -> str:
     settings = record["settings"]
     alike = [other for other in group if other["settings"]["method"] == settings["method"]]
-    detail = f" ({settings['backbone']['name']}, {record['recipe']})" if len(alike) > 1 else ""
+    detail = f"\n{settings['backbone']['name']}, {record['recipe']}" if len(alike) > 1 else ""
     return title(settings["method"]) + detail
 
 
-def _plot(group: list[Record], heading: str, out: Path, name: str) -> str:
-    figure, (axes,) = new_plot(width=7)
-    rows = range(len(group))
-    means, spreads = ([100 * r[key] for r in group] for key in ("accuracy", "deviation"))
-    axes.barh(rows, means, xerr=spreads, color="#6b9bd1", label="everken")
-    known = [(value, row) for row, value in enumerate(map(_published, group)) if value is not None]
-    if known:
-        axes.plot(*zip(*known, strict=True), "D", color="#c2410c", label="published")
-    axes.set_yticks(rows, [_label(record, group) for record in group], parse_math=False)
-    axes.invert_yaxis()
-    axes.set(xlabel="Accuracy, %", xlim=(0, 100))
-    axes.set_title(heading, parse_math=False)
-    figure.legend(loc="outside lower right", ncols=2, frameon=False)
-    return save_plot(figure, out, name, heading)
+def _plot(methods: list[list[Record]], heading: str, out: Path, name: str) -> str:
+    firsts = [seeds[0] for seeds in methods]
+    labels = [_label(record, firsts) for record in firsts]
+    ours = [100 * _accuracy(seeds) for seeds in methods]
+    return save_plot(
+        bar_plot(labels, ours, list(map(_published, firsts)), heading), out, name, heading
+    )
 
 
 def compare_runs(records: list[Record], out: Path, name: str) -> str:
@@ -68,18 +70,22 @@ def compare_runs(records: list[Record], out: Path, name: str) -> str:
     for record in records:
         data, episodes = record["settings"]["data"]["name"], record["episodes"]
         groups.setdefault((data, episodes["ways"], episodes["shots"]), []).append(record)
-    header = ["Method", "Backbone", "Recipe", "Accuracy, %", "Published", "Episodes"]
-    header += ["Train, test", "Published times"]
+    header = ["Method", "Backbone", "Recipe", "Seeds", "Accuracy, %", "Published"]
+    header += ["Episodes, and their deviation", "Train, test", "Published times"]
     sections = []
     for (data, ways, shots), group in groups.items():
-        group.sort(key=lambda record: -record["accuracy"])
+        methods = sorted(seed_groups(group), key=_accuracy, reverse=True)
         heading = f"{title(data)}, {ways}-way {shots}-shot"
         machines = sorted({f"{hardware(record)}, {record['precision']}" for record in group})
-        note = f"± is the deviation over test episodes. Run on {plain('; '.join(machines))}."
+        note = f"An accuracy's ± is the deviation over seeds. Run on {plain('; '.join(machines))}."
         if _key(group[0]):
             note += f" {published.CAVEAT} Published times are on a GTX 1080 Ti."
-        sections += [f"## {plain(heading)} ({plain(name)})", table(header, map(_row, group)), note]
-        sections.append(_plot(group, heading, out, f"{name}-{Path(data).name}-{ways}-{shots}"))
+        sections += [
+            f"## {plain(heading)} ({plain(name)})",
+            table(header, map(_row, methods)),
+            note,
+        ]
+        sections.append(_plot(methods, heading, out, f"{name}-{Path(data).name}-{ways}-{shots}"))
     return "\n\n".join(sections)
 
 

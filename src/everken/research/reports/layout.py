@@ -41,6 +41,24 @@ def new_plot(panels: int = 1, width: float = 5.5) -> tuple[Figure, list[Axes]]:
     return figure, axes
 
 
+def bar_plot(
+    labels: Sequence[str], ours: Sequence[float], published: Sequence[float | None], heading: str
+) -> Figure:
+    """Accuracies in per cent as bars, each with its published figure, if it has one."""
+    figure, (axes,) = new_plot(width=7)
+    lines = max(label.count("\n") for label in labels) + 1
+    figure.set_figheight(1.4 + (0.12 + 0.16 * lines) * len(labels))
+    axes.barh(range(len(labels)), ours, color="#6b9bd1", label="everken")
+    if known := [(value, row) for row, value in enumerate(published) if value is not None]:
+        axes.plot(*zip(*known, strict=True), "D", color="#c2410c", label="published")
+    axes.set_yticks(range(len(labels)), labels, parse_math=False)
+    axes.invert_yaxis()
+    axes.set(xlabel="Accuracy, %", xlim=(0, 100))
+    axes.set_title(heading, parse_math=False)
+    figure.legend(loc="outside lower right", ncols=2, frameon=False)
+    return figure
+
+
 def save_plot(figure: Figure, out: Path, name: str, caption: str) -> str:
     """Write `name`.png into `out`, and return the Markdown that shows it."""
     file = re.sub(r"[^\w.-]+", "-", name) + ".png"

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from everken.research.runs.records import MACHINE_SETTINGS, Record, flatten
+from everken.research.reports.seeds import essentials, over_seeds, seed_groups
+from everken.research.runs.records import Record
 
 METHODS = {
     "toe": "TOE",
@@ -26,7 +27,11 @@ DATASETS = {
     "mini-imagenet": "miniImageNet",
     "flowers102": "Flowers",
 }
-INCIDENTAL = {"seed", "memory_mb", *MACHINE_SETTINGS}
+RECIPES = {
+    "experts-matched": "matched",
+    "stream-mixture": "mixture",
+    "stream-mixture-told": "told the data set",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,10 @@ class Series:
     def mean(self, figure: Callable[[Record], Any]) -> Any:
         return np.mean([figure(run) for run in self.runs], axis=0)
 
+    def cells(self, figures: Callable[[Record], Sequence[float]]) -> list[str]:
+        """Each of a run's `figures` in per cent, as its mean and deviation over the seeds."""
+        return [over_seeds(column) for column in np.array([figures(run) for run in self.runs]).T]
+
 
 def dataset_label(name: str) -> str:
     return DATASETS.get(name, name)
@@ -51,37 +60,54 @@ def dataset_label(name: str) -> str:
 
 def pooled(runs: Sequence[Record], labels: Sequence[str] | None = None) -> list[Series]:
     """Without `labels`, a series is named by its method and what sets it apart from its kin."""
-    groups: dict[str, list[int]] = {}
-    for place, run in enumerate(runs):
-        groups.setdefault(repr(sorted(_essentials(run).items())), []).append(place)
-    series = [
-        Series(
-            labels[first] if labels else _label(runs[first], runs),
-            [runs[first], *(runs[p] for p in rest)],
-        )
-        for first, *rest in groups.values()
-    ]
+    groups = seed_groups(runs)
+    if labels:
+        return [Series(labels[runs.index(group[0])], group) for group in groups]
+    firsts = [group[0] for group in groups]
+    series = [Series(_label(group[0], firsts), group) for group in groups]
     order = {method: place for place, method in enumerate(METHODS)}
-    return (
-        series
-        if labels
-        else sorted(series, key=lambda s: (order.get(s.settings["method"], -1), s.label))
-    )
+    return sorted(series, key=lambda one: (order.get(one.settings["method"], -1), one.label))
 
 
-def _essentials(run: Record) -> Record:
-    return {key: value for key, value in flatten(run["settings"]).items() if key not in INCIDENTAL}
+def worst_drops(run: Record) -> dict[str, float]:
+    """For each data set, the furthest that its accuracy ever fell after its last turn.
+
+    It is read off the curve, whose points all use the same tasks. Never falling gives zero.
+    """
+    order, steps = run["settings"]["datasets"], run["settings"]["steps"]
+    turn_ends = {name: (turn + 1) * steps for turn, name in enumerate(order)}
+    drops = {}
+    for column, (name, end) in enumerate(turn_ends.items()):
+        since = [point["accuracy"][column] for point in run["curve"] if point["step"] >= end]
+        if len(since) > 1:
+            drops[name] = since[0] - min(since)
+    return drops
+
+
+def leaders(run: Record) -> list[tuple[int, float]]:
+    """For each turn, the component with most of its responsibility, from 1, and that share."""
+    count = max(map(len, run["shares"]))
+    bins = np.array([shares + [0.0] * (count - len(shares)) for shares in run["shares"]])
+    turns = [part.mean(0) for part in np.array_split(bins, len(run["settings"]["datasets"]))]
+    return [(int(turn.argmax()) + 1, float(turn.max())) for turn in turns]
+
+
+def family(run: Record) -> str:
+    """The name of a run's method, or of the packaged variant of it."""
+    method, members = run["settings"]["method"], run["settings"].get("components", 1)
+    name: str = METHODS.get(method, method)
+    if method in ("ftml", "bomvi") and members > 1:
+        return f"{name}, ensemble of {members}"
+    return f"{name}, {RECIPES[run['recipe']]}" if run["recipe"] in RECIPES else name
 
 
 def _label(run: Record, runs: Sequence[Record]) -> str:
-    own = _essentials(run)
-    kin = [_essentials(r) for r in runs if r["settings"]["method"] == own["method"]]
+    own = essentials(run)
+    kin = [essentials(other) for other in runs if family(other) == family(run)]
     # The most usual settings go unnamed. Among equals, the larger mixture's do.
     usual = max(kin, key=lambda one: (_shared(one, kin), one.get("components", 0)))
     apart = [f"{key}={value}" for key, value in own.items() if usual.get(key) != value]
-    return ", ".join([METHODS.get(own["method"]) or own["method"], *apart[:2]]) + "…" * (
-        len(apart) > 2
-    )
+    return ", ".join([family(run), *apart])
 
 
 def _shared(one: Record, kin: Sequence[Record]) -> int:

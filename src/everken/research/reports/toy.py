@@ -12,7 +12,7 @@ from everken.research.runs.records import Record
 
 def _section(record: Record, rate: float, out: Path, number: int) -> str:
     settings, rows = record["settings"], []
-    figure, panels = new_plot(2, width=5)
+    figure, panels = new_plot(2, width=3.75)
     points = range(1, settings["classes"] + 1)
     for cell in (cell for cell in record["cells"] if cell["rate"] == rate):
         curves = cell, cell["first_class"]
@@ -23,7 +23,9 @@ def _section(record: Record, rate: float, out: Path, number: int) -> str:
     for axes, name in zip(panels, ("All classes so far", "The first class"), strict=True):
         axes.set(xlabel="Classes seen", title=name)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+    )
     note = (
         f"After {settings['classes']} classes; ± is the deviation over {settings['datasets']} data "
         f"sets, and bands are 95% intervals. Seed {settings['seed']}; {hardware(record)}."

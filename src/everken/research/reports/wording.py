@@ -41,8 +41,10 @@ def subject(record: Record) -> tuple[str, str]:
 
 
 def study_note(record: Record) -> str:
-    settings = record["settings"]
+    several = len(record["seeds"]) > 1
     return plain(
-        f"Recipe {record['recipe']} at scale {record['scale']}, seed {settings.get('seed', 0)}; "
-        f"{settings['episodes']} test episodes; {hardware(record)}."
+        f"Recipe {record['recipe']} at scale {record['scale']}; "
+        f"seed{'s' * several} {', '.join(map(str, record['seeds']))}; "
+        f"{record['settings']['episodes']} test episodes; {hardware(record)}. "
+        f"The spread shown is over {'seeds' if several else 'episodes'}."
     )

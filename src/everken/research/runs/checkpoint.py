@@ -8,8 +8,8 @@ from typing import Any
 import safetensors.torch
 
 from everken.errors import EverkenError
+from everken.files import replacing
 from everken.research.compute.state import Tree
-from everken.research.runs.records import write_atomically
 
 FORMAT = 1
 FILE = "checkpoint.safetensors"
@@ -29,7 +29,8 @@ class Progress:
 def save_checkpoint(path: Path, state: Tree, progress: Progress) -> None:
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in state.items()}
     header = {"everken": json.dumps({"format": FORMAT, **asdict(progress)})}
-    write_atomically(path, safetensors.torch.save(tensors, header))
+    with replacing(path) as file:
+        file.write(safetensors.torch.save(tensors, header))
 
 
 def parse_checkpoint(data: bytes, path: Path) -> tuple[Tree, Progress]:

@@ -8,15 +8,17 @@ import torch
 from torch import Tensor
 
 from everken.errors import EverkenError
+from everken.files import replacing
 from everken.research.compute.ranks import Ranks
+from everken.research.compute.state import Tree, nest, unnest
 from everken.research.data.images import ImageSet
 from everken.research.learners.base import Learner
 from everken.research.runs.folder import Run
-from everken.research.runs.records import write_atomically
 
 FORMAT = 1
 FILE = "embeddings.safetensors"
-PIXELS_AT_ONCE = {"cpu": 2**16, "cuda": 2**23}
+# Pixels times the backbone's widest layer: about the size of the largest activation.
+VALUES_AT_ONCE = {"cpu": 2**22, "cuda": 2**28}
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,18 @@ class Embedded:
 
 
 @dataclass(frozen=True)
-class Features:
-    """Held-out embeddings, and the training classes' unbiased variances [C, D] for the prior."""
+class Trained:
+    """The training classes' unbiased variances [C, D], and `Learner.kept_layer`."""
 
     variances: Tensor
+    kept_layer: Tree
+
+
+@dataclass(frozen=True)
+class Features:
+    """Held-out embeddings, and what else meta-training hands to a head."""
+
+    trained: Trained
     validation: Embedded
     test: Embedded
 
@@ -42,7 +52,8 @@ def embed(learner: Learner, images: ImageSet) -> Embedded:
     ranks: Ranks = learner.ranks
     learner.backbone.eval()
     own = images.pixels[ranks.share(len(images.pixels))]
-    at_once = max(1, PIXELS_AT_ONCE[ranks.device.type] // images.pixels.shape[-1] ** 2)
+    per_image = images.pixels.shape[-1] ** 2 * max(learner.architecture["widths"])
+    at_once = max(1, VALUES_AT_ONCE[ranks.device.type] // per_image)
     z = torch.empty(len(own), learner.dim, device=ranks.device)
     for first in range(0, len(own), at_once):
         batch = slice(first, first + at_once)
@@ -64,10 +75,12 @@ def class_variances(learner: Learner) -> Tensor:
 
 
 def save_features(features: Features, path: Path) -> None:
-    tensors = {"format": torch.tensor(FORMAT), "variances": features.variances}
+    tensors = {"format": torch.tensor(FORMAT), "variances": features.trained.variances}
+    tensors |= nest("kept_layer", {k: v.cpu() for k, v in features.trained.kept_layer.items()})
     for name, part in (("validation", features.validation), ("test", features.test)):
-        tensors |= {f"{name}/z": part.z.cpu(), f"{name}/counts": part.counts}
-    write_atomically(path, safetensors.torch.save(tensors))
+        tensors |= {f"{name}/z": part.z.cpu().clone(), f"{name}/counts": part.counts.clone()}
+    with replacing(path) as file:
+        file.write(safetensors.torch.save(tensors))
 
 
 def load_features(run: Run) -> Features:
@@ -83,4 +96,4 @@ def load_features(run: Run) -> Features:
         Embedded(tensors[f"{name}/z"].to(run.device), tensors[f"{name}/counts"])
         for name in ("validation", "test")
     )
-    return Features(tensors["variances"], validation, test)
+    return Features(Trained(tensors["variances"], unnest("kept_layer", tensors)), validation, test)

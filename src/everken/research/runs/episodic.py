@@ -1,6 +1,5 @@
 """The experiment behind GeMCL and its baselines: meta-train, fit and tune, then meta-test."""
 
-import time
 from typing import Any
 
 from torch import Tensor
@@ -8,13 +7,14 @@ from torch import Tensor
 from everken.encoders.folder import save_encoder
 from everken.heads.base import head_names
 from everken.maths.gamma import Prior
+from everken.research.compute.device import work_seconds
 from everken.research.compute.state import Tree, nest, unnest
 from everken.research.data.datasets import load_dataset
 from everken.research.data.episodes import sampler_for
 from everken.research.learners.base import Context, Learner
 from everken.research.learners.episodic import build_learner
 from everken.research.runs import embeddings
-from everken.research.runs.embeddings import Embedded, Features, class_variances, embed
+from everken.research.runs.embeddings import Embedded, Features, Trained, class_variances, embed
 from everken.research.runs.episodic_checks import check_episodic
 from everken.research.runs.folder import Run
 from everken.research.runs.loop import Figures, train_steps
@@ -31,6 +31,7 @@ class Selection:
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
         self.best: Tree = {}
+        self.best_layer: Tree = {}
 
     def step(self, index: int, notes: dict[str, Any]) -> Figures:
         figures: dict[str, float | Tensor] = dict(self.learner.step(index))
@@ -41,6 +42,7 @@ class Selection:
             if accuracy > notes.get("best_accuracy", -1):
                 notes.update(best_accuracy=accuracy, best_step=done)
                 self.best = {k: v.clone() for k, v in self.learner.backbone.state_dict().items()}
+                self.best_layer = self.learner.kept_layer()
         return figures
 
     def validate(self) -> float:
@@ -48,19 +50,21 @@ class Selection:
         if (own := learner.validate()) is not None:
             return own
         validation = embed(learner, learner.context.validation)
-        return float(_tune_on(validation, class_variances(learner), learner)[1].mean())
+        trained = Trained(class_variances(learner), learner.kept_layer())
+        return float(_tune_on(validation, trained, learner)[1].mean())
 
     def state_dict(self) -> Tree:
-        return self.learner.state_dict() | nest("best", self.best)
+        best = nest("best", self.best) | nest("best_layer", self.best_layer)
+        return self.learner.state_dict() | best
 
     def load_state_dict(self, state: Tree) -> None:
         self.learner.load_state_dict(state)
-        self.best = unnest("best", state)
+        self.best, self.best_layer = unnest("best", state), unnest("best_layer", state)
 
 
-def _tune_on(validation: Embedded, variances: Tensor, learner: Learner) -> tuple[Tuned, Tensor]:
+def _tune_on(validation: Embedded, trained: Trained, learner: Learner) -> tuple[Tuned, Tensor]:
     episodes = Episodes.of(validation, learner.settings, "validation", learner.ranks)
-    tuned = tune(learner.test_head, learner.settings, variances, episodes)
+    tuned = tune(learner.test_head, learner.settings, trained, episodes)
     return tuned, accuracies(tuned.head, episodes)
 
 
@@ -70,23 +74,28 @@ def run_experiment(run: Run) -> Record:
     run.check_data(splits.fingerprint())
     learner = build_learner(Context.of(settings, splits, run.ranks))
     sampler_for(splits.validation.counts, settings, "validation")
-    shape = sampler_for(splits.test.counts, settings, "test").shape
+    # A trial is scored on the validation classes alone, so that no choice rests on the test's.
+    part = settings.get("split", "test")
+    shape = sampler_for(getattr(splits, part).counts, settings, part).shape
 
     selection = Selection(learner)
     progress = train_steps(run, selection, learner.steps, selection.step)
     if selection.best:
         learner.backbone.load_state_dict(selection.best)
 
-    began = time.monotonic()
-    variances, validation = class_variances(learner), embed(learner, splits.validation)
-    tuned, on_validation = _tune_on(validation, variances, learner)
-    tuning_ended = time.monotonic()
-    test = embed(learner, splits.test)
-    on_test = accuracies(tuned.head, Episodes.of(test, settings, "test", run.ranks))
+    began = work_seconds(run.device)
+    trained = Trained(class_variances(learner), selection.best_layer or learner.kept_layer())
+    validation = embed(learner, splits.validation)
+    tuned, on_validation = _tune_on(validation, trained, learner)
+    tuning_ended = work_seconds(run.device)
+    test, on_test = validation, on_validation
+    if part == "test":
+        test = embed(learner, splits.test)
+        on_test = accuracies(tuned.head, Episodes.of(test, settings, "test", run.ranks))
     seconds = {
         "train": progress.seconds,
         "tune": tuning_ended - began,
-        "test": time.monotonic() - tuning_ended,
+        "test": work_seconds(run.device) - tuning_ended,
     }
     result = {
         **summary(on_test),
@@ -94,6 +103,7 @@ def run_experiment(run: Run) -> Record:
         "validation": summary(on_validation),
         "head": learner.test_head,
         "tuned": tuned.choices,
+        "trials": tuned.trials,
         "prior": tuned.options.prior._asdict(),
         "dim": learner.dim,
         "steps": learner.steps,
@@ -102,7 +112,7 @@ def run_experiment(run: Run) -> Record:
         "seconds": {name: round(value, 1) for name, value in seconds.items()},
     }
     if run.ranks.writes:
-        features = Features(variances, validation, test)
+        features = Features(trained, validation, test)
         embeddings.save_features(features, run.folder / embeddings.FILE)
         _export(run, learner, tuned.options.prior, result)
     return result

@@ -20,6 +20,8 @@ CHOICES = {
     "data.channels": (1, 3),
     "augment.variants": (1, 4, 8),
     "prior.estimator": ESTIMATORS,
+    "split": ("test", "validation"),
+    "test.hidden_layer": ("fresh", "meta-learnt"),
     "train.compile": ("never", "gpu", "always"),
 }
 

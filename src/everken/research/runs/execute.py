@@ -11,6 +11,7 @@ from everken.research.compute.lookup import find_module
 from everken.research.compute.ranks import join_ranks
 from everken.research.runs.folder import Run
 from everken.research.runs.records import Plan, Record
+from everken.research.runs.resuming import recorded_identity
 
 
 def execute(plan: Plan, data: Path | None, out: Path) -> Record:
@@ -69,6 +70,6 @@ def _is_run_of(folder: Path, plan: Plan, data: Path | None) -> bool:
     try:
         record = json.loads((folder / "run.json").read_bytes())
         same_data = record["data"] == (data and str(data.resolve()))
-        return bool(same_data and record["identity"] == plan.identity())
-    except (OSError, ValueError, KeyError, TypeError):
+        return bool(same_data and recorded_identity(record) == plan.identity())
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return False  # Some other program's folder.

@@ -19,7 +19,7 @@ check_settings = check_study
 def _cell(extractor: Extractor, head: str) -> Record:
     tuned = extractor.tune(head)
     names = {"extractor": extractor.name, "head": head, "tuned": tuned.choices}
-    return names | summary(accuracies(tuned.head, extractor.test()))
+    return names | {"trials": tuned.trials} | summary(accuracies(tuned.head, extractor.test()))
 
 
 def run_experiment(run: Run) -> Record:

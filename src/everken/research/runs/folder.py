@@ -1,6 +1,5 @@
 """A run's folder. The first rank alone touches it, and passes on what it reads."""
 
-import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -9,9 +8,9 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from everken.errors import EverkenError
+from everken.errors import EverkenError, warn
 from everken.research.compute.ranks import Ranks
-from everken.research.runs import records
+from everken.research.runs import records, resuming
 from everken.research.runs.records import Plan, Record, Settings
 
 
@@ -54,8 +53,8 @@ class Run:
             raise EverkenError(f"{self.folder} has not finished")
         return record
 
-    def check_resumable(self) -> None:
-        """Refuse a folder that holds another run, or something else altogether."""
+    def take_up_folder(self) -> None:
+        """Adopt the settings of the run that the folder holds. Refuse any other contents."""
         earlier = self.record("run.json")
         if earlier is None:
             taken = self.folder.is_file() or any(
@@ -64,18 +63,20 @@ class Run:
             if self.ranks.broadcast(b"taken" if taken else b""):
                 raise EverkenError(f"{self.folder} exists and is not a run: choose another --out")
             return
-        then, now = earlier["identity"], self.plan.identity()
-        differences = [
-            f"{key} was {json.dumps(then.get(key))} and is now {json.dumps(now.get(key))}"
-            for key in sorted({*then, *now})
-            if then.get(key) != now.get(key)
-        ]
-        if differences:
-            more = f" (and {len(differences) - 5} more)" if len(differences) > 5 else ""
+        if conflicts := resuming.conflicting_keys(self.plan, earlier):
+            changes = resuming.describe_changes(conflicts, self.plan, earlier)
             raise EverkenError(
-                f"{self.folder} was started with other settings: {'; '.join(differences[:5])}"
-                f"{more}. Repeat them, or choose another --out"
+                f"{self.folder} was started with other settings: {changes}. "
+                "Repeat them, or choose another --out"
             )
+        if changed := resuming.changed_keys(self.plan, earlier):
+            if self.ranks.writes:
+                changes = resuming.describe_changes(changed, self.plan, earlier)
+                warn(
+                    f"{self.folder} keeps the settings that it was started with, though the recipe "
+                    f"gives others: {changes}. For those, choose another --out"
+                )
+            self.plan = resuming.recorded_plan(self.plan, earlier)
 
     def check_data(self, fingerprint: str) -> None:
         """Refuse to resume on other data. The same data may have moved."""
@@ -100,7 +101,7 @@ class Run:
             raise EverkenError(f"another process is running {self.folder}") from None
         if not (self.folder / "run.json").exists():
             data = self.data and str(self.data.resolve())
-            identity: Record = {"identity": self.plan.identity(), "data": data}
+            identity: Record = {"identity": self.plan.flat_settings(), "data": data}
             identity["fingerprint"] = self._fingerprint
             records.write_record(self.folder / "run.json", self._describe() | identity)
         self._started = True
@@ -115,7 +116,7 @@ class Run:
     @contextmanager
     def opened(self) -> Iterator["Run"]:
         with self._held:
-            self.check_resumable()
+            self.take_up_folder()
             yield self
 
     def _describe(self) -> Record:

@@ -20,8 +20,9 @@ def _cell(extractor: Extractor, wanted: list[int]) -> Record:
     episodes = extractor.test()
     ways = episodes.sampler.shape.ways
     points = sorted({min(point, ways) for point in wanted})
-    results = first_class_accuracies(extractor.tune(extractor.own_head).head, episodes, points)
-    return {"extractor": extractor.name, "points": points, **summary(results)}
+    tuned = extractor.tune(extractor.own_head)
+    results = summary(first_class_accuracies(tuned.head, episodes, points))
+    return {"extractor": extractor.name, "points": points, "tuned": tuned.choices, **results}
 
 
 def run_experiment(run: Run) -> Record:

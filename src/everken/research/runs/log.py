@@ -8,7 +8,7 @@ from pathlib import Path
 from rich import progress
 from rich.console import Console
 
-from everken.research.runs.records import write_atomically
+from everken.files import replacing
 
 Log = Callable[[int, Mapping[str, float]], None]
 
@@ -21,7 +21,8 @@ def open_log(folder: Path, done: int, steps: int) -> Iterator[Log]:
     path = folder / "log.jsonl"
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     kept = [line + b"\n" for line in lines if json.loads(line)["step"] <= done]
-    write_atomically(path, b"".join(kept))
+    with replacing(path) as shortened:
+        shortened.writelines(kept)
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),

@@ -9,6 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from everken.errors import EverkenError
+from everken.research.compute.device import work_seconds
 from everken.research.compute.state import Stateful
 from everken.research.runs import checkpoint
 from everken.research.runs.checkpoint import Progress
@@ -17,6 +18,10 @@ from everken.research.runs.log import open_log
 
 Figures = Mapping[str, float | Tensor]
 Step = Callable[[int, dict[str, Any]], Figures]
+
+
+class Diverged(EverkenError):
+    """A loss or a weight is no longer finite."""
 
 
 def train_steps(run: Run, learner: Stateful, steps: int, step: Step) -> Progress:
@@ -38,7 +43,7 @@ def train_steps(run: Run, learner: Stateful, steps: int, step: Step) -> Progress
 
     def stop(what: str) -> EverkenError:
         kept = f"the checkpoint of step {saved_step} is kept" if saved_step else "nothing was saved"
-        return EverkenError(
+        return Diverged(
             f"{what} is not finite at step {progress.step}; {kept}. Try a lower learning rate"
         )
 
@@ -46,12 +51,12 @@ def train_steps(run: Run, learner: Stateful, steps: int, step: Step) -> Progress
         writes = run.ranks.writes
         log = stack.enter_context(open_log(run.folder, progress.step, steps)) if writes else None
         while progress.step < steps:
-            began = time.monotonic()
+            began = work_seconds(run.device)
             returned = step(progress.step, progress.notes)
             figures = {name: float(value) for name, value in returned.items()}
             now = time.monotonic()
             progress.step += 1
-            progress.seconds += now - began
+            progress.seconds += work_seconds(run.device) - began
             for name, value in figures.items():
                 if not math.isfinite(value):
                     raise stop(name)

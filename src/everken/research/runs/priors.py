@@ -26,13 +26,14 @@ def _cell(extractor: Extractor, estimator: str) -> Record:
         "extractor": extractor.name,
         "estimator": estimator,
         "tuned": tuned.choices,
+        "trials": tuned.trials,
         "prior": tuned.options.prior._asdict(),
         **summary(accuracies(tuned.head, extractor.test())),
     }
 
 
 def _histogram(extractor: Extractor) -> Record:
-    variances = extractor.features.variances.flatten()
+    variances = extractor.features.trained.variances.flatten()
     edges = torch.linspace(-7, 3, 51)
     counts = torch.histogram(variances.log10().clamp(-7, 3), edges).hist
     return {

@@ -29,7 +29,7 @@ def run_experiment(run: Run) -> Record:
         tuned = tuned_for(name, head, tuning)
         results = accuracies(tuned.head, studied[name].test(), epochs(head, mode))
         names = {"extractor": name, "head": head, "tuning": tuning, "mode": mode}
-        return names | {"tuned": tuned.choices} | summary(results)
+        return names | {"tuned": tuned.choices, "trials": tuned.trials} | summary(results)
 
     own = {name: e.own_head for name, e in studied.items() if name != "pretrained"}
     pairs = [("pretrained", head) for head in own.values() if "pretrained" in studied]

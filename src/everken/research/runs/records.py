@@ -1,14 +1,15 @@
 """The JSON records of a run: `run.json` when it starts, and `result.json` when it ends."""
 
 import json
-import os
 import platform
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from everken.errors import EverkenError
+from everken.files import replacing
 
 FORMAT = 1
 Record = dict[str, Any]
@@ -17,22 +18,43 @@ Settings = dict[str, Any]
 
 @dataclass(frozen=True)
 class Plan:
-    """A recipe with its scale and overrides applied. `variants` are runs that it needs first."""
+    """A recipe with its scale and overrides applied. `variants` are runs that it needs first.
+
+    `chosen` are the keys that the user set, with `--set` or in a recipe file of their own.
+    """
 
     recipe: str
     scale: str
     settings: Settings
     variants: dict[str, "Plan"] = field(default_factory=dict)
+    chosen: frozenset[str] = frozenset()
+
+    def flat_settings(self) -> Settings:
+        """Its own settings, then each variant's as `variants.NAME.KEY`, without the machine's."""
+        flat = {k: v for k, v in flatten(self.settings).items() if k not in MACHINE_SETTINGS}
+        for name, plan in self.variants.items():
+            flat |= {f"variants.{name}.{key}": value for key, value in plan.flat_settings().items()}
+        return flat
 
     def identity(self) -> Settings:
         """The flat settings that decide the outcome, and so may not change on resuming."""
-        flat = {k: v for k, v in flatten(self.settings).items() if k not in MACHINE_SETTINGS}
-        for name, plan in self.variants.items():
-            flat |= {f"variants.{name}.{key}": value for key, value in plan.identity().items()}
-        return flat
+        return {key: value for key, value in self.flat_settings().items() if decides_outcome(key)}
 
 
 MACHINE_SETTINGS = {"device": "auto", "checkpoint_seconds": 30.0, "log_every": 10}
+# These change how a step is computed, and its result only by rounding.
+SPEED_SETTINGS = ("memory_mb", "train.compile")
+
+
+def decides_outcome(key: str) -> bool:
+    """Whether a setting, or a variant's, must stay the same throughout a run."""
+    return not any(f".{key}".endswith(f".{free}") for free in (*MACHINE_SETTINGS, *SPEED_SETTINGS))
+
+
+def split_variant_key(key: str, names: Iterable[str]) -> tuple[str | None, str]:
+    """`variants.NAME.KEY` as NAME and KEY, either of which may hold dots. Else None and `key`."""
+    name = max((n for n in names if key.startswith(f"variants.{n}.")), key=len, default=None)
+    return name, key if name is None else key.removeprefix(f"variants.{name}.")
 
 
 def flatten(table: Settings, prefix: str = "") -> Settings:
@@ -46,20 +68,23 @@ def flatten(table: Settings, prefix: str = "") -> Settings:
     return flat
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    partial = path.with_name(f"{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+def unflatten(flat: Settings) -> Settings:
+    tables: Settings = {}
+    for key, value in flat.items():
+        *parents, leaf = key.split(".")
+        table = tables
+        for parent in parents:
+            table = table.setdefault(parent, {})
+        table[leaf] = value
+    return tables
 
 
 def write_record(path: Path, record: Record) -> None:
     """One top-level key a line: readable, without a line for every point of a curve."""
     items = {"format": FORMAT, **record}.items()
     lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in items)
-    write_atomically(path, f"{{\n{lines}\n}}\n".encode())
+    with replacing(path) as file:
+        file.write(f"{{\n{lines}\n}}\n".encode())
 
 
 def parse_record(data: bytes, path: Path) -> Record:

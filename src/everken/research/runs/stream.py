@@ -1,12 +1,12 @@
 """Train a method on a stream of data sets, and test it on all of them along the way."""
 
-import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from everken.research.compute.device import work_seconds
 from everken.research.data.stream import TaskSource
 from everken.research.learners.stream.base import Diagnostics, Rng
 from everken.research.learners.stream.experts import Experts
@@ -21,6 +21,7 @@ from everken.research.runs.stream_scoring import estimate, score
 from everken.research.runs.stream_trained import continue_from
 
 SHARE_BINS = 20  # to a data set's turn
+DETECTIONS = ("detected", "false_alarms")
 
 
 check_settings = setup.check_settings
@@ -35,8 +36,6 @@ class StreamRun:
         settings = run.settings
         self.run, self.settings, self.order = run, settings, settings["datasets"]
         self.learner = setup.build_learner(settings, run.ranks)
-        # Core-seconds on a CPU, so that other programs do not count towards a method's time.
-        self.clock = time.process_time if run.device.type == "cpu" else time.perf_counter
         self.continues = bool(settings["start_from"])
         if self.continues and not run.read(checkpoint.FILE):
             continue_from(Path(settings["start_from"]), self.learner, settings)
@@ -52,6 +51,8 @@ class StreamRun:
     def complete(self) -> Record:
         notes = train_steps(self.run, self.learner, len(self.stream), self.step).notes
         record = self.summarise(notes)
+        if totals := notes.get("detections"):
+            record["boundaries"] = {n: round(totals[n] / totals["steps"], 4) for n in DETECTIONS}
         if isinstance(self.learner, Experts):
             images = {name: source.images for name, source in self.tests.items()}
             shape = setup.task_shape(self.settings)
@@ -67,12 +68,13 @@ class StreamRun:
         if index == 0:
             notes.update(seconds=0.0, tests=[], shares=[])
             self.test(0, notes)
-        began = self.clock()
+        began = work_seconds(self.run.device)
         if index % (self.settings["stage_steps"] or steps) == 0 and (index or self.continues):
             self.learner.begin_stage(rng.at("stage"))
         figures = self.learner.observe(self.stream.tasks(index), rng)
-        notes["seconds"] += self.clock() - began
+        notes["seconds"] += work_seconds(self.run.device) - began
         self.note_shares(index, figures, notes["shares"])
+        self.note_detections(figures, notes)
         points = self.settings["tests_per_turn"]
         if (index + 1) * points // steps > index * points // steps:
             figures |= self.test(index + 1, notes)
@@ -86,6 +88,14 @@ class StreamRun:
         bins[-1] += [0.0] * (len(shares) - len(bins[-1]))
         for component, share in enumerate(shares):
             bins[-1][component] += share
+
+    def note_detections(self, figures: Diagnostics, notes: dict[str, Any]) -> None:
+        """Sum how often a method that looks for task boundaries finds true and false ones."""
+        if "detected" in figures:
+            totals = notes.setdefault("detections", dict.fromkeys(("steps", *DETECTIONS), 0))
+            totals["steps"] += 1
+            for name in DETECTIONS:
+                totals[name] += figures[name]
 
     def test(self, done: int, notes: dict[str, Any]) -> Diagnostics:
         settings = self.settings

@@ -22,16 +22,9 @@ from everken.research.runs.records import Settings, flatten
 # Every other number must be above zero.
 MAY_BE_ZERO = {
     *("seed", "stage_steps", "kl_weight", "inner_steps", "test_steps", "search_steps"),
-    *(
-        "sharpness",
-        "test_sharpness",
-        "cool_down",
-        "novelty_loss",
-        "spawn_share",
-        "muon_rate",
-        "tau",
-    ),
-    *("checkpoint_seconds", "wide.ways", "wide.jitter"),
+    *("sharpness", "test_sharpness", "told_sticks", "variance_rate_factor"),
+    *("cool_down", "spawn_share", "novelty_loss", "chance_boundary"),
+    *("muon_rate", "tau", "averaging", "checkpoint_seconds", "wide.ways", "wide.jitter"),
 }
 AT_LEAST = {"ways": 2, "size": 16, "test_tasks": 2, "monitor_tasks": 2}
 ANY_SIGN = {"log_variance"}

@@ -39,11 +39,13 @@ class Extractor:
         if head == self.own_head and not shuffled_epochs and not changes:
             result = self.run.result()  # Its own run has done this tuning already.
             rate, prior = result["tuned"].get("rate", 0.0), Prior(**result["prior"])
-            options = Options(prior, rate, **self.run.settings["head"])
-            return Tuned(find_head(head).build(options), options, result["tuned"])
+            kept_layer = self.features.trained.kept_layer
+            options = Options(prior, rate, **self.run.settings["head"], kept_layer=kept_layer)
+            trials = result.get("trials", [])
+            return Tuned(find_head(head).build(options), options, result["tuned"], trials)
         settings, features = self.run.settings | changes, self.features
         validation = Episodes.of(features.validation, settings, "validation", self.run.ranks)
-        return tune(head, settings, features.variances, validation, shuffled_epochs)
+        return tune(head, settings, features.trained, validation, shuffled_epochs)
 
     def test(self, **changes: int) -> Episodes:
         embedded, run = self.features.test, self.run
@@ -54,6 +56,7 @@ class Extractor:
     def describe(self) -> Record:
         settings = self.run.settings
         return {
+            "seed": settings["seed"],
             "data": settings["data"]["name"],
             "size": settings["data"]["size"],
             "backbone": settings["backbone"]["name"],

@@ -9,12 +9,15 @@ from everken.maths.gamma import Prior
 from everken.research.compute.lookup import unknown
 from everken.research.learners.heads import Head, Options
 from everken.research.learners.methods import find_head
+from everken.research.runs.embeddings import Trained
 from everken.research.runs.meta_testing import Episodes, accuracies
 from everken.research.runs.records import Record, Settings
 
 ESTIMATORS = ("naive", "mean", "filtering", "scaling")
-FILTERED_LOW, FILTERED_HIGH = (0.0, 0.1, 0.3, 0.6), (0.0, 0.1)
-SCALING_FACTORS = (1, 3, 10, 30, 100, 1000)
+# Nine trials each, as the gradient heads' rates have. Nearly dead features make the naive prior's
+# rate tens of thousands of times too small, so the grids must reach that far.
+FILTERED_LOW, FILTERED_HIGH = (0.1, 0.6, 0.85), (0.0, 0.02, 0.1)
+SCALING_FACTORS = tuple(10**power for power in range(9))
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Tuned:
     head: Head
     options: Options
     choices: Record
+    trials: list[Record]
+    """Each choice that was tried, with its validation accuracy."""
 
 
 def candidate_priors(estimator: str, variances: Tensor) -> list[tuple[Prior, Record]]:
@@ -39,10 +44,11 @@ def candidate_priors(estimator: str, variances: Tensor) -> list[tuple[Prior, Rec
 
 
 def tune(
-    name: str, settings: Settings, variances: Tensor, validation: Episodes, shuffled_epochs: int = 0
+    name: str, settings: Settings, trained: Trained, validation: Episodes, shuffled_epochs: int = 0
 ) -> Tuned:
     """The head `name` with the prior, or the learning rate, that does best on validation."""
-    kind, start = find_head(name), Options(**settings["head"])
+    kind, variances = find_head(name), trained.variances
+    start = Options(**settings["head"], kept_layer=trained.kept_layer)
     if kind.rates:
         start = replace(start, prior=gamma.mean_variance_prior(variances.numpy()))
         candidates = [(replace(start, rate=rate), {"rate": rate}) for rate in kind.rates]
@@ -50,8 +56,16 @@ def tune(
         priors = candidate_priors(settings["prior"]["estimator"], variances)
         candidates = [(replace(start, prior=prior), choices) for prior, choices in priors]
 
-    def accuracy(candidate: tuple[Options, Record]) -> float:
-        return float(accuracies(kind.build(candidate[0]), validation, shuffled_epochs).mean())
-
-    options, choices = max(candidates, key=accuracy) if len(candidates) > 1 else candidates[0]
-    return Tuned(kind.build(options), options, choices)
+    if len(candidates) == 1:
+        options, choices = candidates[0]
+        return Tuned(kind.build(options), options, choices, [])
+    scores = [
+        float(accuracies(kind.build(options), validation, shuffled_epochs).mean())
+        for options, _ in candidates
+    ]
+    trials = [
+        choices | {"accuracy": round(score, 5)}
+        for (_, choices), score in zip(candidates, scores, strict=True)
+    ]
+    options, choices = candidates[scores.index(max(scores))]
+    return Tuned(kind.build(options), options, choices, trials)

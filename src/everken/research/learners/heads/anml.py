@@ -3,7 +3,7 @@
 from everken.research.learners.heads.base import Options
 from everken.research.learners.heads.perceptron import Perceptron
 
-RATES = (1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1)
+RATES = (1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1)
 
 
 def build(options: Options) -> Perceptron:

@@ -3,8 +3,8 @@
 Axes: L episodes at once, C classes, K examples of a class, N queries, D features.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import torch
@@ -23,6 +23,8 @@ class Options:
     exact: bool = True
     count_prior: bool = False
     hidden: int = 1024
+    kept_layer: Mapping[str, Tensor] = field(default_factory=dict)
+    """OML's meta-learnt hidden layer, where the test keeps it."""
 
 
 class Head(Protocol):

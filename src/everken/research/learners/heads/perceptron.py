@@ -1,12 +1,13 @@
 """How OML and ANML are tested: fresh layers, trained by Adam on one example at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from everken.research.compute.randomness import generator
 
@@ -21,11 +22,19 @@ class Layers(NamedTuple):
 class Perceptron:
     rate: float
     hidden: Sequence[int]
+    frozen: Mapping[str, Tensor] | None = None
+    """The `weight` and `bias` of a ReLU layer that comes first, and is not trained."""
+
+    def _inputs(self, z: Tensor) -> Tensor:
+        if not self.frozen:
+            return z
+        return functional.linear(z, self.frozen["weight"].to(z), self.frozen["bias"].to(z)).relu()
 
     def init(self, classes: int, like: Tensor) -> Layers:
         rng = generator("perceptron")
         weights, biases = [], []
-        for inputs, outputs in pairwise([like.shape[-1], *self.hidden, classes]):
+        features = len(self.frozen["bias"]) if self.frozen else like.shape[-1]
+        for inputs, outputs in pairwise([features, *self.hidden, classes]):
             start = torch.randn(outputs, inputs, generator=rng) * (2 / inputs) ** 0.5
             weights.append(start.to(like).repeat(len(like), 1, 1))
             biases.append(like.new_zeros(len(like), 1, outputs))
@@ -34,7 +43,7 @@ class Perceptron:
         return Layers(weights, biases, torch.optim.Adam([*weights, *biases], self.rate, fused=True))
 
     def update(self, state: Layers, z: Tensor, first: int) -> None:
-        for label, examples in enumerate(z.detach().unbind(1), first):
+        for label, examples in enumerate(self._inputs(z.detach()).unbind(1), first):
             for example in examples.unbind(1):
                 self._descend(state, example[:, None], label)
 
@@ -59,4 +68,4 @@ class Perceptron:
         return values
 
     def logits(self, state: Layers, z: Tensor) -> Tensor:
-        return self._activations(state, z)[-1]
+        return self._activations(state, self._inputs(z))[-1]

@@ -31,7 +31,11 @@ class Rng:
 
 @dataclass(frozen=True)
 class Settings:
-    """What a scale sets alike for every method."""
+    """What a scale sets alike for every method.
+
+    A run that did not record a setting resumes with its default. So a new setting's default, here
+    or in a method's own class, must be the behaviour from before it existed: recipes change it.
+    """
 
     width: int = 64
     size: int = 28

@@ -17,6 +17,7 @@ from everken.research.learners.stream.pairs import Chunk
 
 @dataclass(frozen=True)
 class BomviSettings(GaussianSettings):
+    components: int = 1  # more make an ensemble, whose members count alike
     inner_steps: int = 5
     samples: int = 20
     log_variance: float = -5.0
@@ -30,6 +31,9 @@ class Bomvi(GaussianLearner[BomviSettings]):
     # Adaptation and prediction use the mean alone.
     test_probabilities = GradientLearner.log_probabilities
     test_draws = GradientLearner.test_draws
+
+    def first_components(self) -> int:
+        return self.settings.components
 
     def inner_loss(self, weights: Tree, support: Examples, chunk: Chunk) -> Tensor:
         x = unit_range(support.images)

@@ -1,6 +1,7 @@
 """DPMM: a growing set of MAML initialisations under a Chinese restaurant process."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -22,6 +23,8 @@ class DpmmSettings(GradientSettings):
     temperature: float = 1.0
     spawn_share: float = 0.5
     cool_down: int = 1000  # steps in which a new component trains alone
+    evidence: Literal["held-out", "support"] = "support"  # what weights a prediction
+    test_sharpness: float = 1.0
 
 
 class Dpmm(GradientLearner[DpmmSettings]):
@@ -40,10 +43,13 @@ class Dpmm(GradientLearner[DpmmSettings]):
         return adapted | {"likelihood": likelihood}
 
     def test_fit(self, chunk: Chunk, support: Examples) -> Tree:
-        return self._with_likelihood(chunk, support, self.settings.test_steps)
+        if len(self.rows) == 1 or self.settings.evidence == "support":
+            return self._with_likelihood(chunk, support, self.settings.test_steps)
+        likelihood = -support.ways * self.held_out_loss(chunk, support)
+        return super().test_fit(chunk, support) | {"likelihood": likelihood}
 
     def log_weights(self, found: Tree) -> Tensor:
-        return self._scores(found["likelihood"], self.counts)
+        return self.settings.test_sharpness * self._scores(found["likelihood"], self.counts)
 
     def _scores(self, likelihood: Tensor, counts: Tensor) -> Tensor:
         return (likelihood + counts.clamp(min=1).log()[:, None]) / self.settings.temperature

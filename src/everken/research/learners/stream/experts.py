@@ -1,5 +1,6 @@
 """A growing mixture of GeMCL encoders, which adapt to a task in closed form."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,6 +38,7 @@ from everken.research.learners.stream.rows import Rows
 
 PRIOR_SHAPE = 100.0
 IMAGES_AT_ONCE = {"cpu": 512, "cuda": 16384}  # counted over all experts
+MEASURED_IMAGES = 256  # of a support set, at most, for batch norm's statistics
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class ExpertsSettings(Settings):
     muon_rate: float = 0.02  # 0 leaves every weight to Adam
     tasks_per_update: int = 1
     averaging: float = 0.1  # roughly the latest share of an expert's steps that it predicts with
+    # Whose statistics batch norm predicts with: the expert's training images', or the task's.
+    normalise_by: Literal["training", "support"] = "training"
     prior_rate: float = 300.0
     tau: float = 3.0
     gate: Literal["stream", "boundaries"] = "stream"
@@ -159,22 +163,34 @@ class Experts(Learner[ExpertsSettings]):
         return update
 
     @torch.no_grad()
-    def embed(self, images: Tensor) -> Tensor:
+    def embed(self, images: Tensor, statistics: Tensor | None = None) -> Tensor:
         """uint8 `[..., N, C, H, W]` to every expert's embeddings, `[..., K, N, D]`."""
         at_once = IMAGES_AT_ONCE[self.device.type] // len(self.rows) + 1
         parts = images.to(self.device).flatten(0, -4).split(at_once)
-        weights, statistics = self.averaged["mean"], self.averaged["statistics"]
-        z = [self.net(weights, _centred(x)[None], statistics) for x in parts]
+        if statistics is None:
+            statistics = self.averaged["statistics"]
+        z = [self.net(self.averaged["mean"], _centred(x)[None], statistics) for x in parts]
         return torch.cat(z, 1).unflatten(1, images.shape[:-3]).movedim(0, -3)
 
+    @torch.no_grad()
+    def _embedder(self, support: Tensor) -> Callable[[Tensor], Tensor]:
+        """What embeds `[T, N, C, H, W]` for the tasks whose support images are given."""
+        if self.settings.normalise_by == "training":
+            return self.embed
+        # Evenly spread, since a large support set may be in order of class.
+        sample = support[:, :: support.shape[1] // MEASURED_IMAGES + 1].to(self.device)
+        measured = [self.net.measure(self.averaged["mean"], _centred(x)[None])[1] for x in sample]
+        return lambda images: torch.stack(list(map(self.embed, images, measured)))
+
     def adapt(self, support: Examples, rng: Rng) -> Predictor:
+        embed = self._embedder(support.images)
         labels = support.labels.to(self.device)[:, None].expand(-1, len(self.rows), -1)
-        moments = moments_of(self.embed(support.images), labels, support.ways)
+        moments = moments_of(embed(support.images), labels, support.ways)
         log_weights = self.settings.tau * held_out_fit(moments, self.prior).mean(-1)
 
         def predict(images: Tensor, *, transductive: bool = False) -> Opinions:
-            # Batch norm is frozen, so there is no transductive form to ask for.
-            parts = self.embed(images).split(QUERIES_AT_ONCE, dim=-2)
+            # Class moments are in the support's normalisation, so queries must share it.
+            parts = embed(images).split(QUERIES_AT_ONCE, dim=-2)
             densities = torch.cat([scores(moments, z, self.prior) for z in parts], -2)
             return Opinions(densities.log_softmax(-1), log_weights, geometric=True)
 

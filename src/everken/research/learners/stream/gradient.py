@@ -1,6 +1,6 @@
 """The common ground of the methods that adapt by gradient descent: MAML on K initialisations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 import torch
@@ -117,6 +117,19 @@ class GradientLearner(Learner[G]):
         """The weights to predict with, and whatever `log_weights` wants to know."""
         return self.fit(chunk, support, self.settings.test_steps)
 
+    def held_out_loss(self, chunk: Chunk, support: Examples) -> Tensor:
+        """`[L]`: adapt without one example of each class, and take the mean loss on those.
+
+        The loss on examples that were adapted to would reward overfitting. A class's only example
+        is never held out, so a one-shot task gives zero.
+        """
+        held = _last_of_several(support.labels)
+        rest, held_out = (
+            replace(support, labels=support.labels.where(kept, UNLABELLED))
+            for kept in (~held, held)
+        )
+        return self.loss(self.fit(chunk, rest, self.settings.test_steps), held_out, chunk)
+
     def log_weights(self, found: Tree) -> Tensor:
         """How far to trust each component on each task, `[K, T]`, up to a constant."""
         return found["mean"].new_zeros(found["mean"].shape[:2])
@@ -213,6 +226,12 @@ def learners_within(memory_mb: int, net: ConvNet, images: float) -> int:
     # Per activation: two maps kept and two gradients, and a quarter as many 8-byte pool indices.
     per_image = sum(net.activations) * (4 * net.dtype.itemsize + 2) + 12 * 3 * net.size**2
     return max(1, int(memory_mb * 2**20 / (images * per_image)))
+
+
+def _last_of_several(labels: Tensor) -> Tensor:
+    """Marks each class's last example, unless it is the only one."""
+    same = labels[:, :, None] == labels[:, None, :]
+    return same.tril(-1).any(-1) & ~same.triu(1).any(-1)
 
 
 def unit_range(images: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ Images arrive in batches, a task's support and then its query. Each is first sco
 fast weights of the batch before. The T tasks of a step are T such streams side by side.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -20,6 +21,8 @@ from everken.research.learners.stream.pairs import Chunk
 @dataclass(frozen=True)
 class OsakaSettings(GradientSettings):
     boundary_margin: float = 1.7
+    # A loss of this many times ln(ways), which guessing gives, is a boundary too. 0 turns it off.
+    chance_boundary: float = 0.0
     novelty_loss: float = 0.1
 
 
@@ -31,11 +34,14 @@ class Osaka(GradientLearner[OsakaSettings]):
         super().__init__(settings, rng, ranks)
         self.fast = self.rows.values["mean"].clone()  # a row for each parallel stream
 
-    def teaches(self, old: Tensor, fresh: Tree, batch: Examples, chunk: Chunk) -> Tensor:
-        """Whether a batch with loss `old` continues the task before it, and is novel."""
-        with torch.no_grad():
-            boundary = old - self.loss(fresh, batch, chunk) >= self.settings.boundary_margin
-        return ~boundary & (old > self.settings.novelty_loss)
+    @torch.no_grad()
+    def is_boundary(self, old: Tensor, fresh: Tree, batch: Examples, chunk: Chunk) -> Tensor:
+        """Whether a batch starts a new task, given its loss `old` under the last fast weights."""
+        settings = self.settings
+        boundary = old - self.loss(fresh, batch, chunk) >= settings.boundary_margin
+        if settings.chance_boundary:
+            boundary |= old >= settings.chance_boundary * math.log(batch.ways)
+        return boundary
 
     def outer_loss(self, chunk: Chunk, tasks: Tasks) -> Tree:
         start, steps = chunk.start["mean"], self.settings.inner_steps
@@ -46,21 +52,27 @@ class Osaka(GradientLearner[OsakaSettings]):
             on_query = self.fit(chunk, tasks.query, steps)
         across = self.loss(carried, tasks.support, chunk)
         within = self.loss(on_support, tasks.query, chunk)
-        from_support = self.teaches(across, on_support, tasks.support, chunk)
-        from_query = self.teaches(within, on_query, tasks.query, chunk)
+        # In truth every support set is a boundary, and no query set is.
+        detected = self.is_boundary(across, on_support, tasks.support, chunk)
+        false_alarm = self.is_boundary(within, on_query, tasks.query, chunk)
+        from_support = ~detected & (across > self.settings.novelty_loss)
+        from_query = ~false_alarm & (within > self.settings.novelty_loss)
         return {
             "loss": across * from_support + within * from_query,
             "query_loss": within,
-            "lessons": (from_support | from_query).to(within.dtype),
+            "taught": (from_support | from_query).to(within.dtype),
+            "detected": detected.to(within.dtype),
+            "false_alarms": false_alarm.to(within.dtype),
             "fast": on_query["mean"],
         }
 
     def observe(self, tasks: Tasks, rng: Rng) -> Diagnostics:
         found, gradients = self.meta_gradients(tasks, rng)
         self.fast = found["fast"][0]
-        if found["lessons"].any():
+        if found["taught"].any():
             self.rows.step(gradients, torch.tensor([self.settings.outer_rate]))
-        return {"loss": found["query_loss"].mean().item(), "taught": found["lessons"].mean().item()}
+        rates = {name: found[name].mean().item() for name in ("taught", "detected", "false_alarms")}
+        return {"loss": found["query_loss"].mean().item(), **rates}
 
     def footprint(self) -> float:
         return 1.25  # the support set is scored once more

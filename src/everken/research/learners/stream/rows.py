@@ -1,6 +1,6 @@
 """The parameters of K components as rows, each with an Adam state of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
@@ -33,10 +33,12 @@ class Rows:
         gradients: Tree,
         rates: Tensor,
         redirect: Callable[[Tensor, Tensor], Tensor] | None = None,
+        factors: Mapping[str, float] | None = None,
     ) -> None:
         """One Adam step at `rates [K]`. A row whose rate is zero stays exactly as it is.
 
-        `redirect` may replace Adam's update, given that and the momentum.
+        `redirect` may replace Adam's update, given that and the momentum. `factors` multiply the
+        rates of the values that they name.
         """
         rows = rates.nonzero()[:, 0].to(self.steps.device)
         self.steps[rows] += 1
@@ -47,7 +49,8 @@ class Rows:
             self.first[name][rows], self.second[name][rows] = first, second
             spread = (second / (1 - SECOND_DECAY**steps)).sqrt() + EPSILON
             update = first / (1 - FIRST_DECAY**steps) / spread
-            self.values[name][rows] -= rate * (redirect(update, first) if redirect else update)
+            update = redirect(update, first) if redirect else update
+            self.values[name][rows] -= rate * (factors or {}).get(name, 1.0) * update
 
     def append(self, row: Tree) -> None:
         for name, value in row.items():

@@ -1,6 +1,6 @@
 """VC-BML: a stick-breaking mixture of Gaussian initialisations, learnt stage by stage."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -13,7 +13,6 @@ from everken.research.compute.ranks import Ranks
 from everken.research.data.stream import Examples, Tasks
 from everken.research.learners.stream.base import ALONE, Diagnostics, Rng, shares
 from everken.research.learners.stream.gaussian import GaussianLearner, GaussianSettings
-from everken.research.learners.stream.gradient import UNLABELLED
 from everken.research.learners.stream.pairs import Chunk
 
 NEGLIGIBLE = 0.05
@@ -27,6 +26,8 @@ class VcBmlSettings(GaussianSettings):
     evidence: Literal["held-out", "support"] = "held-out"  # what weights a prediction
     test_sharpness: float = 1.0
     weigh: Literal["gradient", "step"] = "gradient"
+    variance_rate_factor: float = 1.0  # the log-variances' outer rate, as a multiple of the means'
+    told_sticks: float = 0.0  # observations credited to the current stage's own component
     grow: bool = False
     trial_steps: int = 100
     patience: int = 5
@@ -54,6 +55,13 @@ class VcBml(GaussianLearner[VcBmlSettings]):
     def counts(self) -> sticks.Floats:
         return np.asarray(self.earlier_stages + self.this_stage / max(1, self.this_stage.sum()))
 
+    def _prior_counts(self) -> sticks.Floats:
+        """Earlier stages' assignments, and whatever the sticks are told of the current stage."""
+        counts = self.earlier_stages[: len(self.rows)].copy()
+        stage = round(self.earlier_stages.sum())  # each stage has added one observation
+        counts[stage % len(counts)] += self.settings.told_sticks
+        return counts
+
     def begin_stage(self, rng: Rng) -> None:
         if self.trial_left:
             self._end_trial(keep=False)
@@ -65,7 +73,7 @@ class VcBml(GaussianLearner[VcBmlSettings]):
         settings, active = self.settings, len(self.rows)
         found, gradients = self.meta_gradients(tasks, rng)
         evidence = -settings.sharpness * found["misfit"].mean(1).double().cpu().numpy()
-        eta, bound = sticks.assign(evidence, self.earlier_stages[:active], settings.concentration)
+        eta, bound = sticks.assign(evidence, self._prior_counts(), settings.concentration)
         if self.wants_trial:
             self._begin_trial(int(evidence.argmax()))
         elif self.trial_left:
@@ -84,7 +92,11 @@ class VcBml(GaussianLearner[VcBmlSettings]):
         else:
             relative = eta / eta.max()
             rates *= relative * (relative >= NEGLIGIBLE)
-        self.rows.step(gradients, rates)
+        self._step(gradients, rates)
+
+    def _step(self, gradients: Tree, rates: Tensor) -> None:
+        factors = {"log_variance": self.settings.variance_rate_factor}
+        self.rows.step(gradients, rates, factors=factors)
 
     def _begin_trial(self, best: int) -> None:
         """Add a candidate: the best component's mean, with the first prior's variance."""
@@ -97,7 +109,7 @@ class VcBml(GaussianLearner[VcBmlSettings]):
     def _continue_trial(self, gradients: Tree, won: bool) -> None:
         rates = torch.zeros(len(self.rows))
         rates[-1] = self.settings.outer_rate
-        self.rows.step(gradients, rates)
+        self._step(gradients, rates)
         self.wins, self.trial_left = self.wins + 1 if won else 0, self.trial_left - 1
         if self.wins >= self.settings.patience or not self.trial_left:
             self._end_trial(keep=self.wins >= self.settings.patience)
@@ -112,13 +124,7 @@ class VcBml(GaussianLearner[VcBmlSettings]):
         adapted = super().test_fit(chunk, support)
         if len(self.rows) == 1 or self.settings.evidence == "support":
             return adapted | {"evidence": -self.inner_loss(adapted, support, chunk)}
-        held = _last_of_several(support.labels)
-        rest, held_out = (
-            replace(support, labels=support.labels.where(kept, UNLABELLED))
-            for kept in (~held, held)
-        )
-        on_rest = super().test_fit(chunk, rest)
-        return adapted | {"evidence": -self.loss(on_rest, held_out, chunk)}
+        return adapted | {"evidence": -self.held_out_loss(chunk, support)}
 
     def log_weights(self, found: Tree) -> Tensor:
         # Not the sticks: they count the stream's past, and favour the first component so
@@ -135,12 +141,6 @@ class VcBml(GaussianLearner[VcBmlSettings]):
         super().load_state_dict(state)
         self.earlier_stages, self.this_stage = state["stages"].cpu().numpy()
         self.wants_trial, self.trial_left, self.wins = state["trial"].tolist()
-
-
-def _last_of_several(labels: Tensor) -> Tensor:
-    """Marks each class's last example, unless it is the only one."""
-    same = labels[:, :, None] == labels[:, None, :]
-    return same.tril(-1).any(-1) & ~same.triu(1).any(-1)
 
 
 LEARNER = VcBml

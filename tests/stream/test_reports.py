@@ -1,0 +1,33 @@
+import pytest
+
+from everken.research.reports.seeds import pool_studies
+from everken.research.reports.stream_series import leaders, worst_drops
+
+
+def test_lost_is_the_worst_drop_at_any_point_after_a_turn():
+    accuracy = [(0.2, 0.5, 0.2), (0.9, 0.3, 0.2), (0.6, 0.7, 0.2), (0.85, 0.8, 0.9)]
+    run = {
+        "settings": {"datasets": ["a", "b", "c"], "steps": 10},
+        "curve": [{"step": 10 * turn, "accuracy": row} for turn, row in enumerate(accuracy)],
+    }
+    assert worst_drops(run) == pytest.approx({"a": 0.3, "b": 0.0})
+
+
+def test_each_turns_leader_in_a_mixture_that_grows():
+    run = {"settings": {"datasets": ["a", "b"]}, "shares": [[1.0], [1.0], [0.5, 0.5], [0.0, 1.0]]}
+    assert leaders(run) == [(1, 1.0), (2, 0.75)]
+
+
+def test_a_studys_seeds_are_pooled_and_its_data_sets_are_not():
+    def study(data, seed, accuracy):
+        return {
+            "scale": "small",
+            "settings": {"episodes": 5},
+            "extractors": {"gemcl": {"data": data, "seed": seed}},
+            "cells": [{"accuracy": accuracy, "deviation": 0.5}],
+        }
+
+    both, one = pool_studies([study("a", 1, 0.9), study("b", 0, 0.1), study("a", 0, 0.7)])
+    assert both["seeds"] == [0, 1]
+    assert both["cells"][0] == pytest.approx({"accuracy": 0.8, "deviation": 0.02**0.5})
+    assert one["cells"] == [{"accuracy": 0.1, "deviation": 0.5}]
