@@ -3,7 +3,7 @@ VENV ?= .venv
 EDITABLE ?= --editable
 BIN := $(VENV)/bin
 
-.PHONY: compat compat-oldest compat-newest demo test lint install peers
+.PHONY: compat compat-oldest compat-newest demo test lint install peers reproduce
 
 demo: install
 	$(BIN)/everken demo
@@ -56,3 +56,6 @@ $(UV):
 peers:
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers.txt
+
+reproduce: install
+	$(BIN)/python benchmarks/reproduce.py

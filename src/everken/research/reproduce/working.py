@@ -1,0 +1,96 @@
+"""Do a queue's jobs, skipping those whose result is there, and passing on tuning's winners."""
+
+import json
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
+
+from everken.errors import EverkenError
+from everken.files import replacing
+from everken.research.recipes import plan_recipe
+from everken.research.reproduce.jobs import Job, Queue
+from everken.research.runs.records import (
+    Plan,
+    Record,
+    Settings,
+    flatten,
+    read_result,
+    write_record,
+)
+
+
+def work_through(
+    queue: Queue, data: Path | None, runs: Path, only: Sequence[str] = ("*",)
+) -> Iterator[tuple[Job, str | None]]:
+    """Try each unfinished job that matches a pattern. Yields it, with why it failed, if it did."""
+    for job in queue.jobs:
+        if any(fnmatch(job.name, pattern) for pattern in only):
+            if queue.result_file(job).exists():
+                continue
+            try:
+                _complete(queue, job, data, runs / job.folder)
+            except EverkenError as error:
+                yield job, str(error)
+            else:
+                yield job, None
+
+
+def _complete(queue: Queue, job: Job, data: Path | None, out: Path) -> None:
+    # Listing a queue and remaking its reports need no torch.
+    from everken.research.runs.execute import execute
+    from everken.research.runs.loop import Diverged
+
+    plan = plan_job(job, {tuning: winner(queue, tuning) for tuning in job.tuned})
+    kept = queue.result_file(job)
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        execute(plan, data, out)
+    except Diverged:
+        if not job.tuning:
+            raise
+        # A trial that diverges has lost, and must not hold up the runs that await the winner.
+        write_record(kept, {"accuracy": 0.0, "diverged": True, "settings": plan.settings})
+    else:
+        with replacing(kept) as file:
+            file.write((out / "result.json").read_bytes())
+
+
+def trial_result(queue: Queue, job: Job) -> Record | None:
+    if not (file := queue.result_file(job)).exists():
+        return None
+    record = read_result(file)
+    if not (job.settings | job.trial).items() <= flatten(record["settings"]).items():
+        raise EverkenError(f"{file} has other settings than its trial now has: delete it")
+    return record
+
+
+def winner(queue: Queue, tuning: str) -> Job:
+    """The trial with the best validation accuracy; among equals, the first."""
+    trials = queue.trials(tuning)
+    scores = [record["accuracy"] for job in trials if (record := trial_result(queue, job))]
+    if len(scores) < len(trials):
+        raise EverkenError(
+            f"it needs {tuning}, which has done {len(scores)} of {len(trials)} trials"
+        )
+    return trials[scores.index(max(scores))]
+
+
+def plan_job(job: Job, winners: dict[str, Job]) -> Plan:
+    """The job's own settings win over tuned ones. In a study, a winner tunes its method's run."""
+    own = job.settings | job.trial
+    variants = _plan(job, own).variants
+    tuned: Settings = {}
+    for trial in winners.values():
+        method = trial.settings.get("method")
+        if not variants:
+            tuned |= trial.trial
+        elif method in variants:
+            tuned |= {f"variants.{method}.{key}": value for key, value in trial.trial.items()}
+    return _plan(job, tuned | own)
+
+
+def _plan(job: Job, settings: Settings) -> Plan:
+    overrides = [
+        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()
+    ]
+    return plan_recipe(job.recipe, job.scale, overrides)
