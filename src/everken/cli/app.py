@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from everken import __version__
-from everken.cli import adapt, asking, demo, files, research, serve, teaching
+from everken.cli import adapt, asking, demo, files, inspecting, research, serve, teaching
 from everken.cli.output import note
 from everken.errors import EverkenError, EverkenWarning, cause
 
@@ -23,7 +23,7 @@ app = typer.Typer(
 _COMMANDS: list[Callable[..., None]] = [
     *(teaching.learn, asking.predict, asking.evaluate, asking.info, asking.audit),
     *(teaching.forget, teaching.rename, teaching.relabel, teaching.merge),
-    *(files.embed, files.export, serve.serve, demo.demo),
+    *(inspecting.inspect, files.embed, files.export, serve.serve, demo.demo),
     *(research.recipes, research.train, research.report, adapt.adapt),
 ]
 for _command in _COMMANDS:

@@ -1,35 +1,41 @@
-"""Where examples come from: folders, files, lists, Parquet, .npz and memory."""
+"""Where examples come from: folders, zip files, lists, Parquet, .npz and memory."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from everken.errors import EverkenError
-from everken.sources.folders import photo_item, read_folder
-from everken.sources.items import Photo
-from everken.sources.lists import read_csv
+from everken.sources.items import Part, Photo, Vectors
+from everken.sources.layouts import read_layout
+from everken.sources.reading import Reading
 
 
-def read_source(path: Path | str) -> Iterator[Photo]:
-    """The photos of a folder, a CSV, a Parquet file or a single file, not yet decoded."""
-    path = Path(path)
-    if not path.exists():
-        raise EverkenError(f"{path}: no such file or folder")
-    if path.is_dir():
-        return read_folder(path)
-    if path.suffix.lower() in (".csv", ".tsv"):
-        return read_csv(path)
-    if path.suffix.lower() == ".parquet":
-        from everken.sources.parquet import read_parquet
+def read_source(path: Path | str, reading: Reading | None = None) -> Iterator[Photo]:
+    """The photos of a folder, a zip file, a list, Parquet or a single file, not yet decoded."""
 
-        return read_parquet(path)
-    return iter([photo_item(path)])
+    def photo(part: Part) -> Photo:
+        if not isinstance(part, Photo):
+            raise EverkenError(f"{path}: holds texts or embeddings, where photos are needed")
+        return part
+
+    return map(photo, read_layout(Path(path), replace(reading or Reading(), reads="photos")))
 
 
-def count_photos(paths: Iterable[Path], shots: int | None = None) -> int | None:
-    """How many photos a progress bar should expect, where that is quick to tell."""
-    paths = list(paths)
-    if any(path.suffix.lower() in (".npz", ".parquet") for path in paths):
+def count_photos(
+    paths: Iterable[Path], shots: int | None = None, reading: Reading | None = None
+) -> int | None:
+    """How many examples a progress bar should expect, where that is quick to tell."""
+    labels: Counter[str | None] = Counter()
+    reading = reading or Reading()
+    try:
+        for path in paths:
+            if path.suffix.lower() == ".npz":
+                return None
+            for part in read_layout(path, reading, say=lambda note: None):
+                if isinstance(part, Vectors) or (isinstance(part, Photo) and not part.is_file):
+                    return None
+                labels[part.label] += 1
+    except EverkenError:  # the real reading will say why
         return None
-    labels = Counter(item.label for path in paths for item in read_source(path))
     return sum(min(n, shots) if shots and label else n for label, n in labels.items())

@@ -77,5 +77,9 @@ def _size(content: Any) -> tuple[int, int]:
     if not isinstance(content, bytes):
         return content.size
     from everken.sources.images import open_photo
+    from everken.sources.repairs import without_metadata
 
-    return open_photo(content, "").size
+    try:
+        return open_photo(content, "").size
+    except Exception:  # faulty metadata, which decoding got past in the same way
+        return open_photo(without_metadata(content), "").size

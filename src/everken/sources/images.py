@@ -1,4 +1,4 @@
-"""Photos, decoded as a viewer shows them."""
+"""Photos, from their files' bytes to the square of pixels that an encoder takes."""
 
 import io
 import threading
@@ -6,9 +6,11 @@ from contextlib import suppress
 from functools import cache
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from everken.errors import BadExample, EverkenError, TooLarge, cause
+from everken.sources.colours import as_seen, deep_colour, has_deep_colour
+from everken.sources.repairs import with_repairs
 
 FITS = ("crop", "pad", "squash")
 MAX_PIXELS = 250_000_000
@@ -32,20 +34,20 @@ def decode(
     *,
     decoding: int = 1,
 ) -> Image.Image:
-    """The first frame, upright, in RGB on white. It may shrink towards `size` as it is read."""
+    """The first frame, upright, in 8-bit RGB. It may shrink towards `size` as it is read.
+
+    `decoding` is the edition of the rules in `as_seen`. A model keeps the one it was taught with.
+    """
     too_large = TooLarge(f"{name}: more than the limit of {max_pixels / 1e6:g} megapixels")
-    try:
-        image = open_photo(data, name)
+
+    def read(file: bytes) -> Image.Image:
+        image = open_photo(file, name)
         if image.width * image.height > max_pixels:
             raise too_large
-        if size and image.format in ("JPEG", "MPO"):
-            image.draft(None, (size, size))
-        _mend_transparency(image, data)
-        if not size or image.width * image.height <= _GIANT_PIXELS:
-            image.load()
-            return as_seen(image)
-        with _one_giant:
-            return _shrunk(image, size)
+        return _loaded(image, file, size, decoding)
+
+    try:
+        return with_repairs(read, data)
     except BadExample:
         raise
     except Image.DecompressionBombError as error:
@@ -56,13 +58,27 @@ def decode(
         raise BadExample(f"{name}: the photo is damaged ({cause(error)})") from error
 
 
-def _shrunk(giant: Image.Image, size: int) -> Image.Image:
+def _loaded(image: Image.Image, data: bytes, size: int | None, decoding: int) -> Image.Image:
+    if size and image.format in ("JPEG", "MPO"):
+        image.draft(None, (size, size))
+    _mend_transparency(image, data)
+    if size and image.width * image.height > _GIANT_PIXELS:
+        with _one_giant:
+            return _shrunk(image, size, decoding)
+    if decoding > 1 and has_deep_colour(image):
+        return as_seen(deep_colour(image, lambda: open_photo(data, "")), decoding)
+    image.load()
+    return as_seen(image, decoding)
+
+
+def _shrunk(giant: Image.Image, size: int, decoding: int) -> Image.Image:
     """Each copy of such a photo may take a gigabyte, so it shrinks first where its mode allows."""
     try:
         giant.load()
-        plain = giant.mode in ("L", "RGB", "CMYK") and not giant.has_transparency_data
         factor = max(1, min(giant.size) // (4 * size))
-        return as_seen((giant if plain else as_seen(giant)).reduce(factor))
+        if giant.mode in ("L", "RGB", "CMYK") and not giant.has_transparency_data:
+            return as_seen(giant.reduce(factor), decoding)
+        return as_seen(giant, decoding).reduce(factor)
     finally:
         giant.close()
 
@@ -101,30 +117,6 @@ def _mend_transparency(image: Image.Image, data: bytes) -> None:
         image.info["transparency"] = key * 255 // (2**depth - 1)
     elif image.mode == "RGB" and depth == 16:
         image.info["transparency"] = tuple(value >> 8 for value in key)
-
-
-def as_seen(image: Image.Image) -> Image.Image:
-    """Any Pillow image as upright 8-bit RGB, with transparency on white."""
-    if image.getexif().get(0x0112, 1) != 1:
-        image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I") or image.mode == "F":
-        image = _to_eight_bits(image)
-    if image.has_transparency_data:
-        coloured = image.convert("RGBA")
-        image = Image.new("RGB", image.size, "white")
-        image.paste(coloured, mask=coloured)
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    values = np.asarray(image)
-    # Floating-point files have no fixed white: it is 1, unless they go higher.
-    white = max(1.0, float(np.nanmax(values))) if image.mode == "F" else max(65535, values.max())
-    scaled = np.nan_to_num(values.astype(np.float32) * np.float32(255 / white), copy=False)
-    grey = scaled.round().clip(0, 255).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey)
 
 
 def to_pixels(
@@ -171,7 +163,7 @@ def seen_in_memory(image: Image.Image, name: str, *, decoding: int = 1) -> Image
     try:
         with _loading:  # one lazy image may be passed twice, and so reach two threads
             image.load()
-        return as_seen(image)
+        return as_seen(image, decoding)
     except Exception as error:  # as in `decode`
         raise BadExample(f"{name}: the photo is damaged ({cause(error)})") from error
 

@@ -1,10 +1,9 @@
-"""Whatever a caller passes as examples, as a stream of photos and vectors."""
+"""Whatever a caller passes as examples, as a stream of photos, texts and vectors."""
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import groupby
 from numbers import Number
 from pathlib import Path
@@ -12,12 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from everken.errors import BadExample, EverkenError
-from everken.sources import read_source
-from everken.sources.items import Part, Photo, Text, Vectors
-from everken.sources.labels import normalised
+from everken.errors import EverkenError, cause, option, warn
+from everken.sources.folders import suffix_of
+from everken.sources.frames import is_table, read_table
+from everken.sources.items import MAX_FILE_BYTES, Part, Photo, Text, Vectors, labels_of, with_labels
+from everken.sources.labels import label_text, normalised
+from everken.sources.layouts import CONTAINER_SUFFIXES, at_depth, read_layout
+from everken.sources.log import Log
+from everken.sources.pixels import as_array, is_tensor, photo_in_memory, photos_in_array
 from everken.sources.reading import Reading
-from everken.sources.vectors import as_matrix, read_npz
+from everken.sources.vectors import as_matrix
 
 __all__ = ["Part", "Reading", "first_shots", "read_inputs"]
 
@@ -25,96 +28,174 @@ __all__ = ["Part", "Reading", "first_shots", "read_inputs"]
 def read_inputs(
     inputs: Any, labels: Any = None, reading: Reading | None = None, *, grey_photos: bool = False
 ) -> Iterator[Part]:
-    """`labels` is one for all, or one each. With `grey_photos`, a 2-D uint8 array is a photo."""
-    parts = _parts(inputs, "input", grey_photos or (reading or Reading()).reads == "photos")
-    if labels is None:
-        return parts
-    if isinstance(labels, str | Number):
-        return (_relabelled(part, [str(labels)] * _size(part)) for part in parts)
-    return _label_each(parts, labels.tolist() if hasattr(labels, "tolist") else list(labels))
+    """`labels` is one for all, or one each, and overrides the sources' own."""
+    reading = reading or Reading(reads="photos" if grey_photos else None)
+    reading = replace(reading, labels_given=reading.labels_given or labels is not None)
+    each = None if labels is None or _is_one_label(labels) else _label_list(labels)
+    names = None if reading.sources is None else _name_list(reading.sources)
+    counted = each if each is not None else names
+    parts = _Inputs(reading, None if counted is None else len(counted)).parts(inputs, "input")
+    if each is not None:
+        parts = _one_each(parts, each, "labels", with_labels)
+    elif labels is not None:
+        parts = _one_for_all(parts, labels, inputs)
+    return parts if names is None else _one_each(parts, names, "sources", _with_sources)
 
 
-def _label_each(parts: Iterator[Part], labels: list[Any]) -> Iterator[Part]:
+def _is_one_label(labels: Any) -> bool:
+    if isinstance(labels, str | bytes) or getattr(labels, "ndim", None) == 0:
+        return True
+    return not (isinstance(labels, Iterable) or hasattr(labels, "__getitem__"))
+
+
+def _label_list(labels: Any) -> list[str | None]:
+    if isinstance(labels, Mapping | set):
+        raise EverkenError(f"labels must be in the examples' order, not a {type(labels).__name__}")
+    if hasattr(labels, "columns"):  # iterating over a data frame gives its headings
+        labels = np.asarray(labels)
+    values = labels.tolist() if hasattr(labels, "tolist") else labels
+    return [
+        value if type(value) is str else label_text(value, f"input[{place}]")
+        for place, value in enumerate(values)
+    ]
+
+
+def _name_list(sources: Any) -> list[str]:
+    return [str(sources)] if isinstance(sources, str | os.PathLike) else list(map(str, sources))
+
+
+def _one_for_all(parts: Iterator[Part], value: Any, inputs: Any) -> Iterator[Part]:
+    if (label := label_text(value)) is None:
+        raise EverkenError(f"the label is missing ({value})")
+    if is_table(inputs) and label in getattr(
+        inputs, "column_names", getattr(inputs, "columns", ())
+    ):
+        warn(f"all are labelled {label!r}; to read that column, use {option('label_column')}")
+    return (with_labels(part, [label] * len(labels_of(part))) for part in parts)
+
+
+def _one_each(
+    parts: Iterator[Part], values: list[Any], what: str, apply: Callable[[Part, list[Any]], Part]
+) -> Iterator[Part]:
     used = 0
     for part in parts:
-        given = labels[used : used + _size(part)]
-        used += _size(part)
-        if used <= len(labels):
-            yield _relabelled(part, [None if label is None else str(label) for label in given])
-    if used != len(labels):
-        raise EverkenError(f"there are {used} examples but {len(labels)} labels")
+        first, used = used, used + len(labels_of(part))
+        if used <= len(values):
+            yield apply(part, values[first:used])
+    if used != len(values):
+        raise EverkenError(f"there are {used} examples but {len(values)} {what}")
 
 
-def _size(part: Part) -> int:
-    return len(part.values) if isinstance(part, Vectors) else 1
-
-
-def _relabelled(part: Part, labels: list[Any]) -> Part:
+def _with_sources(part: Part, names: list[str]) -> Part:
     if isinstance(part, Vectors):
-        return replace(part, labels=labels)
-    if isinstance(part, Text):
-        return replace(part, label=labels[0])
-    return replace(part, label=labels[0], guessed=False)
+        return replace(part, sources=names)
+    return replace(part, source=names[0])
 
 
-def _parts(thing: Any, name: str, grey_photos: bool) -> Iterator[Part]:
-    if isinstance(thing, Photo | Vectors):
-        yield thing
-    elif isinstance(thing, Text):
-        yield replace(thing, source=thing.source or name)
-    elif isinstance(thing, str | os.PathLike):
-        path = Path(thing)
-        is_npz = path.suffix.lower() == ".npz" and path.is_file()
-        yield from [read_npz(path)] if is_npz else read_source(path)
-    elif isinstance(thing, bytes):
-        yield Photo(name, None, lambda: thing)
-    elif hasattr(thing, "getexif"):  # a Pillow image, known without importing Pillow
-        yield Photo(getattr(thing, "filename", "") or name, None, lambda: thing)
-    elif hasattr(thing, "__array__") and np.asarray(thing).dtype.kind not in "OU":
-        yield from _array_parts(np.asarray(thing), name, grey_photos)
-    elif _is_vector(thing):
-        yield Vectors(name, as_matrix(thing, name), [None])
-    elif isinstance(thing, Iterable):
-        for vectors, group in groupby(enumerate(thing), key=lambda pair: _is_vector(pair[1])):
+@dataclass(frozen=True)
+class _Inputs:
+    reading: Reading
+    expected: int | None
+    """How many examples there should be, which settles what an array's shape leaves open."""
+
+    def parts(self, thing: Any, name: str) -> Iterator[Part]:
+        if isinstance(thing, Photo | Vectors):
+            yield thing
+        elif isinstance(thing, Text):
+            label = label_text(thing.label, name)
+            yield replace(thing, label=label, source=thing.source or name)
+        elif isinstance(thing, str | os.PathLike):
+            yield from read_layout(Path(thing), self.reading)
+        elif isinstance(thing, bytes | bytearray | memoryview):
+            yield Photo(name, None, lambda: bytes(thing))
+        elif hasattr(thing, "getexif") and (photo := photo_in_memory(thing, name)):
+            yield photo
+        elif is_table(thing):
+            yield from at_depth(read_table(thing, name, self.reading, Log()), self.reading)
+        elif callable(getattr(thing, "read", None)):
+            yield from self._open_file(thing, name)
+        elif _is_numeric(thing):
+            yield from self._array(thing, name)
+        elif _is_vector(thing):
+            yield Vectors(name, as_matrix(thing, name), [None])
+        elif isinstance(thing, Iterable):
+            yield from self._members(thing, name)
+        else:
+            kind = type(thing).__name__
+            raise EverkenError(f"{name}: expected a path, image or array, not {kind}")
+
+    def _members(self, things: Iterable[Any], name: str) -> Iterator[Part]:
+        each = self
+        if isinstance(things, list | tuple) and len(things) > 1:
+            each = replace(self, expected=1 if self.expected == len(things) else None)
+            if self.reading.reads is None and self._are_grey_photos(things):
+                each = replace(each, reading=replace(self.reading, reads="photos"))
+        for vectors, group in groupby(enumerate(things), key=lambda pair: _is_vector(pair[1])):
             if vectors:
                 values = as_matrix([member for _, member in group], name)
                 yield Vectors(name, values, [None] * len(values))
             else:
                 for place, member in group:
-                    yield from _parts(member, f"{name}[{place}]", grey_photos)
-    else:
-        raise EverkenError(f"{name}: expected a path, image or array, not {type(thing).__name__}")
+                    yield from each.parts(member, f"{name}[{place}]")
+
+    def _are_grey_photos(self, things: list[Any] | tuple[Any, ...]) -> bool:
+        """Unless they are blocks of 8-bit embeddings, with a label for every row."""
+        return all(map(_is_grey, things)) and self.expected != sum(map(len, things))
+
+    def _array(self, thing: Any, name: str) -> Iterator[Part]:
+        array, reads = as_array(thing), self.reading.reads
+        one_grey = _is_grey(array) and len(array) > 1 and self.expected == 1
+        if array.ndim in (3, 4) or (_is_grey(array) and reads == "photos"):
+            yield from photos_in_array(thing, name, self.expected)
+        elif one_grey and reads is None:
+            yield from photos_in_array(thing, name, 1)
+        else:
+            values = as_matrix(array, name)
+            if _is_grey(array) and reads is None and self.expected is None:
+                warn(f"{name}: took {array.shape} for embeddings; pass a grey photo as [H, W, 1]")
+            yield Vectors(name, values, [None] * len(values))
+
+    def _open_file(self, file: Any, name: str) -> Iterator[Part]:
+        """A photo is read whole and at once, since its owner may close the file."""
+        path = getattr(file, "name", None)
+        name = str(path) if isinstance(path, str | os.PathLike) else name
+        if suffix_of(name) in CONTAINER_SUFFIXES and os.path.isfile(name):
+            yield from read_layout(Path(name), self.reading)
+            return
+        try:
+            if hasattr(file, "seekable") and file.seekable():
+                file.seek(0)
+            data = b"" if file.read(0) == "" else _read_whole(file)
+        except (OSError, ValueError) as error:
+            raise EverkenError(f"{name}: {cause(error)}") from error
+        if not data:
+            raise EverkenError(f"{name}: the file is empty, or is not open in binary mode ('rb')")
+        yield Photo(name, None, lambda: data)
+
+
+def _read_whole(file: Any) -> bytes:
+    data = bytearray()
+    while block := file.read(2**24):
+        data += block
+        if len(data) > MAX_FILE_BYTES:
+            raise ValueError("larger than the limit of 1 GiB for a file")
+    return bytes(data)
+
+
+def _is_numeric(thing: Any) -> bool:
+    if is_tensor(thing):
+        return True
+    return hasattr(thing, "__array__") and np.asarray(thing).dtype.kind not in "OUT"
+
+
+def _is_grey(thing: Any) -> bool:
+    return getattr(thing, "ndim", 0) == 2 and str(getattr(thing, "dtype", "")).endswith("uint8")
 
 
 def _is_vector(thing: Any) -> bool:
     if isinstance(thing, np.ndarray):
-        return thing.ndim == 1 and thing.dtype.kind not in "OU"
+        return thing.ndim == 1 and thing.dtype.kind not in "OUT"
     return isinstance(thing, list | tuple) and bool(thing) and isinstance(thing[0], Number)
-
-
-def _array_parts(array: np.ndarray, name: str, grey_photos: bool) -> Iterator[Part]:
-    grey = array.ndim == 2 and array.dtype == np.uint8 and grey_photos
-    if grey or (array.ndim == 3 and array.shape[2] in (1, 3, 4)):
-        yield Photo(name, None, partial(_photo, array, name))
-    elif array.ndim in (3, 4):
-        for place, pixels in enumerate(array):
-            yield Photo(f"{name}[{place}]", None, partial(_photo, pixels, f"{name}[{place}]"))
-    else:
-        values = as_matrix(array, name)
-        yield Vectors(name, values, [None] * len(values))
-
-
-def _photo(pixels: np.ndarray, name: str) -> Any:
-    from PIL import Image
-
-    if pixels.size == 0 or (pixels.ndim == 3 and pixels.shape[2] not in (1, 3, 4)):
-        raise BadExample(f"{name}: a photo is [height, width, channels], not {pixels.shape}")
-    white = 1 if pixels.dtype.kind in "fb" else 65535 if pixels.dtype == np.uint16 else 255
-    if not (pixels.min() >= 0 and pixels.max() <= white):
-        raise BadExample(f"{name}: {pixels.dtype} pixels must lie between 0 and {white}")
-    if pixels.dtype != np.uint8:
-        pixels = (pixels * (255 / white)).round().astype(np.uint8)
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
 def first_shots(parts: Iterable[Part], shots: int) -> Iterator[Part]:

@@ -122,6 +122,19 @@ class Vectors:
 Part = Photo | Text | Vectors
 
 
+def labels_of(part: Part) -> list[str | None]:
+    """One for each example in the part."""
+    return part.labels if isinstance(part, Vectors) else [part.label]
+
+
+def with_labels(part: Part, labels: list[str | None]) -> Part:
+    if isinstance(part, Vectors):
+        return replace(part, labels=labels)
+    if isinstance(part, Text):
+        return replace(part, label=labels[0])
+    return replace(part, label=labels[0], guessed=False)
+
+
 def digest_of(content: Any) -> bytes:
     """What makes two examples the same: their file's bytes, their text, or their pixels."""
     if isinstance(content, str):
@@ -137,7 +150,7 @@ def read_file(file: Path | str) -> bytes:
         if path.exists() and not path.is_file():
             raise BadExample(f"{path}: not a regular file")
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise TooLarge(f"{path}: larger than the limit of 1 GiB for a photo")
+            raise TooLarge(f"{path}: larger than the limit of 1 GiB for a file")
         return path.read_bytes()
     except (OSError, ValueError) as error:
         raise BadExample(f"{path}: {cause(error)}") from error

@@ -1,4 +1,4 @@
-"""Finding a photo again.
+"""Finding an example again.
 
 A location is an absolute path: `/data/a.jpg` for a file, `/data/shop.zip/milk/a.jpg` for a member
 of a zip file, and `/data/train.parquet[12]` for a row.
@@ -6,36 +6,67 @@ of a zip file, and `/data/train.parquet[12]` for a row.
 
 import os
 import re
-from itertools import islice
+from functools import partial
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from everken.errors import BadExample
-from everken.sources import read_source
-from everken.sources.items import read_file
+from everken.errors import BadExample, EverkenError, cause
+from everken.sources.archives import archive_around
+from everken.sources.items import Photo, read_file
+from everken.sources.trees import tree_of
+
+_ROW = re.compile(r"(.*\.(parquet|npz))\[(\d{1,18})(?:,(.*))?\]", re.IGNORECASE | re.DOTALL)
+_TEXT = "text:"
 
 
 def read_location(location: str) -> bytes:
     """The bytes of the photo there. Raises BadExample if there is none."""
-    if row := re.fullmatch(r"(.*\.parquet)\[(\d+)\]", location, re.IGNORECASE):
-        for photo in islice(read_source(row[1]), int(row[2]), None):
-            return photo.load()
-        raise BadExample(f"{location}: no such row")
-    return read_file(location)
+    try:
+        if not os.path.isfile(location):
+            if (row := _ROW.fullmatch(location)) and row[2].lower() == "parquet":
+                from everken.sources.tables.parquet import read_photo
+
+                return read_photo(row[1], int(row[3]), row[4])
+            if archive_around(Path(location)):
+                tree, name = tree_of(Path(location))
+                return tree.read(name or ".")
+        return read_file(location)
+    except BadExample:
+        raise
+    except (EverkenError, OSError) as error:
+        raise BadExample(f"{location}: {cause(error)}") from error
+
+
+def photo_at(path: str) -> Photo | None:
+    """The photo at a location or a relative path, if the file that holds it is there."""
+    if container_of(path) is None or npz_row(path):
+        return None
+    location = os.path.abspath(path)
+    is_file = not _ROW.fullmatch(path)
+    return Photo(path, None, partial(read_location, path), is_file=is_file, location=location)
+
+
+def npz_row(location: str) -> tuple[str, int] | None:
+    row = _ROW.fullmatch(location)
+    return (row[1], int(row[3])) if row and row[2].lower() == "npz" else None
 
 
 def file_of(location: str) -> Path | None:
     """The file, if the location is a plain file and not a member or a row."""
-    return Path(location) if container_of(location) == Path(location) else None
+    return Path(location) if os.path.isfile(location) else None
 
 
 def container_of(location: str) -> Path | None:
     """The file on disk that the location lies in: itself, a zip, a Parquet or an .npz file."""
-    path = Path(location)
-    candidates = (path, Path(re.sub(r"\[\d+(,.*)?\]$", "", location)), *path.parents)
-    return next(filter(os.path.isfile, candidates), None)
+    row = _ROW.fullmatch(location)
+    holder = row[1] if row else location
+    return file_of(location) or file_of(holder) or archive_around(Path(holder))
 
 
 def text_location(text: str) -> str:
     """A text in a form that no spreadsheet alters, for the `location` column of a list."""
-    return "text:" + quote(text, safe=" ,.?!'")
+    return _TEXT + quote(text, safe=" ,.?!'")
+
+
+def text_at(location: str) -> str | None:
+    return unquote(location.removeprefix(_TEXT)) if location.startswith(_TEXT) else None

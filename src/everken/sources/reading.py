@@ -6,7 +6,7 @@ from typing import Literal
 
 from everken.errors import EverkenError
 
-Purpose = Literal["learn", "evaluate", "predict", "embed"]
+Purpose = Literal["learn", "evaluate", "predict", "embed", "inspect"]
 
 
 @dataclass(frozen=True)

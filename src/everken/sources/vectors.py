@@ -12,6 +12,7 @@ import numpy as np
 from everken.errors import EverkenError, cause
 from everken.files import replacing
 from everken.sources.items import Vectors
+from everken.sources.labels import label_text
 
 NPZ_VERSION = 1
 MAX_WIDTH = 8192
@@ -58,7 +59,7 @@ def _vectors(source: str, file: Any) -> Vectors:
         array = file[name]
         if array.shape not in ((len(values),), (len(values), 1)):
             raise EverkenError(f"{source}: {len(values)} embeddings, but {name} is {array.shape}")
-        return [_text(cell) for cell in array.ravel().tolist()]
+        return [label_text(cell, source) or "" for cell in array.ravel().tolist()]
 
     labels = [label or None for label in column("labels") or [""] * len(values)]
     digests = column("digests") if ours else None
@@ -88,12 +89,6 @@ def _unpacked(file: Any, name: str, rows: int) -> list[str | None] | None:
     if len(column) != rows or not all(isinstance(cell, str | None) for cell in column):
         raise ValueError(f"{rows} embeddings, but not as many {name}")
     return column
-
-
-def _text(cell: Any) -> str:
-    if isinstance(cell, float):  # class 3 read from a table of floats is still "3"
-        return "" if cell != cell else str(int(cell) if cell.is_integer() else cell)
-    return cell.decode() if isinstance(cell, bytes) else str(cell)
 
 
 def write_npz(path: Path, vectors: Vectors) -> None:

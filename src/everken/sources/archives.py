@@ -1,0 +1,105 @@
+"""Zip files, read in place."""
+
+import os
+import posixpath
+import struct
+import zipfile
+import zlib
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from everken.errors import BadExample, EverkenError, TooLarge, cause
+from everken.sources.items import MAX_FILE_BYTES
+
+ZIP_SUFFIXES = (".zip", ".tm")
+MAX_ENTRIES = 500_000
+MAX_UNPACKED_BYTES = 64 * 2**30
+MAX_EXPANSION = 100
+"""How many times its own size a zip file may unpack to, once that is past 1 GiB."""
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, NotImplementedError)
+
+
+class Archive:
+    """Threads may share one."""
+
+    def __init__(self, path: str) -> None:
+        _check_entries(_declared_entries(path), path)
+        self._file = zipfile.ZipFile(path)
+        entries = self._file.infolist()
+        _check_entries(len(entries), path)
+        _check_size(sum(entry.file_size for entry in entries), path)
+        if any(entry.flag_bits & _ENCRYPTED for entry in entries):
+            raise EverkenError(f"{path}: the zip file has a password; unpack it first")
+        self.members = {
+            _name_of(entry): entry for entry in entries if not entry.filename.endswith(("/", "\\"))
+        }
+
+    def read(self, member: str, name: str) -> bytes:
+        """`name` is what errors call it."""
+        if (entry := self.members.get(member)) is None:
+            raise BadExample(f"{name}: no such file in the zip file")
+        if entry.file_size > MAX_FILE_BYTES:
+            raise TooLarge(f"{name}: larger than the limit of 1 GiB for a file")
+        # Only these two stop unpacking at the declared size.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise EverkenError(
+                f"{name}: compressed by another method than Deflate; unpack it first"
+            )
+        try:
+            with self._file.open(entry) as file:
+                return file.read(entry.file_size)
+        except _ZIP_ERRORS as error:
+            raise BadExample(f"{name}: the zip file is damaged here ({cause(error)})") from error
+
+
+def open_archive(path: Path) -> Archive:
+    """The last few stay open, since listing a large one takes seconds."""
+    try:
+        status = path.stat()
+        return _opened(os.path.abspath(path), status.st_ino, status.st_mtime_ns, status.st_size)
+    except _ZIP_ERRORS as error:
+        raise EverkenError(f"{path}: not a readable zip file ({cause(error)})") from error
+
+
+@lru_cache(maxsize=2)
+def _opened(path: str, *version: int) -> Archive:
+    return Archive(path)
+
+
+def archive_around(path: Path) -> Path | None:
+    """The zip file that `path` is, or that it runs through."""
+    archives = (above for above in (path, *path.parents) if above.suffix.lower() in ZIP_SUFFIXES)
+    return next(filter(os.path.isfile, archives), None)
+
+
+def _declared_entries(path: str) -> int:
+    """From the end record that a zip file of more than 65,535 entries has. Otherwise 0."""
+    with open(path, "rb") as file:
+        file.seek(max(0, os.path.getsize(path) - 2**17))
+        tail = file.read()
+    end = tail.rfind(b"PK\5\6")
+    record = tail[max(0, end - 76) : end - 20] if end >= 76 else b""
+    return struct.unpack_from("<Q", record, 32)[0] if record.startswith(b"PK\6\6") else 0
+
+
+def _check_entries(entries: int, path: str) -> None:
+    if entries > MAX_ENTRIES:
+        raise TooLarge(f"{path}: {entries:,} entries are past the limit of {MAX_ENTRIES:,}")
+
+
+def _check_size(unpacked: int, path: str) -> None:
+    size = f"{path}: unpacks to {unpacked / 2**30:,.1f} GiB, past the limit of"
+    if unpacked > MAX_UNPACKED_BYTES:
+        raise TooLarge(f"{size} {MAX_UNPACKED_BYTES // 2**30} GiB")
+    if unpacked > max(2**30, MAX_EXPANSION * os.path.getsize(path)):
+        raise TooLarge(f"{size} {MAX_EXPANSION} times its own size")
+
+
+def _name_of(entry: zipfile.ZipInfo) -> str:
+    name = entry.filename
+    if not entry.flag_bits & _UTF8_NAME:
+        with suppress(UnicodeError):  # macOS writes UTF-8 without saying so
+            name = name.encode("cp437").decode()
+    return posixpath.normpath(name.replace("\\", "/")).lstrip("/")

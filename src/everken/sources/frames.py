@@ -1,0 +1,140 @@
+"""Data frames and Hugging Face data sets, known by their shape so that neither is imported."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from everken.errors import EverkenError
+from everken.sources.items import Part, Vectors
+from everken.sources.labels import is_missing
+from everken.sources.log import Log
+from everken.sources.reading import Reading
+from everken.sources.splits import WHOLE, read_chosen, split_named
+from everken.sources.tables import headings as known
+from everken.sources.tables.cells import label_of
+from everken.sources.tables.columns import Content, label_columns
+from everken.sources.tables.examples import Examples
+from everken.sources.tables.finder import Finder
+from everken.sources.tables.table import Row, Table
+from everken.sources.trees import Folder
+from everken.sources.vectors import as_matrix
+
+_EMBEDDINGS = ("embedding", "embeddings", "vector", "vectors", "features")
+
+
+def is_table(thing: Any) -> bool:
+    if isinstance(thing, Mapping):
+        return bool(thing) and all(map(_is_data_set, thing.values()))
+    return _is_frame(thing) or _is_data_set(thing)
+
+
+def _is_frame(thing: Any) -> bool:
+    return hasattr(thing, "columns") and hasattr(thing, "__array__")
+
+
+def _is_data_set(thing: Any) -> bool:
+    return hasattr(thing, "features") and hasattr(thing, "column_names")
+
+
+def read_table(thing: Any, name: str, reading: Reading, log: Log) -> Iterator[Part]:
+    """A data frame, a data set, or a dictionary of data sets by split."""
+    if isinstance(thing, Mapping):
+        whole = replace(reading, split="all")
+        splits = {
+            split_named(str(key)) or str(key): partial(read_table, one, f"{name}[{key}]", whole)
+            for key, one in thing.items()
+        }
+        return read_chosen(name, splits, reading, log)
+    table = _data_set_table(thing, name) if _is_data_set(thing) else _frame_table(thing, name)
+    if (vectors := _vectors(thing, table, reading)) is not None:
+        return read_chosen(name, {WHOLE: lambda log: iter([vectors])}, reading, log)
+    finder = Finder(Folder(Path()), "", photos=list, confined=reading.confined)
+    return read_chosen(name, Examples(table, finder, reading).splits(), reading, log)
+
+
+def _frame_table(frame: Any, name: str) -> Table:
+    columns = {str(column): column for column in frame.columns}
+
+    def rows(wanted: Sequence[str]) -> Iterator[tuple[int, Row]]:
+        for number, cells in enumerate(zip(*(frame[columns[c]] for c in wanted), strict=True)):
+            cells = tuple(None if is_missing(cell) else cell for cell in cells)
+            yield number, dict(zip(wanted, cells, strict=True))
+
+    return Table(name, "data frame", list(columns), rows, by_line=False, is_list=False)
+
+
+def _data_set_table(data_set: Any, name: str) -> Table:
+    features = dict(data_set.features or {})
+    photos = [column for column, kind in features.items() if type(kind).__name__ == "Image"]
+    if hasattr(data_set, "with_format"):
+        data_set = data_set.with_format(None)
+    for column in photos if hasattr(data_set, "cast_column") else ():
+        # Undecoded, a photo is the same example as in the file that it came from.
+        data_set = data_set.cast_column(column, type(features[column])(decode=False))
+    names = {
+        column: getattr(getattr(kind, "feature", kind), "names", None)
+        for column, kind in features.items()
+    }
+
+    def rows(wanted: Sequence[str]) -> Iterator[tuple[int, Row]]:
+        narrow = hasattr(data_set, "select_columns")
+        return enumerate(data_set.select_columns(list(wanted)) if narrow else data_set)
+
+    return Table(
+        name,
+        "data set",
+        list(data_set.column_names or next(iter(data_set), ())),
+        rows,
+        by_line=False,
+        is_list=False,
+        class_names={column: list(found) for column, found in names.items() if found},
+        photo_columns=photos,
+        marks_gaps=True,
+    )
+
+
+def _vectors(thing: Any, table: Table, reading: Reading) -> Vectors | None:
+    """For a table with a column of embeddings, or a frame of numbers beside at most a label."""
+    if reading.path_column or reading.text_column:
+        return None
+    packed = known.matching(table.headings, _EMBEDDINGS)
+    packed = [c for c in packed if any(np.ndim(cell) == 1 for cell in table.sample(c))]
+    shows_more = table.photo_columns or known.matching(table.headings, known.PATHS + known.TEXTS)
+    if packed and (reading.reads == "vectors" or not shows_more):
+        values: Any = [row[packed[0]] for _, row in table.rows(packed[:1])]
+    elif (numbers := _number_columns(thing, table, reading)) is not None:
+        values = np.asarray(thing if len(numbers) == len(thing.columns) else thing[numbers], float)
+        taken = set(map(str, numbers))
+        table = replace(table, headings=[c for c in table.headings if c not in taken])
+    else:
+        return None
+    matrix = as_matrix(values, table.name)
+    labels: list[str | None] = [None] * len(matrix)
+    content = Content(packed[0] if packed else "")
+    if reading.wants_labels and (found := label_columns(table, content, reading)).columns:
+        labels = [
+            label_of(row, found, table, table.where(n)) for n, row in table.rows(found.columns)
+        ]
+    return Vectors(table.name, matrix, labels)
+
+
+def _number_columns(thing: Any, table: Table, reading: Reading) -> list[Any] | None:
+    if not _is_frame(thing):
+        return None
+    if len(set(map(str, thing.columns))) < len(thing.columns):
+        if np.asarray(thing).dtype.kind not in "fiub":
+            raise EverkenError(f"{table.name}: the data frame repeats a column's name")
+        return list(thing.columns)
+    label = reading.label_column or "label"
+    rest = [column for column in thing.columns if str(column) != label]
+    numbers = [column for column in rest if np.asarray(thing[column]).dtype.kind in "fiub"]
+    if len(numbers) == len(rest):
+        return numbers or None
+    # One column of names beside the numbers is their label, unless it names the examples.
+    others = [str(column) for column in rest if column not in numbers]
+    is_label = len(others) == 1 and known.matching(others, known.LABELS + known.OTHER_LABELS)
+    return numbers if is_label and len(numbers) > 1 and label not in table.headings else None

@@ -1,0 +1,115 @@
+"""Class folders: an example's label is its folder's path below the one that was named."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from everken.errors import EverkenError, option
+from everken.sources.folders import is_photo
+from everken.sources.items import Part, Text
+from everken.sources.labels import a_few
+from everken.sources.layouts.group import Group, no_examples
+from everken.sources.log import Log
+from everken.sources.reading import Reading
+from everken.sources.splits import split_named
+from everken.sources.tables import read_text
+
+# Teachable Machine keeps a project's photos side by side, as "Class 1-!-0.jpg".
+_TEACHABLE_MARK = "-!-"
+_NO_CLASS = re.compile(
+    r"(new|my|all|raw)?[\W_]*(piles?|unlabell?ed|unsorted|inbox|incoming|uploads?|downloads?|dcim"
+    r"|images?|imgs?|photos?|pics|pictures|data|data[\W_]?set|files|export|archive)[\W\d_]*",
+    re.IGNORECASE,
+)
+_CAMERA_WORDS = re.compile(
+    r"img|image|dsc.?|pxl|photo|picture|pic|frame|screenshot|scan|whatsapp|[a-f]+", re.IGNORECASE
+)
+_BATCH = re.compile(r".+/(part|batch|day|session|shard|lot)[\W_]*\d+", re.IGNORECASE)
+
+
+def read_class_folders(group: Group, reading: Reading, log: Log) -> Iterator[Part]:
+    """In name order, with loose files last. A folder with no class folders is itself one class."""
+    if not group.examples:
+        raise no_examples(group.tree, reading)
+    if all(_TEACHABLE_MARK in name for name in group.examples):
+        return _teachable_machine(group, log)
+    log.found("class folders" if group.class_folders else "one folder of examples")
+    own_label = None if group.class_folders else _own_label(group, reading)
+    if reading.wants_labels and reading.purpose:
+        _note_doubts(group, own_label, reading, log)
+    return _examples(group, own_label)
+
+
+def _examples(group: Group, own_label: str | None) -> Iterator[Part]:
+    loose = []
+    for name in group.examples:
+        if label := group.folder_of(name):
+            yield _example(group, name, label, guessed=False)
+        else:
+            loose.append(name)
+    yield from (_example(group, name, own_label, guessed=True) for name in loose)
+
+
+def _example(group: Group, name: str, label: str | None, guessed: bool) -> Part:
+    if is_photo(name):
+        return group.tree.photo(name, label, guessed)
+    return Text(read_text(group.tree, name), label, group.tree.path(name))
+
+
+def _teachable_machine(group: Group, log: Log) -> Iterator[Part]:
+    log.found("Teachable Machine project")
+    for name in group.examples:
+        # A slash in a class's name makes a folder of its first half.
+        label = name if group.tree.zipped and not group.ignored_levels else posixpath.basename(name)
+        yield group.tree.photo(name, label.rpartition(_TEACHABLE_MARK)[0])
+
+
+def _own_label(group: Group, reading: Reading) -> str | None:
+    """The folder's name. A split is no class, and embeddings keep no name such as `pile`."""
+    name = group.tree.title
+    if group.split is None:
+        return None if reading.purpose == "embed" and _names_no_class(name) else name
+    if reading.needs_labels:
+        raise EverkenError(
+            f"{group.tree.root}: the {group.split} split has no class folders or label file; "
+            f"choose another with {option('split')}, or give it a label with {option('label')}"
+        )
+    return None
+
+
+def _names_no_class(name: str) -> bool:
+    return bool(_NO_CLASS.fullmatch(name) or split_named(name))
+
+
+def _note_doubts(group: Group, own_label: str | None, reading: Reading, log: Log) -> None:
+    root, classes = group.tree.root, group.class_folders or [own_label]
+    batches = [label for label in group.class_folders if _BATCH.fullmatch(label)]
+    if batches and reading.label_depth is None:
+        log.say(
+            f"{root}: each folder is a class of its own, such as {batches[0]!r}; "
+            f"to join batches, label by one level with {option('label_depth')}"
+        )
+    if len(classes) > 1:
+        return
+    if (label := classes[0]) is None:
+        if reading.purpose == "embed":
+            log.say(f"{root}: has no class folders or label file, so its examples get no labels")
+        return
+    kinds = _kinds_in_names(group.examples)
+    if kinds or _names_no_class(label) or reading.purpose == "embed":
+        hint = f", though file names suggest {a_few(kinds)}" if kinds else ""
+        log.say(
+            f"{root}: all {len(group.examples):,} examples are taken as one class, {label!r}"
+            f"{hint}; if they are several, sort them into class folders or add a label file"
+        )
+
+
+def _kinds_in_names(names: list[str]) -> list[str]:
+    """The first words of files named like `cat.1.jpg` and `dog.1.jpg`, if there are several."""
+    numbered = (re.match(r"([^\W\d_]{3,})\D*[\W_]\d+\.\w+$", posixpath.basename(n)) for n in names)
+    words = Counter(found[1] for found in numbered if found)
+    kinds = [
+        word for word, count in words.items() if count > 1 and not _CAMERA_WORDS.fullmatch(word)
+    ]
+    return kinds if len(kinds) > 1 else []

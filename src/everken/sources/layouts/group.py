@@ -1,0 +1,40 @@
+"""The files of one split, or of a whole folder that has no splits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from everken.errors import EverkenError
+from everken.sources.reading import Reading
+from everken.sources.trees import Tree
+
+
+@dataclass(frozen=True)
+class Group:
+    tree: Tree
+    examples: list[str]
+    """Its photos or, for a text model, its text files."""
+    lists: list[str]
+    """Files that may hold its labels."""
+    everything: list[str]
+    """The photos of every split, any of which a list may name."""
+    ignored_levels: frozenset[int] = frozenset()
+    """Levels of folders that are no part of a label: a wrapper, or the split's own."""
+    split: str | None = None
+    by_list: bool = False
+    """Only its lists say which photos belong to this split."""
+
+    def folder_of(self, name: str) -> str:
+        """The class folder of a file, or "" for one at the top."""
+        folders = name.split("/")[:-1]
+        return "/".join(f for level, f in enumerate(folders) if level not in self.ignored_levels)
+
+    @cached_property
+    def class_folders(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(self.folder_of, self.examples))))
+
+
+def no_examples(tree: Tree, reading: Reading) -> EverkenError:
+    what = "texts" if reading.reads == "text" else "photos"
+    return EverkenError(
+        f"{tree.root}: the {'zip file' if tree.zipped else 'folder'} holds no {what}"
+    )

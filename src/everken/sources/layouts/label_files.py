@@ -1,0 +1,240 @@
+"""Label files: one that the user named, or those found in a folder."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from everken.errors import EverkenError, option
+from everken.sources.folders import suffix_of
+from everken.sources.items import Part, Photo
+from everken.sources.labels import a_few
+from everken.sources.layouts.group import Group
+from everken.sources.log import Log, silent
+from everken.sources.reading import Reading
+from everken.sources.splits import Reader, Splits, split_mentioned
+from everken.sources.tables import open_table
+from everken.sources.tables.columns import Doubt
+from everken.sources.tables.examples import Examples
+from everken.sources.tables.finder import Finder
+from everken.sources.trees import Folder, Tree
+
+UNREADABLE_LISTS = (".xlsx", ".xls", ".ods", ".mat")
+_STANDARD = re.compile(r"metadata\.(csv|jsonl|parquet)|_classes\.csv|labels\.json", re.IGNORECASE)
+_LABEL_WORDS = re.compile(r"label|annot|class|truth|metadata|list", re.IGNORECASE)
+_BY_PRODUCTS = re.compile(r"submission|predict", re.IGNORECASE)
+_LIST_FOLDERS = ("annotations", "labels", "lists", "meta", "splits")
+_MOST_TRIED = 20
+_SEARCH_DEPTH = 3
+
+
+def named_splits(tree: Tree, name: str, reading: Reading) -> Splits:
+    if (
+        isinstance(tree, Folder)
+        and tree.root.name.lower() in _LIST_FOLDERS
+        and not reading.confined
+    ):
+        tree, name = Folder(tree.root.parent), f"{tree.root.name}/{name}"
+    finder = Finder(tree, name, partial(_nearby_files, tree), reading.confined)
+    return Examples(open_table(tree, name, reading), finder, reading).splits()
+
+
+def _nearby_files(tree: Tree) -> list[str]:
+    try:
+        return tree.walk(silent(), _SEARCH_DEPTH)
+    except EverkenError:  # a folder that may not be listed; the missing photo is the news
+        return []
+
+
+def _open(group: Group, name: str, reading: Reading) -> Examples:
+    if suffix_of(name) in UNREADABLE_LISTS:
+        raise EverkenError(f"{group.tree.path(name)}: save it as 'CSV UTF-8' to have it read")
+    reading = replace(reading, reads="photos") if group.examples and not group.by_list else reading
+    finder = Finder(group.tree, name, lambda: group.everything, reading.confined)
+    return Examples(open_table(group.tree, name, reading), finder, reading)
+
+
+def lists_examples(group: Group, reading: Reading) -> bool:
+    """Whether any of the group's lists names examples that are there."""
+    for name in group.lists[:_MOST_TRIED]:
+        with suppress(EverkenError):
+            if _names_photos(_open(group, name, replace(reading, labels_given=True)), group):
+                return True
+    return False
+
+
+def _names_photos(examples: Examples, group: Group) -> bool:
+    if examples.table.photo_columns:
+        return True
+    paths = set(map(group.tree.location, group.examples))
+    parts = examples.unlabelled()
+    parts = islice(parts, 1000) if len(paths) == len(group.everything) else parts
+    return any(isinstance(part, Photo) and part.location in paths for part in parts)
+
+
+def found_splits(group: Group, reading: Reading, log: Log) -> Splits | None:
+    """Readers for the label files that a folder is to be read by, or None for its class folders."""
+    needs_list = group.by_list or not group.examples or any(map(_is_shard, group.lists))
+    if not needs_list and (not reading.wants_labels or reading.label_depth is not None):
+        return None
+    usable, reasons = _candidates(group, reading)
+    chosen = _chosen(group, usable, reading)
+    if not chosen and (failure := _blocking(group, reasons)):
+        raise failure
+    for name in group.lists:
+        if name not in chosen:
+            _note_unused(group, name, name in usable, reasons.get(name), reading, log)
+    if not chosen:
+        return None
+    readers: dict[str, list[Reader]] = defaultdict(list)
+    for name in chosen:
+        for split, reader in usable[name].splits(from_folders=group.by_list).items():
+            readers[split].append(reader)
+    complete = len(readers) == 1 and not group.by_list
+    return {split: partial(_read, group, some, complete) for split, some in readers.items()}
+
+
+def _is_shard(name: str) -> bool:
+    return suffix_of(name) == ".parquet"
+
+
+def _is_standard(name: str) -> bool:
+    """One of the names that the Hub, Roboflow and FiftyOne give their label files."""
+    return bool(_STANDARD.fullmatch(posixpath.basename(name)))
+
+
+def _sounds_like_labels(name: str) -> bool:
+    file = posixpath.basename(name)
+    return bool(_LABEL_WORDS.search(file) or split_mentioned(file))
+
+
+def _candidates(
+    group: Group, reading: Reading
+) -> tuple[dict[str, Examples], dict[str, EverkenError]]:
+    """The lists that name this group's examples, and why others cannot be read."""
+    certain = [name for name in group.lists if _is_standard(name) or _is_shard(name)]
+    others = sorted(
+        (name for name in {*group.lists} - {*certain} if not _BY_PRODUCTS.search(name)),
+        key=lambda name: (not _sounds_like_labels(name), name.count("/"), name),
+    )
+    usable, reasons = {}, {}
+    for name in certain + others[:_MOST_TRIED]:
+        try:
+            examples = _open(group, name, reading)
+            if _names_photos(examples, group) if group.examples else _stands_alone(name, examples):
+                usable[name] = examples
+        except EverkenError as error:
+            reasons[name] = error
+    return usable, reasons
+
+
+def _stands_alone(name: str, examples: Examples) -> bool:
+    """In a folder without photos: any table but a read-me or a file of settings."""
+    if suffix_of(name) not in (".txt", ".json"):
+        return True
+    return examples.content.is_text or examples.content.column != "id"
+
+
+def _chosen(group: Group, usable: dict[str, Examples], reading: Reading) -> list[str]:
+    if len(group.class_folders) > 1 and not group.by_list and reading.label_column is None:
+        standard = [name for name in usable if _is_standard(name)]
+        return standard if _differs_from_folders(group, [usable[n] for n in standard]) else []
+    names = [name for name in usable if _gives_labels(group, name, usable[name], reading)]
+    for preferred in (_is_shard, _is_standard, _sounds_like_labels):
+        names = list(filter(preferred, names)) or names
+    same_kind = len({tuple(usable[name].table.headings) for name in names}) == 1
+    belong_together = all(map(_is_standard, names)) or all(map(_is_shard, names))
+    if len(names) > 1 and not belong_together and not (same_kind and not group.examples):
+        files = a_few([group.tree.path(name) for name in names], quoted=False)
+        raise EverkenError(
+            f"{group.tree.root}: has several label files ({files}); name one of them"
+        )
+    if all(map(_is_standard, names)):  # one in each folder
+        return list({posixpath.dirname(name): name for name in reversed(names)}.values())[::-1]
+    return names
+
+
+def _gives_labels(group: Group, name: str, examples: Examples, reading: Reading) -> bool:
+    if group.by_list or not group.examples or examples.table.photo_columns:
+        return True
+    headings = set(examples.table.headings)
+    if {"source", "probability"} <= headings:  # everken's own guesses
+        return False
+    expected = _sounds_like_labels(name) or _is_shard(name)
+    try:
+        labels = examples.labels
+    except Doubt:
+        return expected
+    return bool(labels.columns) and (expected or not labels.guessed)
+
+
+def _differs_from_folders(group: Group, lists: list[Examples]) -> bool:
+    """Whether the lists group photos in another way than their folders, which are then batches."""
+    folders = {group.tree.location(name): group.folder_of(name) for name in group.examples}
+    pairs = set()
+    with suppress(EverkenError):
+        for examples in lists:
+            if examples.labels.guessed:
+                return False
+            parts = (part for read in examples.splits().values() for part in read(silent()))
+            photos = (part for part in parts if isinstance(part, Photo) and part.label)
+            pairs |= {(folders[p.location], p.label) for p in photos if p.location in folders}
+    return any(len({pair[side] for pair in pairs}) < len(pairs) for side in (0, 1))
+
+
+def _blocking(group: Group, reasons: dict[str, EverkenError]) -> EverkenError | None:
+    """A faulty label file stops the reading, unless class folders can stand in for it."""
+    if len(group.class_folders) > 1 and not group.by_list:
+        return None
+    for name, error in reasons.items():
+        plain_text = suffix_of(name) in (".txt", ".json")
+        if group.by_list or _is_standard(name) or not (group.examples or plain_text):
+            return error
+    return None
+
+
+def _note_unused(
+    group: Group, name: str, usable: bool, error: EverkenError | None, reading: Reading, log: Log
+) -> None:
+    path = group.tree.path(name)
+    is_table = suffix_of(name) not in (".txt", ".json")
+    if not (usable or is_table or _sounds_like_labels(name)):
+        log.left_out[path] = "not a photo"
+        return
+    log.left_out[path] = "label file that was not used"
+    is_another_splits = group.split and not usable and not error and not split_mentioned(name)
+    if not reading.wants_labels or is_another_splits or _BY_PRODUCTS.search(name):
+        return
+    if error:
+        log.say(f"a label file was not used: {error}")
+    elif usable:
+        log.say(
+            f"{path}: this label file was not used; to use it, name it as the source, "
+            f"with {option('label_column')} if needed"
+        )
+    else:
+        log.say(f"{path}: this label file was not used, as it names no photo of the folder")
+
+
+def _read(group: Group, readers: list[Reader], complete: bool, log: Log) -> Iterator[Part]:
+    """`complete` says that the lists ought to name every photo of the group."""
+    unlisted = {group.tree.location(name): name for name in group.examples}
+    elsewhere = set(map(group.tree.location, group.everything)) - set(unlisted)
+    skipped_before = len(log.left_out)
+    for reader in readers:
+        for part in reader(log):
+            location = part.location if isinstance(part, Photo) else None
+            if location not in elsewhere:
+                unlisted.pop(location or "", None)
+                yield part
+    if complete and len(unlisted) > len(log.left_out) - skipped_before:
+        paths = [group.tree.path(name) for name in unlisted.values()]
+        log.left_out.update(dict.fromkeys(paths, "has no label in the label file"))
+        log.say(
+            f"{group.tree.root}: left out {len(paths):,} photos that have no label in the label "
+            f"file: {a_few(paths, quoted=False)}"
+        )

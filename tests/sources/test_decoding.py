@@ -1,0 +1,129 @@
+"""The corrected decoding, repairs of faulty files, and the ways to fit a square."""
+
+import hashlib
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageCms, ImageDraw
+
+from everken.errors import BadExample
+from everken.sources.advice import PhotoWatch
+from everken.sources.images import decode, seen_in_memory, to_pixels
+
+SCENE = Image.merge(
+    "RGB", [Image.effect_mandelbrot((48, 32), (-2, -1, 1, 1), 9 + 20 * n) for n in range(3)]
+)
+
+
+def saved(image, format, **options):
+    image.save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
+
+
+def pixels(data, decoding=2):
+    return np.asarray(decode(data, "x", decoding=decoding)).astype(int)
+
+
+def chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+@pytest.mark.parametrize("decoding", [1, 2])
+def test_a_faulty_exif_tag_does_not_stop_the_turn(decoding):
+    sideways, resolution_as_text = (0x0112, 3, 1, b"\6\0\0\0"), (0x011A, 2, 3, b"72\0\0")
+    tags = b"".join(struct.pack("<HHI4s", *tag) for tag in (sideways, resolution_as_text))
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    turned = pixels(saved(SCENE, "JPEG", exif=exif), decoding)
+    assert (turned == np.rot90(pixels(saved(SCENE, "JPEG")), -1)).all()
+
+
+def test_other_faulty_metadata_is_passed_over():
+    png, jpeg = saved(SCENE, "PNG"), saved(SCENE, "JPEG")
+    chunks = [
+        chunk(b"tEXt", b"a\0b")[:-1] + b"!",
+        chunk(b"zTXt", b"a\0\0" + zlib.compress(bytes(2**21))),
+        chunk(b"iCCP", b"a\0\7"),
+        chunk(b"eXIf", b"junk"),
+        chunk(b"pHYs", b"x"),
+    ]
+    for faulty in chunks:
+        assert (pixels(png[:33] + faulty + png[33:]) == pixels(png)).all()
+    for segment in (b"\xff\xe2\0\x0eICC_PROFILE\0", b"\xff\xe1\0\x0cExif\0\0junk"):
+        assert (pixels(jpeg[:2] + segment + jpeg[2:]) == pixels(jpeg)).all()
+    assert (pixels(saved(SCENE, "PNG", icc_profile=b"junk" * 4 + b"RGB ")) == pixels(png)).all()
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(progressive):
+    whole = saved(SCENE, "JPEG", progressive=progressive, quality=95)
+    assert (pixels(whole[:-2]) == pixels(whole)).all() and (
+        pixels(whole[:-1]) == pixels(whole)
+    ).all()
+    for missing in (40, 100):
+        with pytest.raises(BadExample, match="damaged"):
+            pixels(whole[:-missing])
+
+
+def test_a_colour_profile_is_applied_once():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
+    file = saved(SCENE, "PNG", icc_profile=swapped)
+    assert np.abs(pixels(file) - np.asarray(SCENE)[..., ::-1]).max() <= 1
+    assert (pixels(file, 1) == pixels(saved(SCENE, "PNG", icc_profile=srgb))).all()
+    once = seen_in_memory(Image.open(io.BytesIO(file)), "x", decoding=2)
+    assert (np.asarray(seen_in_memory(once, "x", decoding=2)) == pixels(file)).all()
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_deep_images_use_their_real_range(bits):
+    deep = (np.asarray(SCENE) * ((2**bits - 1) / 255)).round().astype(np.uint16)
+    grey = saved(Image.fromarray(deep[..., 0]), "TIFF")
+    assert (pixels(grey)[..., 0] == np.asarray(SCENE)[..., 0]).all()
+    assert pixels(grey, 1).max() == round(deep[..., 0].max() / 257)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in deep)
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", *SCENE.size, 16, 2, 0, 0, 0))
+    png = b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    assert np.abs(pixels(png) - np.asarray(SCENE)).max() <= 1
+
+
+def test_signed_values_keep_their_contrast():
+    file = saved(Image.fromarray(np.array([[-1000, 0, 1000, np.nan]], np.float32)), "TIFF")
+    assert pixels(file)[0, :, 0].tolist() == [0, 128, 255, 0]
+
+
+@pytest.mark.parametrize(("ink", "ground"), [("white", 0), ("black", 255), ("red", 255)])
+def test_transparency_never_erases_the_drawing(ink, ground):
+    drawing = Image.new("RGBA", (20, 20), (255, 255, 255, 0))
+    ImageDraw.Draw(drawing).line((5, 5, 15, 15), ink, 3)
+    seen = pixels(saved(drawing, "PNG"))
+    assert seen[0, 0].tolist() == [ground] * 3 and np.abs(seen[10, 10] - ground).max() == 255
+    assert pixels(saved(drawing, "PNG"), 1)[0, 0].tolist() == [255] * 3
+
+
+def test_the_first_decoding_never_changes(data):
+    """Lossless files only, so that the figure does not depend on a JPEG library's version."""
+    digest = hashlib.sha256()
+    for path in sorted((data / "image-formats" / "pngsuite").glob("*.png")):
+        digest.update(decode(path.read_bytes(), path.name).tobytes())
+    assert digest.hexdigest()[:16] == "23a59d3ee8580dc8"
+
+
+def test_pad_and_squash_keep_what_the_crop_discards():
+    wide = Image.new("RGB", (90, 30), "grey")
+    wide.paste("red", (3, 10, 15, 20))
+    crop, pad, squash = (to_pixels(wide, 30, fit=fit) for fit in ("crop", "pad", "squash"))
+    assert (crop == 128).all() and pad.shape == squash.shape == (30, 30, 3)
+    assert (pad[:10] == 128).all() and (pad[20:] == 128).all()
+    assert pad[15, 3, 0] > 240 and squash[11, 3, 0] > 240
+
+
+def test_notes_on_long_and_flat_photos():
+    watch, blank = PhotoWatch(), Image.new("RGB", (70, 30))
+    for name, image in [("a", blank), ("b", SCENE.resize((30, 70))), ("c", SCENE)]:
+        watch.see(name, saved(image, "PNG"), to_pixels(image, 8))
+    long, flat = watch.notes("crop")
+    assert "2 of 3 photos" in long and "`fit`" in long and flat.endswith(": a")
+    assert watch.notes("pad") == [flat]
