@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+import uuid
 import warnings
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,6 +21,15 @@ settings.register_profile(
 )
 settings.load_profile("everken")
 os.environ.setdefault("EVERKEN_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "everken"))
+
+
+@pytest.fixture(autouse=True)
+def _empty_embedding_cache(tmp_path_factory, monkeypatch):
+    """Converted encoders stay shared, but no test may find another's embeddings."""
+    from everken.store import cache
+
+    folder = tmp_path_factory.getbasetemp() / "caches" / uuid.uuid4().hex
+    monkeypatch.setattr(cache, "cache_folder", lambda: folder)
 
 
 @pytest.fixture(scope="session")

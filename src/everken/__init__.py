@@ -1,20 +1,27 @@
 """Learn new classes from a few examples, at any time, and forget none."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+__all__ = ["Classifier", "EverkenError", "EverkenWarning", "Text", "prepare"]
 
-# Loaded on first use, so that `everken --help` pays for none of them.
-_HOMES = {
-    "Classifier": "everken.classifier",
-    "EverkenError": "everken.errors",
-    "EverkenWarning": "everken.errors",
-}
-__all__ = ["Classifier", "EverkenError", "EverkenWarning"]
+if TYPE_CHECKING:
+    from everken.classifier import Classifier
+    from everken.encoders.exported import prepare
+    from everken.errors import EverkenError, EverkenWarning
+    from everken.sources.items import Text
+else:
+    # Loaded on first use, so that `everken --help` pays for none of them.
+    _HOMES = {
+        "Classifier": "everken.classifier",
+        "EverkenError": "everken.errors",
+        "EverkenWarning": "everken.errors",
+        "Text": "everken.sources.items",
+        "prepare": "everken.encoders.exported",
+    }
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'everken' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'everken' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)

@@ -32,6 +32,16 @@ class StorageError(EverkenError):
 class Damaged(StorageError):
     """The model file no longer holds what was written to it."""
 
+    def __init__(self, where: str, finding: str) -> None:
+        super().__init__(where, finding)
+        self.where, self.finding = where, finding
+
+    def __str__(self) -> str:
+        return (
+            f"{self.where}: the model file is damaged ({self.finding}); restore a backup, or run "
+            f"`check` with {option('repair')}"
+        )
+
 
 class EverkenWarning(UserWarning):
     """Something was done, but perhaps not what was meant."""
@@ -49,6 +59,11 @@ def option(name: str) -> str:
 def with_flags(message: str) -> str:
     """The message with each `option` as the command's flag."""
     return re.sub(r"the `(\w+)` option", lambda found: f"--{found[1].replace('_', '-')}", message)
+
+
+def counted(count: int, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def cause(error: BaseException) -> str:

@@ -1,6 +1,5 @@
 """Where everken keeps its cache, and writing a file so that nobody sees half of it."""
 
-import glob
 import os
 import shutil
 import uuid
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from everken.errors import StorageError, cause
+
+_DRAFT = ".everken-draft"
 
 
 def cache_folder() -> Path:
@@ -25,8 +26,9 @@ def drafting(path: Path) -> Iterator[Path]:
     A link stays a link: the file that it points to is replaced.
     """
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:12]}.draft")
+    draft = target.with_name(f".{os.getpid()}-{uuid.uuid4().hex[:12]}{_DRAFT}")
     try:
+        remove_stale_drafts(target.parent)
         draft.touch()
         if target.exists():
             shutil.copymode(target, draft)
@@ -48,7 +50,22 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
-def drafts_of(path: Path) -> list[Path]:
-    """What killed writers of `path` left behind, with any journals of theirs."""
-    target = Path(os.path.realpath(path))
-    return list(target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 12}*"))
+def remove_stale_drafts(folder: Path) -> None:
+    """Those of writers that were killed, with any journals of theirs."""
+    for draft in folder.glob(f".*{_DRAFT}*"):
+        writer = draft.name[1:].partition("-")[0]
+        if writer.isdecimal() and not _is_running(int(writer)):
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _is_running(process: int) -> bool:
+    if os.name != "posix":
+        return False  # Windows itself refuses to delete a file that is open.
+    try:
+        os.kill(process, 0)
+    except (ProcessLookupError, OverflowError):
+        return False
+    except PermissionError:
+        return True
+    return True

@@ -7,6 +7,7 @@ from PIL import Image
 
 from everken import Classifier, EverkenError, EverkenWarning
 from everken.encoders.onnx_runtime import OnnxRuntime
+from everken.store.cache import EmbeddingCache
 
 
 @pytest.fixture
@@ -79,11 +80,12 @@ def test_a_failed_lesson_changes_nothing_and_keeps_its_work(tiny_encoder, photos
     with pytest.raises(EverkenError, match=r"9\.jpg"):
         model.learn(photos)
     assert not model.path.exists()
-    (pending,) = (tmp_path / "m.ken.pending").iterdir()
-    pending.write_bytes(b"x" + pending.read_bytes()[1:-3])  # one damaged record, one torn
+    damaged, torn, *_ = sorted(EmbeddingCache.shared().folder.glob("*/*"))
+    damaged.write_bytes(b"x" + damaged.read_bytes()[1:])
+    torn.write_bytes(torn.read_bytes()[:-3])
     lesson = model.learn(photos, skip_bad=True)
     assert (lesson.encoded, len(lesson.skipped), sum(lesson.added.values())) == (2, 1, 18)
-    assert not (tmp_path / "m.ken.pending").exists()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.ken", "photos"]
 
 
 def test_a_model_taught_from_npz_reads_and_recognises_photos(tiny_encoder, photos, tmp_path):

@@ -8,7 +8,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from everken import Classifier
 from everken.estimator import ContinualClassifier, PhotoEncoder
-from everken.heads import pooled
 
 
 @pytest.mark.parametrize("head", ["pooled", "gemcl"])
@@ -34,7 +33,7 @@ def test_small_lessons_update_without_a_refit_and_agree_with_one(clusters, monke
     model = ContinualClassifier().fit(z[:340], labels[:340])
     model.predict(z[:1])
     with monkeypatch.context() as patch:
-        patch.setattr(pooled, "fit", None)
+        patch.setattr(np.linalg, "inv", None)
         for first in range(340, 360, 4):
             model.partial_fit(z[first : first + 4], labels[first : first + 4]).predict(z[:1])
     stored = Classifier()

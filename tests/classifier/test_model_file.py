@@ -82,7 +82,7 @@ def test_a_kill_in_mid_write_leaves_the_model_as_it_was(model, tmp_path):
         import os, sys, everken
         from everken.classifier.ledger import Ledger
         def die(self):
-            self.tables._run("PRAGMA cache_size = 1")  # push the changes into the file
+            self.tables.records.connection.execute("PRAGMA cache_size = 1")  # spill into the file
             self.tables.set_setting("spill", "x" * 10**6)
             os.kill(os.getpid(), 9)
         Ledger.close = die

@@ -16,9 +16,9 @@ from everken.classifier.findings import (
     NeedyClass,
     Suspect,
 )
+from everken.classifier.fitted import FittedModel
 from everken.classifier.results import ID_BYTES, Example, example_id
 from everken.classifier.shell import command
-from everken.classifier.snapshot import Snapshot
 from everken.classifier.verdicts import near_pairs, verdicts
 from everken.store.tables import Rows
 
@@ -29,7 +29,7 @@ _SHOWN_EACH_WAY = 3
 
 
 def audit(
-    fitted: Snapshot,
+    fitted: FittedModel,
     rows: Rows,
     model: str,
     top: int | None,
@@ -54,7 +54,7 @@ def audit(
 
 
 class _Auditor:
-    def __init__(self, fitted: Snapshot, rows: Rows, model: str) -> None:
+    def __init__(self, fitted: FittedModel, rows: Rows, model: str) -> None:
         self.rows, self.model, self.labels = rows, model, fitted.labels
         self.y = fitted.numbers(rows.labels)
         self.verdicts = verdicts(fitted.statistics, fitted.fit, rows.embeddings, self.y)

@@ -1,45 +1,52 @@
 """The classifier's verbs."""
 
-import difflib
 import os
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from everken.classifier.auditing import AUDITED_ROWS, audit
-from everken.classifier.embedding import refuse
-from everken.classifier.encoding import EncoderChoice, Encoding
+from everken.classifier import auditing, comparing, forgetting, naming, teaching
+from everken.classifier.editing import existing
+from everken.classifier.encoder_choice import EncoderChoice
 from everken.classifier.evaluating import evaluation
-from everken.classifier.forgetting import (
-    Target,
-    drop_thumbnails,
-    held_pairs,
-    rows_with_id,
-    targets_of,
-)
-from everken.classifier.ledger import Ledger, stored_identity
-from everken.classifier.lessons import Staging
+from everken.classifier.findings import Audit
+from everken.classifier.history import changes
+from everken.classifier.intake import Intake, ReadingOptions
+from everken.classifier.model import Founding, Model, checked_message, spec_of, use_head
+from everken.classifier.pipeline import Progress
 from everken.classifier.predicting import DEFAULT_REJECT_RATE, Question, predictions
-from everken.classifier.results import Audit, Evaluation, Example, Lesson, Prediction, example_id
-from everken.classifier.snapshot import Snapshot
-from everken.encoders import require_same
-from everken.encoders.identity import Identity
-from everken.errors import BadExample, Conflict, EverkenError, EverkenWarning, NotFound
+from everken.classifier.reencoding import reencode
+from everken.classifier.repairing import check
+from everken.classifier.results import (
+    Change,
+    Checkup,
+    Difference,
+    Evaluation,
+    Example,
+    Forgotten,
+    Lesson,
+    Prediction,
+    Reencoding,
+    example_id,
+)
+from everken.classifier.staging import Staging
+from everken.classifier.undoing import undo
+from everken.errors import EverkenError, NotFound, counted, warn
 from everken.heads.base import find_head
-from everken.sources.inputs import Part, first_shots, read_inputs
+from everken.pile.results import Sorting, Suggestion
 from everken.sources.items import Vectors
 from everken.sources.labels import clean_label
 from everken.sources.vectors import write_npz
-from everken.store.database import FORMAT_VERSION, Database
-from everken.store.tables import Rows, Tables
+from everken.store.leftovers import forget_outside
+from everken.store.log import Log
+from everken.store.rows import Rows
+from everken.store.schema import FORMAT_VERSION
 
 PathLike = str | os.PathLike[str]
-Progress = Callable[[int], None]
 
 
 class Classifier:
@@ -49,8 +56,9 @@ class Classifier:
     are seen at once; the file appears with the first lesson. Without one it lives in memory.
     Threads may share a classifier.
 
-    `inputs` are paths (folders, photos, CSV, Parquet, .npz), Pillow images, a photo's bytes,
-    arrays of pixels or of embeddings, or a list of any of these.
+    `encoder`, `head`, `int8`, `fit` and `names` shape a new model. An existing one must have that
+    encoder, and takes that head with its next lesson. `names=False` keeps a new model from using
+    its labels as descriptions.
 
     >>> model = Classifier()
     >>> model.learn([[0.0, 1.0], [1.0, 0.0]], ["up", "right"]).added
@@ -67,42 +75,55 @@ class Classifier:
         head: str | None = None,
         device: str | None = None,
         int8: bool = False,
+        fit: str | None = None,
+        names: bool = True,
     ) -> None:
-        """`encoder`, `head` and `int8` shape a new model. An existing one must have that
-        encoder, and takes that head with its next lesson."""
         self.path = None if path is None else Path(path)
-        self._database = Database(self.path)
-        self._name = self._database.name
-        self._choice = EncoderChoice(None if encoder is None else str(encoder), device, int8)
+        # These two are for everken's other packages, and are not part of the public API.
+        self.model = Model(self.path)
+        self.intake = Intake(self.model, EncoderChoice(encoder and str(encoder), device, int8, fit))
         self._head = None if head is None else find_head(head).name
-        self._latest: Snapshot | None = None
+        self._names = names
+
+    def __repr__(self) -> str:
+        try:
+            about = self.info()
+        except EverkenError:
+            return f"<Classifier {self.model.name!r}: unreadable>"
+        size = (
+            f"{counted(about['examples'], 'example')} of {counted(len(about['classes']), 'class')}"
+        )
+        parts = f", {about['encoder']['name']}, {about['head']} head" if about["encoder"] else ""
+        return f"<Classifier {repr(str(self.path)) if self.path else 'in memory'}: {size}{parts}>"
 
     @property
     def classes(self) -> dict[str, int]:
-        """Examples per label, in label order."""
-        with self._database.reading() as tables:
+        """Examples per label, in label order. A class that is only described has none."""
+        with self.model.reading() as tables:
             return tables.counts()
 
     def info(self) -> dict[str, Any]:
-        """The classes, head and encoder."""
-        with self._database.reading() as tables:
-            identity, classes = stored_identity(tables, self._name), tables.counts()
+        """The classes, descriptions, head and encoder, as `everken info --format json` prints."""
+        with self.model.reading() as tables:
+            spec, classes = spec_of(tables), tables.counts()
             return {
                 "classes": classes,
                 "examples": sum(classes.values()),
-                "head": tables.setting("head"),
-                "encoder": identity and asdict(identity),
-                "format_version": FORMAT_VERSION,
+                "descriptions": {c: text or c for c, text in naming.descriptions(tables).items()},
+                "names": naming.uses_names(tables),
+                "head": tables.settings.get("head"),
+                "encoder": spec and asdict(spec),
+                "format_version": FORMAT_VERSION if tables.records.checked else 1,
             }
 
     def examples(
         self, label: str | None = None, *, offset: int = 0, limit: int | None = None
     ) -> list[Example]:
         """What was taught, by label and then in the order of teaching."""
-        with self._database.reading() as tables:
-            label = None if label is None else self._existing(tables, label)
-            found = tables.listing(label, offset, -1 if limit is None else limit)
-        return [Example(example_id(digest), name, source) for digest, name, source in found]
+        with self.model.reading() as tables:
+            label = None if label is None else existing(tables, clean_label(label)).label
+            rows = tables.listing(label, max(offset, 0), None if (limit or 0) < 0 else limit)
+            return [Example(example_id(r.digest), r.label, r.source, text=r.text) for r in rows]
 
     def learn(
         self,
@@ -113,27 +134,54 @@ class Classifier:
         relabel: bool = False,
         skip_bad: bool = False,
         progress: Progress | None = None,
+        message: str | None = None,
+        **reading: Unpack[ReadingOptions],
     ) -> Lesson:
-        """Add examples, all or none. `labels` is one for all or one each, and overrides sources'.
+        """Add examples, all or none.
 
-        `shots` keeps each class's first few. `relabel` moves a content that is held under
-        another label. `progress` is called with the number of photos just finished.
+        `labels` is one for all or one each, and overrides the sources' own. `shots` keeps each
+        class's first few. `relabel` moves an example that is held under another label.
         """
-        encoding = self._encoding()
-        with Staging(self._database, encoding, skip_bad) as staging:
-            staging.gather(self._parts(encoding, inputs, labels, shots), progress or _quiet)
-            lesson = staging.lesson
-            if not len(staging) or encoding.identity is None:
+        message, lesson = checked_message(message), Lesson()
+        self._check_names()
+        pipeline = self.intake.pipeline("learn", skip_bad, progress, lesson.skipped)
+        with Staging(self.model.path) as staging:
+            staging.gather(
+                pipeline.rows(self.intake.parts("learn", inputs, labels, shots, reading))
+            )
+            if not len(staging) or (spec := pipeline.spec) is None:
                 reason = f" ({lesson.skipped[0]})" if lesson.skipped else ""
                 raise EverkenError(f"there are no usable examples to learn{reason}")
-            with self._changing(encoding.identity) as ledger:
-                if self._head:
-                    ledger.use_head(self._head)
-                staging.land(ledger, relabel)
-            self._head = None
-            staging.finish()
-        _warn_of_conflicts(lesson)
-        return lesson
+            texts = self.intake.texts(spec, staging.labels(), self._names)
+            founding, vectors = Founding(spec, self._head, self._names), spec.reads == "vectors"
+            with self.model.changing("lesson", message, founding, texts) as edit:
+                notes = teaching.land(edit, staging, lesson, relabel=relabel, vectors=vectors)
+        self._head, lesson.encoded = None, pipeline.encoded
+        return teaching.concluded(lesson, edit, notes)
+
+    def describe(
+        self,
+        label: str | Iterable[str] | Mapping[str, str | None],
+        text: str | None = None,
+        *,
+        message: str | None = None,
+    ) -> Change | None:
+        """Say in words what a class is. It then needs no examples.
+
+        Give one label and its `text`, a mapping of labels to texts, or several labels. Without a
+        text, a class is described by its own label. An encoder that reads no text refuses a
+        text, and leaves a class without one out of predictions until it has an example.
+        """
+        described = naming.cleaned_descriptions(label, text)
+        self._check_names()
+        spec = self.intake.spec()
+        if spec is None or any(described.values()):
+            spec = teaching.require_names(self.intake)
+        change = teaching.describe(
+            self.intake, described, message, Founding(spec, self._head, self._names)
+        )
+        self._head = None
+        return change
 
     def predict(
         self,
@@ -145,16 +193,18 @@ class Classifier:
         explain: int = 0,
         skip_bad: bool = False,
         progress: Progress | None = None,
+        **reading: Unpack[ReadingOptions],
     ) -> list[Prediction]:
-        """One prediction per example, in order.
+        """One prediction per example, in order, with its `top` likeliest labels.
 
         `reject_rate` is the share of taught-class examples that may be called unknown.
         `coverage` adds a set of labels that holds the truth that often. `explain` adds that
         many nearest taught examples.
         """
-        question, snapshot = Question(top, reject_rate, coverage, int(explain)), self._snapshot()
-        chunks = self._rows(self._encoding(snapshot.identity), inputs, None, skip_bad, progress)
-        return list(predictions(snapshot, self._database, chunks, question))
+        question, fitted = Question(top, reject_rate, coverage, int(explain)), self.model.fitted()
+        parts = self.intake.parts("predict", inputs, options=reading)
+        chunks = self.intake.pipeline("predict", skip_bad, progress).rows(parts)
+        return list(predictions(fitted, self.model, chunks, question))
 
     def evaluate(
         self,
@@ -164,12 +214,13 @@ class Classifier:
         reject_rate: float = DEFAULT_REJECT_RATE,
         skip_bad: bool = False,
         progress: Progress | None = None,
+        **reading: Unpack[ReadingOptions],
     ) -> Evaluation:
         """Accuracy, calibration and confusions on labelled examples."""
-        question, snapshot = Question(reject_rate=reject_rate), self._snapshot()
-        encoding = self._encoding(snapshot.identity)
-        chunks = self._rows(encoding, inputs, labels, skip_bad, progress, labelled=True)
-        return evaluation(snapshot, chunks, question.reject_rate)
+        question, fitted = Question(reject_rate=reject_rate), self.model.fitted()
+        parts = self.intake.parts("evaluate", inputs, labels, options=reading)
+        chunks = self.intake.pipeline("evaluate", skip_bad, progress).rows(parts)
+        return evaluation(fitted, chunks, question.reject_rate, self.model.is_taught)
 
     def embed(
         self,
@@ -180,211 +231,231 @@ class Classifier:
         shots: int | None = None,
         skip_bad: bool = False,
         progress: Progress | None = None,
+        **reading: Unpack[ReadingOptions],
     ) -> np.ndarray:
-        """Embeddings [N, D]. `out` also writes an .npz that teaches just as its photos would."""
+        """Embeddings [N, D]. `out` also writes an .npz that teaches just as its inputs would."""
         if out is not None and (Path(out).suffix != ".npz" or not Path(out).parent.is_dir()):
             raise EverkenError(f"{out}: the output must end in .npz, in a folder that exists")
-        encoding = self._encoding()
-        chunks = list(self._rows(encoding, inputs, labels, skip_bad, progress, shots=shots))
-        if not chunks or encoding.identity is None:
+        pipeline = self.intake.pipeline("embed", skip_bad, progress)
+        rows = Rows.joined(
+            pipeline.rows(self.intake.parts("embed", inputs, labels, shots, reading))
+        )
+        if not rows.labels or pipeline.spec is None:
             raise EverkenError("there are no usable examples to embed")
-        values = np.concatenate([rows.embeddings for rows in chunks])
         if out is not None:
-            digests = [digest for rows in chunks for digest in rows.digests]
-            sources = [source for rows in chunks for source in rows.sources]
-            names: list[str | None] = [label for rows in chunks for label in rows.labels]
-            encoder = encoding.identity.to_json()
-            write_npz(Path(out), Vectors(str(out), values, names, sources, digests, encoder))
-        return values
+            columns: list[Any] = [rows.labels, rows.sources, rows.digests, pipeline.spec.to_json()]
+            columns += [column if any(column or ()) else None for column in rows[4:]]
+            write_npz(Path(out), Vectors(str(out), rows.embeddings, *columns))
+        return rows.embeddings
+
+    def suggest(
+        self,
+        pile: Any,
+        *,
+        count: int = 20,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> list[Suggestion]:
+        """The items of an unlabelled pile that are most worth labelling next, best first.
+
+        The model need not exist yet, and is never changed.
+        """
+        from everken.classifier import suggesting
+
+        suggesting.check_count(count)
+        rows, _ = self.intake.pile(pile, skip_bad, progress, reading)
+        return suggesting.suggest(*self.model.beside(rows), rows, count)
+
+    def sort(
+        self,
+        pile: Any,
+        *,
+        out: PathLike | None = None,
+        link: bool = False,
+        min_probability: float | None = None,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> Sorting:
+        """A label or a group for every item of a pile. The model is never changed.
+
+        `out` is a new folder to copy or `link` photos into, or a CSV to write. An item whose best
+        label falls short of `min_probability` is set aside as unsure.
+        """
+        from everken.classifier import sorting
+        from everken.pile import filing
+
+        least = sorting.DEFAULT_MIN_PROBABILITY if min_probability is None else min_probability
+        sorting.check_min_probability(least)
+        if out is not None:
+            filing.check_destination(Path(out))
+        rows, spec = self.intake.pile(pile, skip_bad, progress, reading)
+        result = sorting.sort(*self.model.beside(rows), rows, least)
+        if out is not None:
+            filing.write_sorting(result, Path(out), photos=spec.reads == "photos", link=link)
+        return result
 
     def forget(
-        self, inputs: Any = None, *, label: str | None = None, examples: Iterable[str] = ()
-    ) -> dict[str, int]:
-        """Withdraw `inputs`, the `examples` with these ids, or with neither the class `label`.
+        self,
+        inputs: Any = None,
+        *,
+        label: str | None = None,
+        examples: Iterable[str] = (),
+        message: str | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> Forgotten:
+        """Erase `inputs`, the `examples` with these ids, or with neither the class `label`.
 
-        With either, `label` limits forgetting to that class. Returns how many went, per class.
+        With either, `label` limits forgetting to that class. What is forgotten also leaves the
+        history and the cache, so this cannot be undone. Returns how many went, per class.
         """
         examples = [examples] if isinstance(examples, str) else list(examples)
-        whole_class = inputs is None and not examples
-        if whole_class and label is None:
-            raise EverkenError("say what to forget: a label, photos or example ids")
-        encoding = self._encoding()
-        parts = () if inputs is None else self._parts(encoding, inputs, label)
-        targets, elsewhere = list(targets_of(parts)), 0
-        with self._changing() as ledger:
-            label = None if label is None else self._existing(ledger.tables, label)
-            if whole_class:
-                gone = ledger.remove_from({str(label): None})
+        label = None if label is None else clean_label(label)
+        if inputs is None and not examples and label is None:
+            raise EverkenError("say what to forget: a label, examples or their ids")
+        targets = [] if inputs is None else list(self.intake.targets(inputs, label, reading))
+        with self.model.changing("forget", message) as edit:
+            if label is not None and inputs is None and not examples:
+                gone, erased = forgetting.forget_class(edit, label)
             else:
-                named = [rows_with_id(ledger.tables, id_, self._name) for id_ in examples]
-                targets += [Target(rows.digests[0], label) for rows in named]
-                pairs, elsewhere = held_pairs(ledger.tables, targets)
-                gone = ledger.remove(pairs)
-        if elsewhere:
-            _warn(f"kept {elsewhere} that are held under other labels; name them one by one")
-        if gone:
-            self._latest = None
-            drop_thumbnails(self._database, ledger.withdrawn)
-            try:
-                self._database.scrub()
-            except EverkenError as error:
-                _warn(f"forgotten, but stale copies may remain in the file's bytes ({error})")
-        return dict(gone)
+                gone, erased = forgetting.forget_examples(edit, targets, examples, label)
+            # Before the commit, since afterwards a kill would leave nothing to say what must go.
+            forget_outside(self.model.path, erased)
+        return gone
 
-    def relabel(self, example: str, label: str) -> None:
-        """Move the example with this id to `label`, without needing its photo."""
-        label = clean_label(label)
-        with self._changing() as ledger:
-            ledger.move(rows_with_id(ledger.tables, example, self._name), label)
+    def relabel(
+        self, example: str, label: str, *, old: str | None = None, message: str | None = None
+    ) -> Change | None:
+        """Move the example with this id to `label`: from the class `old`, or else from all."""
+        label, old = clean_label(label), None if old is None else clean_label(old)
+        with self.model.changing("relabel", message, texts=self._texts([label])) as edit:
+            edit.move(example, label, old)
+        return edit.change
 
-    def rename(self, old: str, new: str, *, merge: bool = False) -> None:
+    def rename(
+        self, old: str, new: str, *, merge: bool = False, message: str | None = None
+    ) -> Change | None:
         """Rename a class. Only with `merge` may `new` be a class already, and the two join."""
-        new = clean_label(new)
-        with self._changing() as ledger:
-            old = self._existing(ledger.tables, old)
-            if not ledger.tables.has_class(new):
-                ledger.tables.rename(old, new)
-            elif old != new and not merge:
-                raise Conflict(f"{self._name}: already has {new!r}; pass --merge to join them")
-            elif old != new:
-                ledger.join(old, new)
+        old, new = clean_label(old), clean_label(new)
+        with self.model.changing("rename", message, texts=self._texts([new])) as edit:
+            edit.rename(old, new, merge)
+        return edit.change
 
-    def set_head(self, head: str) -> None:
+    def set_head(self, head: str, *, message: str | None = None) -> Change | None:
         """Score with another head from now on. Nothing is encoded again."""
-        with self._changing() as ledger:
-            ledger.use_head(head)
+        spec = self.model.require_spec()
+        with self.model.changing("head", message) as edit:
+            use_head(edit, head, spec)
         self._head = None
+        return edit.change
 
-    def merge(self, *others: "Classifier | PathLike") -> Lesson:
+    def merge(self, *others: "Classifier | PathLike", message: str | None = None) -> Lesson:
         """Learn everything that the other models hold. They must share this one's encoder."""
-        models = [other if isinstance(other, Classifier) else Classifier(other) for other in others]
-        if not models:
+        if not others:
             raise EverkenError("name at least one model to merge")
-        identities = [model._taught_identity() for model in models]
-        identity = self._encoding().identity
-        identity = identity if identity and identity.dim else identities[0]
-        for model, theirs in zip(models, identities, strict=True):
-            require_same(identity, theirs, model._name)
-        head, lesson = models[0].info()["head"], Lesson()
-        sources = [model for model in models if not model._is(self)]
-        with self._changing(identity, self._head or head) as ledger:
-            for model in sources:
-                with model._database.reading() as tables:
-                    for rows in tables.chunks():
-                        ledger.add(rows, lesson)
-        _warn_of_conflicts(lesson)
+        lesson = teaching.merge(self.intake, list(map(_model_of, others)), message, self._head)
+        self._head = None
         return lesson
 
+    def history(self) -> list[Change]:
+        """Every change, newest first."""
+        with self.model.reading() as tables:
+            return changes(tables)
+
+    def undo(self, change: int | None = None, *, message: str | None = None) -> Change:
+        """Take back the change with this id, as if it had never been made.
+
+        By default it is the latest that stands and is not itself an undo. Undoing an undo brings
+        its change back. A change that later ones depend on is refused.
+        """
+        if change is not None and not str(change).isdecimal():
+            raise NotFound(f"{self.model.name}: has no change {change!r}")
+        with self.model.changing("undo", message, texts=self._texts([])) as edit:
+            undo(edit, None if change is None else int(change))
+        assert edit.change is not None
+        return edit.change
+
+    def diff(
+        self,
+        other: "Classifier | PathLike",
+        *,
+        on: Any = None,
+        skip_bad: bool = False,
+        **reading: Unpack[ReadingOptions],
+    ) -> Difference:
+        """What `other` has added, removed and relabelled, and which predictions `on` changes."""
+        other = other if isinstance(other, Classifier) else Classifier(other)
+        found = comparing.difference(self.model, other.model)
+        if on is None:
+            return found
+        parts = list(self.intake.parts("predict", on, options=reading))
+        answers = (model.predict(parts, top=1, skip_bad=skip_bad) for model in (self, other))
+        return replace(found, predictions=comparing.changed_predictions(*answers))
+
     def audit(self, *, top: int | None = None) -> Audit:
-        """Likely wrong labels, near-duplicates, confused classes and classes short of photos."""
-        with self._database.reading() as tables:
-            snapshot, rows = self._current(tables), tables.first_by_digest(AUDITED_ROWS)
-        if (total := int(snapshot.statistics.moments.count.sum())) > AUDITED_ROWS:
-            _warn(f"audited a sample of {AUDITED_ROWS:,} of the {total:,} examples")
-        return audit(snapshot, rows, "MODEL" if self.path is None else str(self.path), top)
+        """Likely wrong labels, hard examples, near-duplicates, confused classes and thin ones."""
+        with self.model.reading() as tables:
+            fitted, dismissed = self.model.fitted(tables), Log(tables).dismissed()
+            rows, total = tables.first_by_digest(auditing.AUDITED_ROWS), tables.total()
+        if total > auditing.AUDITED_ROWS:
+            warn(f"audited a sample of {auditing.AUDITED_ROWS:,} of the {total:,} examples")
+        return auditing.audit(fitted, rows, str(self.path or "MODEL"), top, dismissed)
+
+    def dismiss(self, finding: str | Iterable[str], *, message: str | None = None) -> Change | None:
+        """Leave the findings with these ids out of every later audit."""
+        findings = {finding} if isinstance(finding, str) else set(finding)
+        for id_ in findings:
+            if not re.fullmatch("[0-9a-f]{16}", id_):
+                raise NotFound(f"{id_!r} is not the id of a finding, which is 16 hex digits")
+        with self.model.changing("dismissal", message) as edit:
+            if new := sorted(findings - edit.log.dismissed()):
+                edit.log.dismiss(new, edit.id)
+                edit.summary = f"Dismissed {counted(len(new), 'finding')}"
+        return edit.change
+
+    def reencode(
+        self,
+        encoder: PathLike,
+        out: PathLike,
+        *,
+        root: PathLike | None = None,
+        int8: bool = False,
+        fit: str | None = None,
+        names: bool = True,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
+    ) -> Reencoding:
+        """Write a new model with the same examples, labels and descriptions, for another encoder.
+
+        Photos are looked for where they were taught from, and then by content under `root`. If
+        some cannot be found, each gets a warning, and only `skip_bad` goes on without them.
+        """
+        choice = EncoderChoice(str(encoder), self.intake.choice.device, int8, fit)
+        folder = None if root is None else Path(root)
+        return reencode(self.model, choice, Path(out), folder, names, skip_bad, progress)
+
+    def check(self, *, repair: bool = False) -> Checkup:
+        """Verify the whole file. Damage raises an error, unless `repair` rebuilds the model."""
+        return check(self.model, repair)
 
     def save(self, path: PathLike) -> None:
         """Write a consistent copy, which `Classifier(path)` opens."""
-        self._taught_identity()
-        if not (target := Classifier(path))._is(self):
-            # Reading it first refuses a foreign file, and settles any interrupted write.
-            target.examples(limit=0)
-            self._database.copy_to(Path(path))
+        self.model.save(Path(path))
 
-    def _is(self, other: "Classifier") -> bool:
-        if self.path and other.path and self.path.exists() and other.path.exists():
-            return self.path.samefile(other.path)
-        return self is other
+    def _texts(self, labels: list[str]) -> naming.TextEmbeddings:
+        self.model.require_spec()
+        spec = self.intake.spec()
+        assert spec is not None
+        return self.intake.texts(spec, labels)
 
-    def _taught_identity(self) -> Identity:
-        with self._database.reading() as tables:
-            identity = stored_identity(tables, self._name)
-        if identity is None:
-            absent = self.path is not None and not self.path.exists()
-            problem = "no such model" if absent else "has no classes yet"
-            raise Conflict(f"{self._name}: {problem}; teach it some with `learn`")
-        return identity
-
-    def _existing(self, tables: Tables, label: str) -> str:
-        if not tables.has_class(label := clean_label(label)):
-            near = difflib.get_close_matches(label, tables.counts(), n=1)
-            hint = f"; did you mean {near[0]!r}?" if near else ""
-            raise NotFound(f"{self._name}: has no class {label!r}{hint}")
-        return label
-
-    def _snapshot(self) -> Snapshot:
-        with self._database.reading() as tables:
-            return self._current(tables)
-
-    def _current(self, tables: Tables) -> Snapshot:
-        if self.path is not None and not self.path.exists():
-            self._taught_identity()
-        latest = self._latest
-        if latest is None or latest.revision != tables.setting("revision"):
-            self._latest = latest = Snapshot(tables, self._name)
-        return latest
-
-    def _encoding(self, stored: Identity | None = None) -> Encoding:
-        if stored is None:
-            with self._database.reading() as tables:
-                stored = stored_identity(tables, self._name)
-        return Encoding(self._choice, self._choice.reconcile(stored, self._name))
-
-    def _parts(
-        self, encoding: Encoding, inputs: Any, labels: Any, shots: int | None = None
-    ) -> Iterator[Part]:
-        if shots is not None and shots < 1:
-            raise EverkenError(f"shots must be at least 1, not {shots}")
-        photos = encoding.identity is not None and encoding.identity.kind != "vectors"
-        parts = read_inputs(inputs, labels, grey_photos=photos)
-        return parts if shots is None else first_shots(parts, shots)
-
-    def _rows(
-        self,
-        encoding: Encoding,
-        inputs: Any,
-        labels: Any,
-        skip_bad: bool,
-        progress: Progress | None,
-        *,
-        labelled: bool = False,
-        shots: int | None = None,
-    ) -> Iterator[Rows]:
-        parts = self._parts(encoding, inputs, labels, shots)
-        on_bad = _warn_of_skip if skip_bad else refuse
-        return encoding.rows(parts, labelled=labelled, on_bad=on_bad, progress=progress or _quiet)
-
-    @contextmanager
-    def _changing(
-        self, identity: Identity | None = None, head: str | None = None
-    ) -> Iterator[Ledger]:
-        """One transaction. Only a change that brings an `identity` may create the model."""
-        identity = identity or self._taught_identity()
-        with self._database.writing() as tables:
-            # Another process may have created the model while this one was encoding.
-            stored = stored_identity(tables, self._name)
-            require_same(stored or identity, identity, self._name)
-            ledger = Ledger(tables, identity.dim)
-            if stored is None:
-                ledger.use_head(head or self._head or identity.head)
-            tables.set_setting("encoder", identity.to_json())
-            yield ledger
-            ledger.close()
+    def _check_names(self) -> None:
+        if not self._names and self.info()["names"]:
+            raise EverkenError(
+                f"{self.model.name}: uses its labels as descriptions, which only a new model can "
+                "turn off; make one with `reencode`"
+            )
 
 
-def _quiet(count: int) -> None:
-    """Progress that nobody watches."""
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, EverkenWarning, stacklevel=3)
-
-
-def _warn_of_skip(error: BadExample) -> None:
-    _warn(f"skipped {error}")
-
-
-def _warn_of_conflicts(lesson: Lesson) -> None:
-    if lesson.conflicts:
-        more = f" (and {len(lesson.conflicts) - 1} more)" if lesson.conflicts[1:] else ""
-        _warn(f"{lesson.conflicts[0]}{more}; kept both, where --relabel would move it")
+def _model_of(other: Classifier | PathLike) -> Model:
+    return other.model if isinstance(other, Classifier) else Model(Path(other))

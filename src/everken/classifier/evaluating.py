@@ -1,26 +1,31 @@
 """Scoring a model on labelled examples. Those of untaught classes are scored apart."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from everken.classifier.fitted import FittedModel
 from everken.classifier.predicting import in_blocks
 from everken.classifier.results import Bin, ClassResult, Confusion, Evaluation, Mistake, Strangers
-from everken.classifier.snapshot import Snapshot
 from everken.errors import EverkenError
 from everken.maths.metrics import auroc, calibration_error, reliability
-from everken.store.tables import Rows
+from everken.store.rows import Rows
 
 _WORST = 24
 
 
-def evaluation(snapshot: Snapshot, chunks: Iterable[Rows], reject_rate: float) -> Evaluation:
+def evaluation(
+    fitted: FittedModel,
+    chunks: Iterable[Rows],
+    reject_rate: float,
+    is_taught: Callable[[Sequence[bytes]], list[bool]],
+) -> Evaluation:
     labels: list[str] = []
     sources: list[str] = []
     columns = []
-    for rows in in_blocks(chunks, len(snapshot.labels)):
-        probabilities, familiar = snapshot.judge(rows.embeddings)
+    for rows in in_blocks(chunks, len(fitted.labels)):
+        probabilities, familiar = fitted.judge(rows.embeddings)
         familiar = np.full(len(rows.labels), np.nan) if familiar is None else familiar
         columns.append((probabilities.argmax(axis=1), probabilities.max(axis=1), familiar))
         labels += rows.labels
@@ -28,9 +33,9 @@ def evaluation(snapshot: Snapshot, chunks: Iterable[Rows], reject_rate: float) -
     if not labels:
         raise EverkenError("there are no usable examples to evaluate")
     guess, confidence, familiarity = (np.concatenate(c) for c in zip(*columns, strict=True))
-    truth, names = snapshot.numbers(labels), snapshot.labels
+    truth, names = fitted.numbers(labels), fitted.labels
     taught, correct = truth >= 0, guess == truth
-    calibrated = snapshot.calibration.familiarity is not None
+    calibrated = fitted.calibration.familiarity is not None
     turned_away = familiarity < reject_rate
 
     def mean(values: np.ndarray, known: bool = True) -> float | None:

@@ -1,17 +1,16 @@
-"""Finding the stored examples that a caller means, and what must go with them."""
+"""Forgetting: examples leave their classes, and every trace of them leaves the history."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from everken.classifier.embedding import content_of
-from everken.classifier.results import ID_BYTES, example_id
-from everken.errors import NotFound
-from everken.sources.inputs import Part
-from everken.sources.items import Vectors, digest_of
+from everken.classifier.editing import Edit, digests_with_id, existing, no_such_example
+from everken.classifier.history import SUMMARISED_KINDS, summarise
+from everken.classifier.results import Forgotten, example_id
+from everken.errors import counted, warn
 from everken.sources.labels import normalised
-from everken.store.database import Database
-from everken.store.tables import Rows, Tables
-from everken.store.thumbnails import Thumbnails
+from everken.store.log import Action, Step
+from everken.store.tables import Class, Member
 
 
 class Target(NamedTuple):
@@ -22,47 +21,132 @@ class Target(NamedTuple):
     guessed: bool = False
 
 
-def targets_of(parts: Iterable[Part]) -> Iterator[Target]:
-    """Photos are recognised by their bytes, so nothing is decoded or encoded."""
-    for part in parts:
-        if isinstance(part, Vectors):
-            for row, label in enumerate(part.labels):
-                yield Target(part.digest_of(row), label and normalised(label))
-        else:
-            label = part.label and normalised(part.label)
-            yield Target(digest_of(content_of(part)), label, part.guessed)
-
-
-def held_pairs(tables: Tables, targets: Iterable[Target]) -> tuple[set[tuple[bytes, str]], int]:
-    """The (digest, label) pairs meant, and how many targets are held only under other labels."""
-    pairs, elsewhere = set(), 0
-    for digest, label, guessed in targets:
-        held = tables.labels_of([digest]).get(digest, [])
-        if label in held:
-            pairs.add((digest, str(label)))
-        elif label is None or guessed:
-            pairs.update((digest, other) for other in held)
+def forget_examples(
+    edit: Edit, targets: Sequence[Target], examples: Sequence[str], label: str | None
+) -> tuple[Forgotten, set[bytes]]:
+    """Returns what went, and the digests of which nothing may remain anywhere."""
+    tables, targets = edit.tables, list(targets)
+    if label is not None and label not in tables.ids:
+        existing(tables, label)
+    for example in examples:
+        if not (digests := digests_with_id(tables, example)):
+            raise no_such_example(tables, example)
+        targets += [Target(digest, label) for digest in digests]
+    holders: dict[bytes, dict[str, Member]] = {}
+    for member in tables.members_with(target.digest for target in targets):
+        holders.setdefault(member.content.digest, {})[tables.classes[member.class_id].label] = (
+            member
+        )
+    leaving, elsewhere = set(), 0
+    for digest, wanted, guessed in targets:
+        held, wanted = holders.get(digest, {}), wanted and normalised(wanted)
+        if wanted in held:
+            leaving.add(held[wanted])
+        elif wanted is None or guessed:
+            leaving.update(held.values())
         else:
             elsewhere += bool(held)
-    return pairs, elsewhere
+    if elsewhere:
+        warn(f"kept {elsewhere} that are held under other labels; name them one by one")
+    return _forget(edit, sorted(leaving), {target.digest for target in targets}, [])
 
 
-def rows_with_id(tables: Tables, example: str, where: str) -> Rows:
-    """One content, under each label that holds it."""
-    try:
-        prefix = bytes.fromhex(example)
-    except ValueError:
-        prefix = b""
-    if len(prefix) == ID_BYTES and (rows := tables.starting_with(prefix)).labels:
-        return rows
-    raise NotFound(f"{where}: has no example with the id {example!r}")
+def forget_class(edit: Edit, label: str) -> tuple[Forgotten, set[bytes]]:
+    """Also erases what undone changes had put in the class, and its descriptions."""
+    tables = edit.tables
+    doomed = tables.classes[tables.ids[label]] if label in tables.ids else existing(tables, label)
+    steps = list(_steps_leading_to(edit, doomed.id))
+    contents = tables.contents(step.content for step in steps)
+    texts = [content.id for content in contents.values() if content.digest is None]
+    digests = {content.digest for content in contents.values() if content.digest}
+    return _forget(edit, list(tables.members(doomed.id)), digests, texts, doomed)
 
 
-def drop_thumbnails(database: Database, digests: Iterable[bytes]) -> None:
-    """Remove the pictures of those contents that no class holds any longer."""
-    if database.path is None or not (pictures := Thumbnails(database.path)).folder.exists():
-        return
-    with database.reading() as tables:
-        for digest in digests:
-            if not tables.labels_of([digest]):
-                pictures.remove(example_id(digest))
+def _steps_leading_to(edit: Edit, class_id: int) -> Iterator[Step]:
+    """Those that put a content in the class, or in one that was later renamed to it."""
+    undone = edit.log.undone()
+    renames = [step for step in edit.log.renames() if step.change not in undone]
+    sources = {class_id}
+    for rename in reversed(renames):
+        if rename.class_id in sources:
+            sources.add(rename.former)
+    for step in edit.log.steps("class", sources):
+        ends_in = step.class_id
+        for rename in renames:
+            if rename.id > step.id and rename.former == ends_in:
+                ends_in = rename.class_id
+        if step.content and ends_in == class_id:
+            yield step
+
+
+def _forget(
+    edit: Edit,
+    members: list[Member],
+    named: set[bytes],
+    texts: list[int],
+    doomed: Class | None = None,
+) -> tuple[Forgotten, set[bytes]]:
+    tables, log = edit.tables, edit.log
+    gone = Forgotten(Counter(tables.classes[member.class_id].label for member in members))
+    edit.ledger.leave(members)
+    left = {member.content.digest for member in members}
+    kept = {m.content.digest: m.content.id for m in tables.members_with(named | left)}
+    shared = [member for member in members if member.content.digest in kept]
+    log.add_steps(edit.id, Action.drop, [(m.class_id, m.content.id, None) for m in shared])
+    # Their steps stay, but only as steps of the copy that another class keeps.
+    in_use = {member.content.id for member in tables.members_with(kept)}
+    twins = {m.content.id: kept[m.content.digest] for m in shared if m.content.id not in in_use}
+    moved = [step._replace(content=twins[step.content]) for step in log.steps("content", twins)]
+    tables.records.replace("steps", moved)
+
+    erased = (named | left) - set(kept)
+    contents = tables.contents_of(erased)
+    gone.from_history = len({content.digest for content in contents} - left)
+    ids = [*(content.id for content in contents), *texts]
+    purged = log.steps("content", ids)
+    tables.records.delete("steps", [step.id for step in purged])
+    tables.records.delete("contents", [*ids, *twins])
+    # A finding about an example goes by the example's id.
+    findings = tables.records.having("dismissed", "finding", map(example_id, erased))
+    tables.records.delete("dismissed", [finding[0] for finding in findings])
+    if doomed is not None:
+        if doomed.exists:
+            gone.setdefault(doomed.label, 0)
+        _blank(edit, [doomed.id])
+        log.add_steps(edit.id, Action.bury, [(doomed.id, None, None)])
+        purged += log.steps("class", [doomed.id]) + log.steps("former", [doomed.id])
+    _tidy(edit, purged)
+    if gone or gone.from_history or doomed:
+        edit.summary = f"Forgot {counted(len(members) + gone.from_history, 'example')}"
+        edit.summary += " and their class" if doomed else ""
+    return gone, erased
+
+
+def _tidy(edit: Edit, touched: list[Step]) -> None:
+    """Remove the renames, labels and changes that have nothing left to them."""
+    tables, log = edit.tables, edit.log
+    for rename in log.renames():
+        if not log.has_steps(rename.former, before=rename.id):
+            tables.records.delete("steps", [rename.id])
+            touched.append(rename)
+    classes = {id_ for step in touched for id_ in (step.class_id, step.former) if id_}
+    _blank(edit, [id_ for id_ in classes if not (log.has_steps(id_) or log.steps("former", [id_]))])
+    entries, changes, removed = log.entries(), {step.change for step in touched}, set()
+    for entry in entries.values():
+        if entry.undoes in removed:
+            removed.add(entry.id)
+        elif entry.id in changes and entry.kind in SUMMARISED_KINDS:
+            if summary := summarise(tables, entry.id, entry.kind):
+                tables.records.replace("changes", [entry._replace(summary=summary)])
+            else:
+                removed.add(entry.id)
+    tables.records.delete("changes", removed)
+
+
+def _blank(edit: Edit, ids: Iterable[int]) -> None:
+    """The rows stay, so that no other class is ever given their ids."""
+    classes = [edit.tables.classes[id_] for id_ in ids]
+    edit.tables.records.delete("contents", [one.name for one in classes if one.name])
+    edit.tables.put_classes([Class(one.id, None) for one in classes])  # type: ignore[arg-type]
+    for one in classes:
+        edit.tables.ids.pop(one.label, None)

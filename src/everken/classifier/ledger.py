@@ -1,23 +1,19 @@
-"""Changing a model's examples while keeping its statistics exactly in step."""
+"""Putting examples into classes and taking them out, with the statistics kept exactly in step."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
-from everken.classifier.results import Lesson
-from everken.encoders.identity import Identity
-from everken.heads.base import find_head
-from everken.maths.moments import Moments, Statistics, between, merge, statistics_of
-from everken.store.tables import Rows, Tables
+from everken.classifier.statistics import nothing, with_rows, without_rows
+from everken.maths.moments import Moments, Statistics, take
+from everken.store.records import CHUNK_ROWS, in_chunks
+from everken.store.tables import Content, Member, Tables
 
-# Subtracting a scatter this much larger than what remains would leave mostly rounding error.
+# Subtraction leaves rounding error on the scale of the largest value that a sum ever had, its
+# peak. A sum that has fallen this far below its peak is therefore counted afresh.
 _CANCELLATION = 1e4
-
-
-def stored_identity(tables: Tables, where: str) -> Identity | None:
-    text = tables.setting("encoder")
-    return Identity.from_json(text, where) if text else None
+_CHEAP_TO_RECOUNT = 256
 
 
 class Ledger:
@@ -25,119 +21,83 @@ class Ledger:
 
     def __init__(self, tables: Tables, dim: int) -> None:
         self.tables, self.dim = tables, dim
-        self.scatter = tables.scatter(dim)
-        self.withdrawn: set[bytes] = set()
-        self._changed = False
+        self.scatter, self._peak = tables.scatter(dim)
+        self._sample_before: int | None = None
+        self._to_recount: set[int] = set()
+
+    @property
+    def changed(self) -> bool:
+        return self._sample_before is not None
+
+    def enter(self, places: Sequence[tuple[int, Content]]) -> None:
+        """Put each content into the class beside it."""
+        for some in in_chunks(places):
+            self._update(with_rows, some)
+            self.tables.records.append("examples", [(id_, content.id) for id_, content in some])
+
+    def leave(self, members: Iterable[Member]) -> None:
+        for some in in_chunks(members):
+            ids, after, peaks = self._update(without_rows, [member[1:] for member in some])
+            self.tables.records.delete("examples", [member.id for member in some])
+            imprecise = after.squares.sum(axis=1) < peaks / _CANCELLATION
+            afresh = imprecise | (after.count <= _CHEAP_TO_RECOUNT)
+            self._to_recount.update(np.array(ids)[afresh].tolist())
+
+    def keep_scatter(self, needed: bool) -> None:
+        if needed != (self.scatter is not None):
+            self.scatter = recounted(self.tables, self.dim, True).scatter if needed else None
+            self._peak = 0.0
+            self.tables.set_scatter(self.scatter, self._peak)
 
     def close(self) -> None:
-        if self._changed:
-            self.tables.set_scatter(self.scatter)
-
-    def use_head(self, name: str) -> None:
-        needed = find_head(name).needs_scatter
-        self.tables.set_setting("head", name)
-        if needed != (self.scatter is not None):
-            self.scatter, self._changed = self._recounted_scatter() if needed else None, True
-
-    def add(self, rows: Rows, lesson: Lesson, warn: bool = True) -> None:
-        held = self.tables.labels_of(rows.digests)
-        new = []
-        for place, (digest, label) in enumerate(zip(rows.digests, rows.labels, strict=True)):
-            others = held.setdefault(digest, [])
-            if label in others:
-                lesson.already_known += 1
-                continue
-            if others and warn:
-                lesson.conflicts.append(
-                    f"{rows.sources[place]}: taught as {label!r}, and also held as {others[0]!r}"
-                )
-            others.append(label)
-            new.append(place)
-        if not new:
+        if self._sample_before is None:
             return
-        rows = rows if len(new) == len(rows.labels) else rows.pick(new)
-        labels, taught = self._statistics(rows)
-        before = Moments(*self.tables.moments(labels, self.dim))
-        self.tables.set_moments(labels, self._joined(before, taught, sign=1))
-        self.tables.insert(rows)
-        for label, had, gained in zip(labels, before.count, taught.moments.count, strict=True):
-            lesson.added[label] = lesson.added.get(label, 0) + int(gained)
-            if not had:
-                lesson.new_classes.append(label)
-
-    def remove(self, pairs: Iterable[tuple[bytes, str]]) -> Counter[str]:
-        """Withdraw (digest, label) pairs, and count those that were there."""
-        doomed: dict[str, set[bytes]] = {}
-        for digest, label in pairs:
-            doomed.setdefault(label, set()).add(digest)
-        return self.remove_from(doomed)
-
-    def remove_from(self, doomed: Mapping[str, set[bytes] | None]) -> Counter[str]:
-        """Withdraw the given contents of each class, or with None the whole class."""
-        spread = 0.0 if self.scatter is None else np.trace(self.scatter)
-        removed = Counter({label: self._thin(label, digests) for label, digests in doomed.items()})
-        if self.scatter is not None and np.trace(self.scatter) < spread / _CANCELLATION:
-            self.scatter = self._recounted_scatter()
-        return +removed
-
-    def move(self, rows: Rows, label: str) -> None:
-        """Put examples under `label`, and under their present labels no longer."""
-        self.add(rows._replace(labels=[label] * len(rows.labels)), Lesson(), warn=False)
-        self.remove(
-            pair for pair in zip(rows.digests, rows.labels, strict=True) if pair[1] != label
-        )
-
-    def join(self, old: str, new: str) -> None:
-        for rows in list(self.tables.chunks(old)):
-            self.add(rows._replace(labels=[new] * len(rows.labels)), Lesson(), warn=False)
-        self.remove_from({old: None})
-
-    def _thin(self, label: str, digests: set[bytes] | None) -> int:
-        # The class is summed afresh from what stays, so no trace of the rest is left in it.
-        staying, going, gone = self._nothing(), self._nothing(), []
-        for rows in self.tables.chunks(label):
-            goes = np.array([digests is None or digest in digests for digest in rows.digests])
-            gone += [digest for digest, out in zip(rows.digests, goes, strict=True) if out]
-            staying = merge(staying, self._one_class(rows.embeddings[~goes], False).moments)
-            if goes.any():
-                going = self._joined(going, self._one_class(rows.embeddings[goes]), sign=-1)
-        if gone:
-            self.withdrawn.update(gone)
-            self._joined(staying, Statistics(going), sign=-1)
-            self.tables.delete((digest, label) for digest in gone)
-            self.tables.set_moments([label], staying)
-        return len(gone)
-
-    def _joined(self, moments: Moments, more: Statistics, sign: int) -> Moments:
-        """Merge, and add to or take from the pooled scatter what the merge contributes."""
+        for id_ in self._to_recount:
+            self.tables.set_moments([id_], self._recounted_class(id_), [0.0])
         if self.scatter is not None:
-            gap = between(moments, more.moments)[moments.count > 0]
-            self.scatter += sign * (gap.T @ gap + (0 if more.scatter is None else more.scatter))
-            self._changed = True
-        return merge(moments, more.moments)
+            if np.trace(self.scatter) < self._peak / _CANCELLATION:
+                self.scatter, self._peak = recounted(self.tables, self.dim, True).scatter, 0.0
+            self.tables.set_scatter(self.scatter, self._peak)
+        sample = self.tables.sample_total()
+        self.tables.records.seal_changes["sample"] += sample - self._sample_before
 
-    def _recounted_scatter(self) -> np.ndarray:
-        scatter = np.zeros((self.dim, self.dim))
-        for rows in self.tables.chunks():
-            labels, numbers = _numbered(rows.labels)
-            residuals = rows.embeddings - self.tables.moments(labels, self.dim)[1][numbers]
-            scatter += residuals.T @ residuals
-        return scatter
+    def _update(
+        self,
+        change: Callable[[Statistics, np.ndarray, np.ndarray], Statistics],
+        places: Sequence[tuple[int, Content]],
+    ) -> tuple[list[int], Moments, np.ndarray]:
+        if self._sample_before is None:
+            self._sample_before = self.tables.sample_total()
+        classes, y = np.unique([id_ for id_, _ in places], return_inverse=True)
+        moments, peaks = self.tables.moments(ids := classes.tolist(), self.dim)
+        before = Statistics(Moments(*moments), self.scatter)
+        after = change(before, self._matrix(content for _, content in places), y)
+        peaks = np.maximum(peaks, before.moments.squares.sum(axis=1))
+        if self.scatter is not None:
+            self._peak = max(self._peak, float(np.trace(self.scatter)))
+        self.scatter = after.scatter
+        self.tables.set_moments(ids, after.moments, peaks)
+        return ids, after.moments, peaks
 
-    def _statistics(self, rows: Rows) -> tuple[list[str], Statistics]:
-        labels, numbers = _numbered(rows.labels)
-        keep = self.scatter is not None
-        return labels, statistics_of(rows.embeddings, numbers, len(labels), scatter=keep)
+    def _recounted_class(self, id_: int) -> Moments:
+        statistics, members = nothing(1, self.dim, scatter=False), self.tables.members(id_)
+        while some := list(islice(members, CHUNK_ROWS)):
+            z = self._matrix(member.content for member in some)
+            statistics = with_rows(statistics, z, np.zeros(len(z), int))
+        return statistics.moments
 
-    def _one_class(self, z: np.ndarray, scatter: bool = True) -> Statistics:
-        keep = scatter and self.scatter is not None
-        return statistics_of(z, np.zeros(len(z), int), 1, scatter=keep)
-
-    def _nothing(self) -> Moments:
-        return Moments(np.zeros(1), np.zeros((1, self.dim)), np.zeros((1, self.dim)))
+    def _matrix(self, contents: Iterable[Content]) -> np.ndarray:
+        values = np.frombuffer(b"".join(content.embedding for content in contents), "<f4")
+        return values.reshape(-1, self.dim)
 
 
-def _numbered(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
-    places: dict[str, int] = {}
-    numbers = np.array([places.setdefault(label, len(places)) for label in labels])
-    return list(places), numbers
+def recounted(tables: Tables, dim: int, scatter: bool) -> Statistics:
+    """The statistics of `tables.existing()`, from the examples alone."""
+    numbers = {one.label: number for number, one in enumerate(tables.existing())}
+    moments, matrix = nothing(len(numbers), dim, scatter)
+    for rows in tables.chunks():
+        classes, y = np.unique([numbers[label] for label in rows.labels], return_inverse=True)
+        after, matrix = with_rows(Statistics(take(moments, classes), matrix), rows.embeddings, y)
+        for whole, part in zip(moments, after, strict=True):
+            whole[classes] = part
+    return Statistics(moments, matrix)

@@ -1,16 +1,15 @@
 """From embeddings to predictions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from everken.classifier.fitted import FittedModel
+from everken.classifier.model import Model
 from everken.classifier.results import Candidate, Neighbour, Prediction, example_id
-from everken.classifier.snapshot import Snapshot
 from everken.errors import EverkenError
-from everken.maths.calibration import conformal_floor
-from everken.store.database import Database
-from everken.store.tables import Rows
+from everken.store.rows import Rows
 
 DEFAULT_REJECT_RATE = 0.05
 _SCORES_PER_BLOCK = 2**21
@@ -38,42 +37,38 @@ def in_blocks(chunks: Iterable[Rows], classes: int) -> Iterator[Rows]:
     step = max(32, _SCORES_PER_BLOCK // classes)
     for rows in chunks:
         for first in range(0, len(rows.labels), step):
-            yield Rows(*(column[first : first + step] for column in rows))  # type: ignore[arg-type]
+            yield rows.pick(slice(first, first + step))
 
 
 def predictions(
-    snapshot: Snapshot, database: Database, chunks: Iterable[Rows], question: Question
+    fitted: FittedModel, model: Model, chunks: Iterable[Rows], question: Question
 ) -> Iterator[Prediction]:
-    floor = None if question.coverage is None else _floor(snapshot, question.coverage)
-    labels = snapshot.labels
+    labels, coverage = fitted.labels, question.coverage
+    if coverage is not None:  # refuse one that cannot be promised before anything is encoded
+        fitted.calibration.set_sizes(np.empty((0, len(labels))), coverage)
     for rows in in_blocks(chunks, len(labels)):
-        probabilities, familiarity = snapshot.judge(rows.embeddings)
+        probabilities, familiarity = fitted.judge(rows.embeddings)
         ranked = _best(probabilities, max(question.top, _SEARCHED_CLASSES))
-        for row, source in enumerate(rows.sources):
-            chances = probabilities[row]
-            top = [Candidate(labels[c], float(chances[c])) for c in ranked[row, : question.top]]
-            familiar = None if familiarity is None else float(familiarity[row])
-            members = nearest = None
-            if floor is not None:
-                size = max(1, int(np.count_nonzero(chances >= floor)))
-                members = [labels[c] for c in _best(chances[None], size)[0]]
-            if question.explain:
-                likely = [labels[c] for c in ranked[row, :_SEARCHED_CLASSES]]
-                nearest = _nearest(database, rows.embeddings[row], likely, question.explain)
-            unknown = None if familiar is None else familiar < question.reject_rate
+        sizes = None if coverage is None else fitted.calibration.set_sizes(probabilities, coverage)
+        nearest = None
+        if question.explain:
+            likely = ranked[:, :_SEARCHED_CLASSES]
+            nearest = _nearest(model, rows.embeddings, labels, likely, question.explain)
+        for n, (row, chances) in enumerate(zip(rows.each(), probabilities, strict=True)):
+            top = [Candidate(labels[c], float(chances[c])) for c in ranked[n, : question.top]]
+            familiar = None if familiarity is None else float(familiarity[n])
+            members = None if sizes is None else _best(chances[None], int(sizes[n]))[0]
             yield Prediction(
-                source, top[0].label, top[0].probability, top, unknown, familiar, members, nearest
+                row.source,
+                top[0].label,
+                top[0].probability,
+                top,
+                unknown=None if familiar is None else familiar < question.reject_rate,
+                familiarity=familiar,
+                prediction_set=None if members is None else [labels[c] for c in members],
+                nearest=nearest and nearest[n],
+                text=row.text,
             )
-
-
-def _floor(snapshot: Snapshot, coverage: float) -> float:
-    held_out = snapshot.calibration.truth_probabilities
-    if (len(held_out) + 1) * (1 - coverage) < 1 - 1e-9:
-        raise EverkenError(
-            f"too few examples to promise a coverage of {coverage}: {len(held_out)} could be "
-            "held out; teach more or ask for less"
-        )
-    return conformal_floor(held_out, coverage)
 
 
 def _best(values: np.ndarray, count: int) -> np.ndarray:
@@ -85,16 +80,23 @@ def _best(values: np.ndarray, count: int) -> np.ndarray:
     return np.take_along_axis(columns, order, 1)
 
 
-def _nearest(database: Database, z: np.ndarray, labels: list[str], count: int) -> list[Neighbour]:
-    with database.reading() as tables:
-        classes = [tables.of_class(label, _SEARCHED_PER_CLASS) for label in labels]
-    found = []
-    for rows in filter(lambda rows: rows.labels, classes):
-        distances = np.linalg.norm(rows.embeddings - z, axis=1)
-        found += [
-            Neighbour(
-                example_id(rows.digests[n]), rows.labels[n], rows.sources[n], float(distances[n])
-            )
-            for n in np.argsort(distances, kind="stable")[:count]
-        ]
-    return sorted(found, key=lambda neighbour: neighbour.distance)[:count]
+def _nearest(
+    model: Model, z: np.ndarray, labels: Sequence[str], likely: np.ndarray, count: int
+) -> list[list[Neighbour]]:
+    """Each query's nearest examples in its `likely` classes. A class is read once for all."""
+    found: list[list[Neighbour]] = [[] for _ in z]
+    with model.reading() as tables:
+        for number in np.unique(likely):
+            if not tables.has_class(labels[number]):  # it has just been renamed or forgotten
+                continue
+            rows = tables.first_by_digest(_SEARCHED_PER_CLASS, labels[number])
+            examples = list(rows.each())
+            for query in np.flatnonzero((likely == number).any(axis=1)) if examples else ():
+                distances = np.linalg.norm(rows.embeddings - z[query], axis=1)
+                for n in np.argsort(distances, kind="stable")[:count]:
+                    digest, label, source, _, _, text = examples[n]
+                    distance = float(distances[n])
+                    found[query] += [
+                        Neighbour(example_id(digest), label, source, distance, text=text)
+                    ]
+    return [sorted(some, key=lambda neighbour: neighbour.distance)[:count] for some in found]

@@ -16,6 +16,8 @@ class Example:
     id: str
     label: str
     source: str
+    text: str | None = field(default=None, kw_only=True)
+    """In a text model, the text itself."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,36 @@ class Prediction:
     familiarity: float | None = None
     prediction_set: list[str] | None = None
     nearest: list[Neighbour] | None = None
+    text: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        optional = ("prediction_set", "nearest")
-        return {k: v for k, v in asdict(self).items() if v is not None or k not in optional}
+        return asdict(self, dict_factory=_without_unasked)
+
+
+def _without_unasked(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    optional = ("prediction_set", "nearest", "text")
+    return {key: value for key, value in items if value is not None or key not in optional}
+
+
+@dataclass(frozen=True)
+class Change:
+    """An entry of a model's history."""
+
+    id: int
+    time: str
+    """In UTC, as ISO 8601."""
+    kind: str
+    """lesson, merge, relabel, rename, description, dismissal, undo, forget, head or reencode."""
+    summary: str
+    message: str | None
+    undoes: int | None
+    """The change that this one took back."""
+    undone: bool
+    final: bool
+    """It can never be undone."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 @dataclass
@@ -60,6 +88,68 @@ class Lesson:
     conflicts: list[str] = field(default_factory=list)
     """A line for each content that is now held under more than one label."""
     skipped: list[str] = field(default_factory=list)
+    change: int | None = None
+    """Its id in the history. None if it only repeated the change before."""
+
+
+class Forgotten(dict[str, int]):
+    """How many examples went, per class."""
+
+    from_history = 0
+    """How many more were erased that only undone changes still held."""
+
+
+@dataclass(frozen=True)
+class Relabelled:
+    id: str
+    source: str
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class ChangedPrediction:
+    source: str
+    old: str
+    new: str
+    old_unknown: bool | None
+    new_unknown: bool | None
+
+
+@dataclass(frozen=True)
+class Difference:
+    """From one model to another."""
+
+    classes_added: list[str]
+    classes_removed: list[str]
+    redescribed: list[str]
+    added: list[Example]
+    removed: list[Example]
+    relabelled: list[Relabelled]
+    predictions: list[ChangedPrediction] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Checkup:
+    examples: int
+    classes: int
+    repaired: str | None = None
+    """What was wrong, if anything was."""
+    lost: list[str] = field(default_factory=list)
+    """What a repair could not save."""
+
+
+@dataclass(frozen=True)
+class Reencoding:
+    """Accuracies are on held-out taught examples, and None if no class can spare one."""
+
+    examples: int
+    missing: list[Example]
+    accuracy_before: float | None
+    accuracy_after: float | None
 
 
 @dataclass(frozen=True)
@@ -117,53 +207,14 @@ class Evaluation:
     mistakes: list[Mistake]
     reliability: list[Bin]
     strangers: Strangers
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-
-@dataclass(frozen=True)
-class Suspect(Example):
-    suggested: str
-    margin: float
-    """Log-odds of `suggested` over `label`, with this example held out."""
-    fix: str
-
-
-@dataclass(frozen=True)
-class Duplicate:
-    first: Example
-    second: Example
-    distance: float
-    """As a share of the usual distance within a class."""
-    fix: str
-
-
-@dataclass(frozen=True)
-class ConfusedPair:
-    first: str
-    second: str
-    rate: float
-    """The share of their held-out examples that were taken for the other."""
-    fix: str
-
-
-@dataclass(frozen=True)
-class NeedyClass:
-    label: str
-    count: int
-    recall: float | None
-    fix: str
-
-
-@dataclass(frozen=True)
-class Audit:
-    """Each list is worst first."""
-
-    suspects: list[Suspect]
-    duplicates: list[Duplicate]
-    confused: list[ConfusedPair]
-    needs_more: list[NeedyClass]
+    interval: tuple[float, float] | None = None
+    """The accuracy's 95% interval."""
+    already_taught: int = 0
+    """How many of the `count` examples the model was taught."""
+    accuracy_without_taught: float | None = None
+    interval_without_taught: tuple[float, float] | None = None
+    untested: list[str] = field(default_factory=list)
+    """The model's classes that had no example here."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,45 +1,44 @@
-"""`learn` under torchrun: every rank encodes a share of the photos, and rank 0 teaches them all.
+"""`learn` under torchrun: every rank encodes a share of the examples, and rank 0 teaches them all.
 
-Shares are left as pending embeddings beside the model, where rank 0's ordinary lesson finds
-them. So the model changes once or not at all, and a rerun with any number of ranks keeps what
-was finished. A rank that does not share the model's folder only wastes its work.
+Shares are left in a cache beside the model, where rank 0's ordinary lesson finds them. So the
+model changes once or not at all, and a rerun with any number of ranks keeps what was finished. A
+rank that does not share the model's folder only wastes its work.
 """
 
 import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from itertools import islice
-from pathlib import Path
 
-from everken.classifier.classifier import Classifier
-from everken.classifier.lessons import Staging
+from everken.classifier.intake import Intake
 from everken.errors import EverkenError, cause
-from everken.sources.items import Photo
+from everken.sources.items import Part, Vectors
+from everken.store.cache import EmbeddingCache
+from everken.store.leftovers import beside
 
 _PATIENCE = timedelta(days=2)
 
 
-def worker_share(
-    classifier: Classifier,
-    sources: list[Path],
-    label: str | None,
-    shots: int | None,
-    skip_bad: bool,
-) -> bool:
-    """Encode this rank's share, if there are ranks. True if this process goes on to teach."""
+@contextmanager
+def shared_encoding(
+    intake: Intake, parts: Callable[[], Iterable[Part]], skip_bad: bool
+) -> Iterator[bool]:
+    """Encode this rank's share, if there are ranks. Gives True to the process that teaches."""
     ranks, rank = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("RANK", 0))
-    if ranks == 1 or "MASTER_ADDR" not in os.environ:
-        return True
+    if ranks == 1 or "MASTER_ADDR" not in os.environ or intake.model.path is None:
+        yield True
+        return
     import torch
     from torch import distributed
 
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
     distributed.init_process_group("gloo", timeout=_PATIENCE)
-    encoding = classifier._encoding()
-    parts = classifier._parts(encoding, sources, label, shots)
-    photos = (part for part in parts if isinstance(part, Photo))
-    with Staging(classifier._database, encoding, skip_bad) as staging:
-        staging.gather(islice(photos, rank, None, ranks), lambda count: None)
+    intake.cache = EmbeddingCache(beside(intake.model.path, "pending"))
+    share = islice((part for part in parts() if not isinstance(part, Vectors)), rank, None, ranks)
+    for _ in intake.pipeline("learn", skip_bad, skipped=[]).rows(share):
+        pass
     try:
         distributed.barrier()
     except RuntimeError as error:
@@ -47,4 +46,6 @@ def worker_share(
             f"a worker was lost; run this again to go on ({cause(error)})"
         ) from error
     distributed.destroy_process_group()
-    return rank == 0
+    yield rank == 0
+    if rank == 0:
+        intake.cache.clear()

@@ -9,7 +9,20 @@ from typing import Annotated, Any
 import typer
 
 from everken import __version__
-from everken.cli import adapt, asking, demo, files, inspecting, research, serve, teaching
+from everken.cli import (
+    adapt,
+    asking,
+    auditing,
+    correcting,
+    demo,
+    files,
+    history,
+    inspecting,
+    research,
+    serve,
+    teaching,
+    upkeep,
+)
 from everken.cli.output import note
 from everken.errors import EverkenError, EverkenWarning, cause
 
@@ -21,8 +34,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 _COMMANDS: list[Callable[..., None]] = [
-    *(teaching.learn, asking.predict, asking.evaluate, asking.info, asking.audit),
-    *(teaching.forget, teaching.rename, teaching.relabel, teaching.merge),
+    *(teaching.learn, teaching.describe, asking.predict, asking.evaluate, asking.info),
+    *(auditing.audit, auditing.dismiss),
+    *(correcting.forget, correcting.rename, correcting.relabel, teaching.merge),
+    *(history.history, history.undo, history.diff, upkeep.check, upkeep.reencode, upkeep.cache),
     *(inspecting.inspect, files.embed, files.export, serve.serve, demo.demo),
     *(research.recipes, research.train, research.report, adapt.adapt),
 ]

@@ -1,36 +1,36 @@
 """Commands that read a model and leave it as it is."""
 
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import everken
 from everken.cli import options
 from everken.cli.output import (
-    counted,
     note,
     percent,
     print_json,
     print_predictions,
     print_table,
-    progress_bar,
 )
-from everken.errors import EverkenError
+from everken.cli.reading import reading_progress, reads_sources
+from everken.errors import EverkenError, counted
 
 if TYPE_CHECKING:
-    from everken.classifier.results import Audit, Evaluation
+    from everken.classifier.results import Evaluation
 
 _UNCALIBRATED = (
     "too few distinct examples to calibrate, so `unknown` is not judged and probabilities are "
-    "rough; teach about ten different photos of a class, or a few each of several"
+    "rough; teach about ten different examples of a class, or a few each of several"
 )
 
 
+@reads_sources
 def predict(
     model: options.Model,
-    sources: options.Sources,
+    sources: options.OptionalSources = None,
+    texts: options.Texts = None,
     top: Annotated[int, Option(metavar="K", min=1, help="How many labels to list.")] = 3,
     format: options.Rows = options.RowFormat.table,
     reject_rate: options.RejectRate = 0.05,
@@ -43,19 +43,20 @@ def predict(
     skip_bad: options.SkipBad = False,
     encoder: options.MovedEncoder = None,
     device: options.Device = None,
+    **reading: Any,
 ) -> None:
-    """Say what each photo shows, how surely, and whether it is a stranger."""
-    from everken.sources import count_photos
-
-    with progress_bar("Predicting", partial(count_photos, sources)) as progress:
+    """Give each photo, text or vector a label and a probability, or call it unknown."""
+    inputs = options.inputs_of(sources, texts)
+    with reading_progress("Predicting", "predict", sources, reading) as progress:
         predictions = everken.Classifier(model, encoder=encoder, device=device).predict(
-            sources,
+            inputs,
             top=top,
             reject_rate=reject_rate,
             coverage=coverage,
             explain=3 * explain,
             skip_bad=skip_bad,
             progress=progress,
+            **reading,
         )
     if not predictions:
         raise EverkenError("there are no usable examples to predict")
@@ -64,9 +65,11 @@ def predict(
     print_predictions(predictions, format)
 
 
+@reads_sources
 def evaluate(
     model: options.Model,
-    sources: options.Sources,
+    sources: options.OptionalSources = None,
+    texts: options.Texts = None,
     format: options.Summary = options.SummaryFormat.table,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a self-contained page.")
@@ -76,15 +79,15 @@ def evaluate(
     skip_bad: options.SkipBad = False,
     encoder: options.MovedEncoder = None,
     device: options.Device = None,
+    **reading: Any,
 ) -> None:
-    """Measure accuracy and calibration on labelled photos."""
-    from everken.sources import count_photos
-
+    """Measure accuracy and calibration on labelled examples."""
+    inputs = options.inputs_of(sources, texts)
     if report and (report.suffix.lower() not in (".html", ".htm") or not report.parent.is_dir()):
         raise EverkenError(f"{report}: the report must end in .html, in a folder that exists")
-    with progress_bar("Evaluating", partial(count_photos, sources)) as progress:
+    with reading_progress("Evaluating", "evaluate", sources, reading) as progress:
         result = everken.Classifier(model, encoder=encoder, device=device).evaluate(
-            sources, label, reject_rate=reject_rate, skip_bad=skip_bad, progress=progress
+            inputs, label, reject_rate=reject_rate, skip_bad=skip_bad, progress=progress, **reading
         )
     if report:
         from everken.export import write_report
@@ -110,7 +113,15 @@ def _print_evaluation(result: "Evaluation") -> None:
                 ["class", "taken for", "times"],
                 ([c.label, c.predicted, c.count] for c in result.confusions[:10]),
             )
-        print(f"\nAccuracy           {percent(result.accuracy)} of {result.count:,}")
+        print(f"\nAccuracy           {percent(result.accuracy)} of {result.count:,}", end="")
+        print(_range(result.interval))
+        if result.already_taught:
+            fresh = result.count - result.already_taught
+            print(f"Already taught     {result.already_taught:,} of those")
+            print(
+                f"Without them       {percent(result.accuracy_without_taught)} of {fresh:,}", end=""
+            )
+            print(_range(result.interval_without_taught))
         print(f"Balanced accuracy  {percent(result.balanced_accuracy)}")
         print(f"Calibration error  {result.calibration_error:.3f}")
         print(f"Called unknown     {percent(result.rejected)}")
@@ -118,6 +129,10 @@ def _print_evaluation(result: "Evaluation") -> None:
         classes = counted(len(strangers.labels), "untaught class")
         print(f"Strangers          {strangers.count:,} of {classes}, ", end="")
         print(f"{percent(strangers.rejected)} called unknown")
+
+
+def _range(interval: tuple[float, float] | None) -> str:
+    return f" (95% interval {interval[0]:.1%} to {interval[1]:.1%})" if interval else ""
 
 
 def info(model: options.Model, format: options.Summary = options.SummaryFormat.table) -> None:
@@ -128,50 +143,14 @@ def info(model: options.Model, format: options.Summary = options.SummaryFormat.t
     if format == "json":
         print_json(about)
         return
-    print_table(["class", "examples"], about["classes"].items())
+    described = {label: text for label, text in about["descriptions"].items() if text != label}
+    print_table(
+        ["class", "examples", "description" if described else ""],
+        ([label, count, described.get(label, "")] for label, count in about["classes"].items()),
+    )
     print(f"\n{counted(about['examples'], 'example')} of {counted(len(about['classes']), 'class')}")
     if encoder := about["encoder"]:
         kind = "int8, " if encoder["int8"] else ""
-        print(f"Head     {about['head']}")
+        print(f"Head     {about['head']}{', with labels as descriptions' * about['names']}")
         print(f"Encoder  {encoder['name']} ({kind}width {encoder['dim']}, ", end="")
         print(f"fingerprint {encoder['fingerprint'][:16]})")
-
-
-def audit(
-    model: options.Model,
-    format: options.Summary = options.SummaryFormat.table,
-    top: Annotated[
-        int | None,
-        Option(min=1, help="How many of each finding.", show_default="10 in a table, else all"),
-    ] = None,
-) -> None:
-    """Find likely wrong labels, near-duplicates, confused classes and thin ones."""
-    if format == "json":
-        print_json(everken.Classifier(model).audit(top=top).to_dict())
-    else:
-        _print_audit(everken.Classifier(model).audit(top=top or 10))
-
-
-def _print_audit(found: "Audit") -> None:
-    sections = {
-        "Likely wrong labels": [
-            (f"{s.source}: {s.label!r} looks like {s.suggested!r}", s.fix) for s in found.suspects
-        ],
-        "Near-duplicates": [
-            (f"{d.second.source} ({d.second.label}) repeats {d.first.source}", d.fix)
-            for d in found.duplicates
-        ],
-        "Easily confused (teach more of each, or join them if they are one thing)": [
-            (f"{c.first!r} and {c.second!r}: {percent(c.rate)} swapped", c.fix)
-            for c in found.confused
-        ],
-        "Most in need of more photos": [
-            (f"{n.label!r}: has {n.count}, held-out recall {percent(n.recall)}", n.fix)
-            for n in found.needs_more
-        ],
-    }
-    for heading, findings in sections.items():
-        print(heading)
-        for finding, fix in findings:
-            print(f"  {finding}\n      {fix}")
-        print("" if findings else "  none found\n")

@@ -2,9 +2,11 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from everken.errors import EverkenError
 
 
 class RowFormat(StrEnum):
@@ -18,21 +20,40 @@ class SummaryFormat(StrEnum):
     json = "json"
 
 
-SOURCES_HELP = "Class folders, photos, a CSV of path and label, Parquet files or .npz embeddings."
+SOURCES_HELP = "Class folders, photos, zip files, lists of photos or texts, Parquet files or .npz."
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="The model file, such as shop.ken.")]
 Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help=SOURCES_HELP)]
+OptionalSources = Annotated[list[Path] | None, Argument(metavar="[SOURCE...]", help=SOURCES_HELP)]
+Texts = Annotated[
+    list[str] | None,
+    Option("--text", metavar="TEXT", help="A text, in place of a source. May be repeated."),
+]
 Label = Annotated[str | None, Option(metavar="NAME", help="Give every source this label.")]
 Shots = Annotated[
-    int | None, Option(metavar="K", min=1, help="Take only each class's first K files by name.")
+    int | None,
+    Option(metavar="K", min=1, help="Take only each class's first K files by name, or rows."),
 ]
+Message = Annotated[
+    str | None, Option("--message", "-m", metavar="TEXT", help="A note for the model's history.")
+]
+ENCODERS_HELP = (
+    "siglip2, dinov2, text or handwriting; a Hub model or its folder; a folder from `train`; "
+    "or `identity` for plain vectors."
+)
 NewEncoder = Annotated[
+    str | None, Option(help=ENCODERS_HELP, show_default="dinov2 for photos, text for text")
+]
+Fit = Annotated[
     str | None,
     Option(
-        help="A transformers vision backbone by Hub name or folder, a folder from `train`, "
-        "`handwriting`, or `identity` for plain vectors.",
-        show_default="facebook/dinov2-small",
+        metavar="crop|pad|squash",
+        help="How a new model makes a photo square.",
+        show_default="crop",
     ),
+]
+NoNames = Annotated[
+    bool, Option("--no-names", help="Keep a new model from using its labels as descriptions.")
 ]
 MovedEncoder = Annotated[
     str | None, Option(help="Where the model's encoder is now, if its folder has moved.")
@@ -48,7 +69,18 @@ SkipBad = Annotated[
     bool, Option("--skip-bad", help="List unusable examples and go on, instead of stopping.")
 ]
 RejectRate = Annotated[
-    float, Option(help="The share of taught-class photos that may be called unknown.")
+    float, Option(help="The share of taught-class examples that may be called unknown.")
 ]
 Rows = Annotated[RowFormat, Option("--format", help="How to print the predictions.")]
 Summary = Annotated[SummaryFormat, Option("--format", help="How to print the result.")]
+
+
+def inputs_of(sources: list[Path] | None, texts: list[str] | None) -> list[Any]:
+    from everken.sources.items import Text
+
+    if not (sources or texts):
+        raise EverkenError("name a SOURCE, or give --text")
+    return [
+        *(sources or ()),
+        *(Text(text, source=f"text {n}") for n, text in enumerate(texts or (), 1)),
+    ]

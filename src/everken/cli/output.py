@@ -8,27 +8,38 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from everken.errors import printable, with_flags
+from everken.errors import counted, printable, with_flags
+from everken.pile.sheets import inert
 
 if TYPE_CHECKING:
     from everken.classifier.results import Prediction
+
+_SHOWN_LETTERS = 60
 
 
 def note(message: str) -> None:
     print(f"everken: {printable(with_flags(message))}", file=sys.stderr)
 
 
-def counted(count: int, noun: str) -> str:
-    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
-    return f"{count:,} {noun}{ending}"
-
-
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
+def shown(example: Any) -> str:
+    """An example or prediction by its text, if it has one, and otherwise by its source."""
+    if (text := example.text) is None:
+        return printable(example.source)
+    text = printable(" ".join(text.split()))
+    return f'"{text if len(text) <= _SHOWN_LETTERS else text[: _SHOWN_LETTERS - 1] + "…"}"'
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def print_size(model: object, classes: dict[str, int]) -> None:
+    examples = counted(sum(classes.values()), "example")
+    print(printable(f"{model} holds {examples} of {counted(len(classes), 'class')}."))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -73,16 +84,16 @@ def print_predictions(predictions: Iterable["Prediction"], format: str) -> None:
 
 def _print_prediction_table(predictions: list["Prediction"]) -> None:
     columns: dict[str, Callable[[Prediction], str]] = {
-        "source": lambda p: p.source,
+        "source": shown,
         "label": lambda p: f"unknown (nearest: {p.label})" if p.unknown else p.label,
         "probability": lambda p: percent(p.probability),
         "familiarity": lambda p: "" if p.familiarity is None else f"{p.familiarity:.2f}",
         "then": lambda p: ", ".join(f"{c.label} {percent(c.probability)}" for c in p.top[1:]),
         "set": lambda p: ", ".join(p.prediction_set or ()),
-        "nearest taught": lambda p: ", ".join(f"{n.source} ({n.label})" for n in p.nearest or ()),
+        "nearest taught": lambda p: ", ".join(f"{shown(n)} ({n.label})" for n in p.nearest or ()),
     }
-    shown = {name: cell for name, cell in columns.items() if any(map(cell, predictions))}
-    print_table(list(shown), ([cell(p) for cell in shown.values()] for p in predictions))
+    filled = {name: cell for name, cell in columns.items() if any(map(cell, predictions))}
+    print_table(list(filled), ([cell(p) for cell in filled.values()] for p in predictions))
 
 
 def _print_csv(predictions: list["Prediction"]) -> None:
@@ -90,7 +101,7 @@ def _print_csv(predictions: list["Prediction"]) -> None:
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
     writer = csv.DictWriter(sys.stdout, headings, lineterminator="\n")
     writer.writeheader()
-    writer.writerows({name: _inert(cell) for name, cell in row.items()} for row in rows)
+    writer.writerows({name: inert(cell) for name, cell in row.items()} for row in rows)
 
 
 def _flattened(prediction: "Prediction") -> dict[str, Any]:
@@ -98,19 +109,10 @@ def _flattened(prediction: "Prediction") -> dict[str, Any]:
     row = {name: getattr(prediction, name) for name in fields}
     for place, candidate in enumerate(prediction.top[1:], 2):
         row |= {f"label_{place}": candidate.label, f"probability_{place}": candidate.probability}
+    if prediction.text is not None:
+        row["text"] = prediction.text
     if prediction.prediction_set is not None:
         row["prediction_set"] = json.dumps(prediction.prediction_set, ensure_ascii=False)
     for place, neighbour in enumerate(prediction.nearest or (), 1):
         row |= {f"nearest_{place}": neighbour.source, f"nearest_label_{place}": neighbour.label}
     return row
-
-
-def _inert(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if isinstance(cell, bool):
-        return str(cell).lower()
-    if not isinstance(cell, str):
-        return cell
-    # Where semicolons separate cells, what follows one starts a cell too.
-    pieces = printable(cell).split(";")
-    return ";".join(f"'{p}" if p.lstrip(' "').startswith(tuple("=+-@")) else p for p in pieces)

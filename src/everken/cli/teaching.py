@@ -1,25 +1,30 @@
-"""Commands that change a model."""
+"""Commands that add to a model."""
 
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import everken
 from everken.cli import options
-from everken.cli.output import counted, note, progress_bar
-from everken.errors import EverkenError
+from everken.cli.output import note, print_size
+from everken.cli.reading import reading_progress, reads_sources
+from everken.errors import EverkenError, counted
 
 if TYPE_CHECKING:
     from everken.classifier.results import Lesson
 
+_DEFAULT_CHOSEN = (
+    "this model uses the default encoder, dinov2, which is quick and suits textures and parts; "
+    "for things that have names, such as products, --encoder siglip2 is more accurate"
+)
 
+
+@reads_sources
 def learn(
     model: options.Model,
-    sources: Annotated[
-        list[Path] | None, Argument(metavar="SOURCE...", help=options.SOURCES_HELP)
-    ] = None,
+    sources: options.OptionalSources = None,
+    texts: options.Texts = None,
     label: options.Label = None,
     shots: options.Shots = None,
     encoder: options.NewEncoder = None,
@@ -32,103 +37,116 @@ def learn(
         ),
     ] = None,
     relabel: Annotated[
-        bool, Option("--relabel", help="Move photos that are held under another label.")
+        bool, Option("--relabel", help="Move examples that are held under another label.")
     ] = False,
     skip_bad: options.SkipBad = False,
     int8: options.Int8 = False,
+    fit: options.Fit = None,
+    no_names: options.NoNames = False,
     device: options.Device = None,
+    message: options.Message = None,
+    **reading: Any,
 ) -> None:
     """Create a model, or teach an existing one more."""
-    from everken.classifier.sharding import worker_share
-    from everken.sources import count_photos
+    from everken.classifier.sharding import shared_encoding
 
-    classifier = everken.Classifier(model, encoder=encoder, head=head, device=device, int8=int8)
-    if not sources:
+    classifier = everken.Classifier(
+        model, encoder=encoder, head=head, device=device, int8=int8, fit=fit, names=not no_names
+    )
+    if not (sources or texts):
         if head is None:
-            raise EverkenError("name a SOURCE to learn from, or a --head to change to")
-        classifier.set_head(head)
+            raise EverkenError("name a SOURCE or --text to learn from, or a --head to change to")
+        classifier.set_head(head, message=message)
         print(f"{model} now uses the {head} head.")
         return
-    if not worker_share(classifier, sources, label, shots, skip_bad):
-        return
-    with progress_bar("Learning", partial(count_photos, sources, shots)) as progress:
-        lesson = classifier.learn(
-            sources, label, shots=shots, relabel=relabel, skip_bad=skip_bad, progress=progress
-        )
+    inputs, intake = options.inputs_of(sources, texts), classifier.intake
+    unchosen = encoder is None and classifier.model.spec() is None
+    with shared_encoding(
+        intake, lambda: intake.parts("learn", inputs, label, shots, reading), skip_bad
+    ) as teaches:
+        if not teaches:
+            return
+        with reading_progress("Learning", "learn", sources, reading, shots) as progress:
+            lesson = classifier.learn(
+                inputs,
+                label,
+                shots=shots,
+                relabel=relabel,
+                skip_bad=skip_bad,
+                progress=progress,
+                message=message,
+                **reading,
+            )
+    embedded_elsewhere = any(source.suffix.lower() == ".npz" for source in sources or ())
+    if unchosen and classifier.model.require_spec().reads == "photos" and not embedded_elsewhere:
+        note(_DEFAULT_CHOSEN)
     _report(lesson, model, classifier.classes)
 
 
-def _report(lesson: "Lesson", model: Path, classes: dict[str, int]) -> None:
-    for reason in lesson.skipped:
-        note(f"skipped {reason}")
-    added, where = (
-        counted(sum(lesson.added.values()), "example"),
-        counted(len(lesson.added), "class"),
+def describe(
+    model: options.Model,
+    label: Annotated[str | None, Argument(metavar="[LABEL]", help="The class.")] = None,
+    text: Annotated[
+        str | None,
+        Argument(metavar="[TEXT]", help="What it is, in words.", show_default="the label"),
+    ] = None,
+    listing: Annotated[
+        Path | None,
+        Option("--from", metavar="FILE", help="A name a line, or a CSV of label and description."),
+    ] = None,
+    encoder: Annotated[
+        str | None, Option(help="For a new model: siglip2, text, or another that reads text.")
+    ] = None,
+    int8: options.Int8 = False,
+    fit: options.Fit = None,
+    no_names: options.NoNames = False,
+    device: options.Device = None,
+    message: options.Message = None,
+) -> None:
+    """Say in words what classes are. A described class needs no examples."""
+    from everken.classifier.teaching import require_names
+    from everken.sources.descriptions import read_descriptions
+
+    if (label is None) == (listing is None):
+        raise EverkenError("give either a LABEL and its TEXT, or --from FILE")
+    described = read_descriptions(listing) if listing else {str(label): text}
+    classifier = everken.Classifier(
+        model, encoder=encoder, device=device, int8=int8, fit=fit, names=not no_names
     )
-    if len(lesson.added) <= 3:
-        where = ", ".join(map(repr, lesson.added))
-    said = [f"Added {added} to {where} ({len(lesson.new_classes):,} new)"]
-    others = {
-        "already known": lesson.already_known,
-        "relabelled": lesson.relabelled,
-        "skipped": len(lesson.skipped),
-    }
-    said = said if lesson.added else ["Added nothing"]
-    print("; ".join(said + [f"{count:,} {what}" for what, count in others.items() if count]) + ".")
-    _print_size(model, classes)
-
-
-def _print_size(model: Path, classes: dict[str, int]) -> None:
-    examples = counted(sum(classes.values()), "example")
-    print(f"{model} holds {examples} of {counted(len(classes), 'class')}.")
-
-
-def forget(
-    model: options.Model,
-    sources: Annotated[
-        list[Path] | None, Argument(metavar="[SOURCE...]", help="What was taught, to withdraw.")
-    ] = None,
-    label: Annotated[
-        str | None, Option(metavar="NAME", help="A whole class; with sources, only from it.")
-    ] = None,
-    example: Annotated[
-        list[str] | None, Option(metavar="ID", help="An example's id, as `audit` prints it.")
-    ] = None,
-) -> None:
-    """Remove a class or some examples, as if they had never been taught."""
-    classifier = everken.Classifier(model)
-    gone = classifier.forget(sources or None, label=label, examples=example or ())
-    if not gone:
-        raise EverkenError(f"{model}: holds none of those examples, so nothing was forgotten")
-    print(f"Forgot {counted(sum(gone.values()), 'example')} of {counted(len(gone), 'class')}.")
-    _print_size(model, classifier.classes)
-
-
-def rename(
-    model: options.Model,
-    old: Annotated[str, Argument(metavar="OLD", help="The class's label now.")],
-    new: Annotated[str, Argument(metavar="NEW", help="Its label from now on.")],
-    merge: Annotated[bool, Option("--merge", help="Join OLD to NEW if NEW exists.")] = False,
-) -> None:
-    """Rename a class."""
-    everken.Classifier(model).rename(old, new, merge=merge)
-    print(f"Renamed {old!r} to {new!r}.")
-
-
-def relabel(
-    model: options.Model,
-    example: Annotated[str, Argument(metavar="ID", help="An example's id, as `audit` prints it.")],
-    label: Annotated[str, Argument(metavar="LABEL", help="Its right label.")],
-) -> None:
-    """Move one taught example to another class, without its photo."""
-    everken.Classifier(model).relabel(example, label)
-    print(f"Moved {example} to {label!r}.")
+    require_names(classifier.intake)
+    before = len(classifier.classes)
+    classifier.describe(described, message=message)
+    classes = classifier.classes
+    print(f"Described {counted(len(described), 'class')} ({len(classes) - before:,} new).")
+    print_size(model, classes)
 
 
 def merge(
     out: Annotated[Path, Argument(metavar="OUT", help="The model to create, or to add to.")],
     models: Annotated[list[Path], Argument(metavar="MODEL...", help="Models of one encoder.")],
+    message: options.Message = None,
 ) -> None:
     """Join models into one, as if it had been taught everything."""
     classifier = everken.Classifier(out)
-    _report(classifier.merge(*models), out, classifier.classes)
+    _report(classifier.merge(*models, message=message), out, classifier.classes)
+
+
+def _report(lesson: "Lesson", model: Path, classes: dict[str, int]) -> None:
+    for reason in lesson.skipped:
+        note(f"skipped {reason}")
+    added = counted(sum(lesson.added.values()), "example")
+    few = len(lesson.added) <= 3
+    where = ", ".join(map(repr, lesson.added)) if few else counted(len(lesson.added), "class")
+    said = f"Added {added} to {where} ({len(lesson.new_classes):,} new)"
+    if not lesson.added:
+        new = counted(len(lesson.new_classes), "described class")
+        said = f"Added {new if lesson.new_classes else 'nothing'}"
+    others = {
+        "already known": lesson.already_known,
+        "relabelled": lesson.relabelled,
+        "skipped": len(lesson.skipped),
+    }
+    print(
+        "; ".join([said, *(f"{count:,} {what}" for what, count in others.items() if count)]) + "."
+    )
+    print_size(model, classes)

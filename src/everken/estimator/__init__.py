@@ -8,7 +8,7 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from everken.classifier import Classifier
-from everken.encoders.identity import DEFAULT_ENCODER
+from everken.encoders import DEFAULT_ENCODER, identify, vector_spec
 from everken.estimator.running import Running
 from everken.heads.base import head_names
 
@@ -20,25 +20,26 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
     """A closed-form head over feature vectors. New classes may arrive in any `partial_fit`.
 
     It keeps statistics, and at most 1,000 examples to calibrate `predict_proba` on. Unlike
-    `everken.Classifier`, it counts a repeated example twice, and cannot forget one.
+    `everken.Classifier`, it counts a repeated example twice, and cannot forget one. `encoder` names
+    the encoder that made the features, whose prior and head settings it then uses.
 
     >>> model = ContinualClassifier().partial_fit([[0, 1], [0, 2]], ["up", "up"])
     >>> model.partial_fit([[3, 0]], ["right"]).predict([[2, 0]]).tolist()
     ['right']
     """
 
-    def __init__(self, head: str = "pooled") -> None:
-        self.head = head
+    def __init__(self, head: str = "pooled", encoder: str | None = None) -> None:
+        self.head, self.encoder = head, encoder
 
     def fit(self, X: Any, y: Any) -> Self:
         """Start afresh."""
         return self._learn(X, y, afresh=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Add examples. `classes` is accepted, as scikit-learn's tools pass it, and ignored."""
-        return self._learn(X, y, afresh=not hasattr(self, "classes_"))
+        """Add examples. Any `classes` get their columns at once, at 0 until they are taught."""
+        return self._learn(X, y, afresh=not hasattr(self, "classes_"), declared=classes)
 
-    def _learn(self, X: Any, y: Any, afresh: bool) -> Self:
+    def _learn(self, X: Any, y: Any, afresh: bool, declared: Any = None) -> Self:
         plain_labels = type(y) is np.ndarray and y.dtype.kind in "iuU"
         if afresh or not (plain_labels and self._is_plain(X) and y.shape == (len(X),)):
             X, y = validate_data(self, X, y, reset=afresh, dtype=_FLOATS)
@@ -48,18 +49,23 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         if afresh:
             if self.head not in head_names():
                 raise ValueError(f"head must be one of {head_names()}, not {self.head!r}")
-            self._running = Running(self.head, X.shape[1])
-            self._arrived, self._order = labels[:0], np.empty(0, int)
+            spec = identify(str(self.encoder)) if self.encoder else vector_spec(X.shape[1])
+            if spec.dim != X.shape[1]:
+                raise ValueError(f"{self.encoder} gives {spec.dim} features, not {X.shape[1]}")
+            self._running = Running(self.head, spec)
+            self._arrived = self.classes_ = labels[:0]
         elif isinstance(labels[0], str) != isinstance(self.classes_[0], str):
             raise ValueError("labels must be all text or all numbers, in every call")
         known = np.isin(labels, self._arrived)
         changed = np.cumsum(~known) - 1 + len(self._arrived)
         if known.any():
-            changed[known] = self._order[np.searchsorted(self.classes_, labels[known])]
-        self._running.add(X, numbers, changed)
+            order = np.argsort(self._arrived, kind="stable")
+            changed[known] = order[np.searchsorted(self._arrived, labels[known], sorter=order)]
+        self._running.add(X, numbers, changed, labels[~known].tolist())
         self._arrived = np.concatenate([self._arrived, labels[~known]])
-        self._order = np.argsort(self._arrived, kind="stable")
-        self.classes_: np.ndarray = self._arrived[self._order]
+        more = labels if declared is None else np.concatenate([labels, np.asarray(declared)])
+        if len(more := np.setdiff1d(more, self.classes_)):
+            self.classes_ = np.sort(np.concatenate([self.classes_, more]), kind="stable")
         return self
 
     def _is_plain(self, X: Any) -> bool:
@@ -81,7 +87,11 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         X = self._checked(X)
-        return self._running.log_probabilities(X, self._order)
+        result = np.full((len(X), len(self.classes_)), -np.inf)
+        result[:, np.searchsorted(self.classes_, self._arrived)] = self._running.log_probabilities(
+            X
+        )
+        return result
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, with columns in the order of `classes_`."""
@@ -109,7 +119,18 @@ class PhotoEncoder(TransformerMixin, BaseEstimator):
         if getattr(self, "_loaded_for", None) != self.get_params():
             self._encoder = Classifier(encoder=self.encoder, device=self.device, int8=self.int8)
             self._loaded_for = self.get_params()
+        if hasattr(X, "columns"):  # a table's one column, whatever its heading
+            if len(X.columns) != 1:
+                raise ValueError(f"pass one column of photos, not {len(X.columns)}")
+            X = list(X[X.columns[0]])
+        elif isinstance(X, np.ndarray) and X.dtype.kind in "OU":
+            X = X.ravel().tolist()
         return self._encoder.embed(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """One for each feature, as `set_output` needs."""
+        width = identify(str(self.encoder), self.int8).dim
+        return np.array([f"photoencoder{n}" for n in range(width)], dtype=object)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name[0] != "_"}

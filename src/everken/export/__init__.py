@@ -10,13 +10,14 @@ __all__ = ["export_onnx", "write_report"]
 
 
 def export_onnx(classifier: Classifier, path: Path | str) -> None:
-    """Write one graph from `pixels` (or `embeddings`) to `probabilities` and `familiarity`."""
+    """Write one graph from pixels, tokens or embeddings to `probabilities` and `familiarity`."""
     path = Path(path)
     if path.suffix.lower() != ".onnx" or not path.parent.is_dir():
         raise EverkenError(f"{path}: the export must end in .onnx, in a folder that exists")
-    snapshot = classifier._snapshot()
-    identity = classifier._encoding(snapshot.identity).identity
-    assert identity is not None
+    fitted, spec = classifier.model.fitted(), classifier.intake.spec()
+    assert spec is not None
     from everken.export.graph import write_graph
 
-    write_graph(snapshot, identity, path)
+    write_graph(
+        fitted, classifier.intake.choice.open(spec), classifier.info()["descriptions"], path
+    )

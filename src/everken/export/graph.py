@@ -1,21 +1,19 @@
 """Tracing a calibrated head, and joining it to its encoder's graph."""
 
 import json
-import warnings
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
 from onnx import compose
 
 from everken import __version__
+from everken.classifier.fitted import FittedModel
 from everken.classifier.predicting import DEFAULT_REJECT_RATE
-from everken.classifier.snapshot import Snapshot
-from everken.encoders import cached_graph, checked_folder
-from everken.encoders.convert import encoder_graph, to_onnx
-from everken.encoders.identity import Identity
-from everken.errors import EverkenError, EverkenWarning, cause
+from everken.encoders import Encoder
+from everken.encoders.convert import to_onnx
+from everken.errors import EverkenError, cause, warn
 from everken.files import replacing
 
 GRAPH_VERSION = 1
@@ -24,53 +22,57 @@ _PROTOBUF_LIMIT = 2**31
 
 
 class _CalibratedHead(torch.nn.Module):
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, fitted: FittedModel) -> None:
         super().__init__()
-        self.scorer, self.calibration = snapshot.scorer, snapshot.calibration
+        self.scorer, self.calibration = fitted.scorer, fitted.calibration
 
     def forward(self, z: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         scores, typicality = self.scorer(z)
-        sharpness, familiarity, _ = self.calibration
+        scale, familiarity = self.calibration.inverse_temperature, self.calibration.familiarity
         familiar = familiarity(typicality) if familiarity else typicality * torch.nan
-        return torch.softmax(sharpness * scores, dim=-1), familiar
+        return torch.softmax(scale * scores, dim=-1), familiar
 
 
-def write_graph(snapshot: Snapshot, identity: Identity, path: Path) -> None:
-    if snapshot.statistics.moments.mean.nbytes >= _PROTOBUF_LIMIT:
+def write_graph(
+    fitted: FittedModel, encoder: Encoder, descriptions: dict[str, str], path: Path
+) -> None:
+    if fitted.statistics.moments.mean.nbytes >= _PROTOBUF_LIMIT:
         raise EverkenError("cannot export: the classes alone exceed ONNX's limit of 2 GB a file")
-    encoder = _encoder(identity)
+    spec = encoder.spec
+    graph = None if spec.reads == "vectors" else encoder.to_onnx()
+    # What the encoder's graph says of its inputs is all that `prepare` needs.
+    inputs = {prop.key: prop.value for prop in graph.metadata_props} if graph else {}
     try:
-        model = to_onnx(
-            _CalibratedHead(snapshot), torch.zeros(2, identity.dim), "embeddings", _OUTPUTS
-        )
+        model = to_onnx(_CalibratedHead(fitted), torch.zeros(2, spec.dim), "embeddings", _OUTPUTS)
     except torch.onnx.OnnxExporterError as error:
         reason = cause(error.__cause__ or error)
-        raise EverkenError(f"cannot export the {snapshot.head.name} head: {reason}") from error
-    if encoder is not None:
-        model = _joined(encoder, model)
-    if snapshot.calibration.familiarity is None:
+        raise EverkenError(f"cannot export the {fitted.head.name} head: {reason}") from error
+    if graph is not None:
+        model = _joined(graph, model)
+    if fitted.calibration.familiarity is None:
         message = "too few distinct examples to calibrate, so the graph's familiarity is NaN"
-        warnings.warn(message, EverkenWarning, stacklevel=3)
+        warn(message)
     model.producer_name, model.producer_version = "everken", __version__
-    shape = identity.preprocessing
     metadata = {
         "everken_version": GRAPH_VERSION,
-        "labels": snapshot.labels,
-        "preprocessing": shape and asdict(shape) | {"crop": "central square", "resize": "bicubic"},
+        "labels": list(fitted.labels),
+        "descriptions": descriptions,
+        "preprocessing": _in_words(json.loads(inputs.get("preprocessing", "null"))),
         "unknown_below": DEFAULT_REJECT_RATE,
-        "encoder_fingerprint": identity.fingerprint,
+        "encoder_fingerprint": spec.fingerprint,
     }
-    onnx.helper.set_model_props(model, {name: json.dumps(v) for name, v in metadata.items()})
+    properties = inputs | {name: json.dumps(value) for name, value in metadata.items()}
+    onnx.helper.set_model_props(model, properties)
     with replacing(path) as file:
         file.write(model.SerializeToString())
 
 
-def _encoder(identity: Identity) -> onnx.ModelProto | None:
-    if identity.kind == "vectors":
+def _in_words(preprocessing: dict[str, Any] | None) -> dict[str, Any] | None:
+    """For a reader that prepares photos without everken."""
+    if preprocessing is None:
         return None
-    if identity.kind == "folder":
-        return encoder_graph(identity, checked_folder(identity))
-    return onnx.load(cached_graph(identity))
+    crop = "central square" if preprocessing["fit"] == "crop" else "none"
+    return preprocessing | {"crop": crop, "resize": preprocessing["resample"]}
 
 
 def _joined(encoder: onnx.ModelProto, head: onnx.ModelProto) -> onnx.ModelProto:

@@ -1,15 +1,13 @@
 """An evaluation as one HTML file that needs nothing else."""
 
 import base64
-import re
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from everken.classifier.results import Evaluation
 from everken.errors import EverkenError
-from everken.sources import read_source
-from everken.sources.items import read_file
+from everken.files import replacing
+from everken.sources.locations import read_location
 
 _THUMBNAIL_SIDE = 160
 
@@ -26,18 +24,16 @@ def write_report(evaluation: Evaluation, path: Path | str, *, title: str = "ever
         classes=sorted(evaluation.per_class.items(), key=lambda pair: pair[1].accuracy),
         mistakes=[(mistake, _thumbnail(mistake.source)) for mistake in evaluation.mistakes],
     )
-    Path(path).write_text(page, encoding="utf-8", errors="backslashreplace")
+    with replacing(Path(path)) as file:
+        file.write(page.encode(errors="backslashreplace"))
 
 
 def _thumbnail(source: str) -> str | None:
     """A data URL, or None if the photo has moved or never was a file."""
     from everken.sources.images import decode, thumbnail
 
-    with suppress(EverkenError, StopIteration):
-        if row := re.fullmatch(r"(.*\.parquet)\[(\d+)\]", source, re.IGNORECASE):
-            data = next(islice(read_source(row[1]), int(row[2]), None)).load()
-        else:
-            data = read_file(Path(source))
+    with suppress(EverkenError):
+        data = read_location(source)
         small = thumbnail(decode(data, source, _THUMBNAIL_SIDE), _THUMBNAIL_SIDE)
         return "data:image/jpeg;base64," + base64.b64encode(small).decode()
     return None

@@ -14,8 +14,9 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
+from everken.classifier.findings import Audit
 from everken.classifier.predicting import DEFAULT_REJECT_RATE, Question
-from everken.classifier.results import Audit, Example, Prediction
+from everken.classifier.results import Example, Prediction
 from everken.serve.bodies import Embeddings, LabelledEmbeddings, Strict, describe, read_body
 from everken.serve.service import Service
 

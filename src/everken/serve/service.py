@@ -10,7 +10,6 @@ from typing import Any
 from PIL import Image
 
 from everken.classifier import Classifier
-from everken.classifier.forgetting import drop_thumbnails
 from everken.classifier.results import example_id
 from everken.errors import BadExample, EverkenError, cause
 from everken.maths.cores import thread_count
@@ -38,13 +37,12 @@ class Service:
 
     def warm_up(self) -> None:
         """Load the encoder now, so that a wrong one stops the start and no request waits."""
-        encoding = self.classifier._encoding()
-        if encoding.identity is not None and encoding.identity.preprocessing is not None:
-            encoding.choice.runtime(encoding.identity)
+        if (spec := self.classifier.intake.spec()) is not None:
+            self.classifier.intake.choice.open(spec).load()
 
     def decoded(self, uploads: list[Upload]) -> list[Photo]:
         """The photos at the encoder's size."""
-        shape = self.classifier._snapshot().identity.preprocessing
+        shape = self.classifier.model.fitted().spec.preprocessing
         if shape is None:
             raise EverkenError("the model holds plain vectors, and cannot read photos")
         photos = []
@@ -95,7 +93,11 @@ class Service:
         except OSError as error:
             logging.getLogger("uvicorn.error").warning("No thumbnail kept: %s", cause(error))
         # Some may have been skipped, or forgotten since the lesson landed.
-        drop_thumbnails(self.classifier._database, pictures)
+        for digest, held in zip(
+            pictures, self.classifier.model.is_taught(list(pictures)), strict=True
+        ):
+            if not held:
+                self.thumbnails.remove(example_id(digest))
 
 
 def _raise(error: BadExample) -> None:

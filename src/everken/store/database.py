@@ -1,18 +1,29 @@
-"""Opening a model, its format version, and transactions."""
+"""Opening a model file, its format version, and transactions."""
 
+import os
 import sqlite3
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote_from_bytes
 
-from everken.errors import StorageError, cause
-from everken.store.tables import SCHEMA, Tables
+from everken.errors import Damaged, StorageError, cause
+from everken.files import drafting
+from everken.store import schema, version1
+from everken.store.records import Records
+from everken.store.tables import Tables
 
-APPLICATION_ID = int.from_bytes(b"evkn")
-FORMAT_VERSION = 1
 _PATIENCE_SECONDS = 600
+# SQLite is deaf to Ctrl-C while it waits or works, so it must come back to Python this often.
+_WAIT_SECONDS, _STEPS_BETWEEN_SIGNALS = 1, 20_000
+_WRITING = (
+    # EXTRA also syncs the journal's removal, without which a power cut undoes a commit.
+    *("synchronous = EXTRA", "fullfsync = ON", "secure_delete = ON"),
+    *("page_size = 8192", "cache_size = -65536"),
+)
 
 
 class Database:
@@ -23,11 +34,11 @@ class Database:
     can be copied, read from a read-only disk, and cleared of what it forgot.
     """
 
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
-        self.name = "the model" if path is None else str(path)
+    def __init__(self, path: Path | None, name: str | None = None) -> None:
+        self.path = path and path.absolute()
+        self.name = name or ("the model" if path is None else str(path))
         self._memory = None if path else _connect(":memory:")
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
 
     @contextmanager
     def reading(self) -> Iterator[Tables]:
@@ -35,105 +46,146 @@ class Database:
         if self.path is None or self.path.exists():
             with self._connection("rw") as connection:
                 connection.execute("BEGIN")
-                if self._has_schema(connection):
-                    yield Tables(connection)
+                if version := self._version(connection):
+                    if version == 1:
+                        version1.add_views(connection)
+                    yield Tables(Records(connection, self.name, checked=version > 1))
                     return
         with closing(_connect(":memory:")) as blank:
-            _create(blank)
-            yield Tables(blank)
+            schema.create(blank)
+            yield Tables(Records(blank, self.name))
 
     @contextmanager
     def writing(self) -> Iterator[Tables]:
-        """All or nothing, and on disk when it ends. Writers take turns."""
+        """All or nothing, in the newest format, and on disk when it ends. Writers take turns."""
         # SQLite makes waiting writers poll, so this process's own queue up here instead.
-        with self._turn, self._connection("rwc") as connection:
-            # EXTRA also syncs the journal's removal, without which a power cut undoes a commit.
-            connection.execute("PRAGMA synchronous = EXTRA")
-            connection.execute("PRAGMA secure_delete = ON")
-            connection.execute("PRAGMA page_size = 8192")
-            connection.execute("PRAGMA cache_size = -65536")
-            connection.execute("BEGIN IMMEDIATE")
-            if not self._has_schema(connection):
-                _create(connection)
-            before = connection.total_changes
-            yield (tables := Tables(connection))
-            if connection.total_changes != before:
+        with self._lock, self._connection("rwc") as connection:
+            for pragma in _WRITING:
+                _patiently(connection, f"PRAGMA {pragma}")
+            _patiently(connection, "BEGIN EXCLUSIVE")
+            version = self._version(connection)
+            if version == 0:
+                schema.create(connection)
+            elif version == 1:
+                version1.migrate(connection, self.name)
+            tables = Tables(Records(connection, self.name))
+            if version == 1:
+                tables.migrated = True
+                tables.set_setting("scrub", "due")  # to give back the old tables' space
+            yield tables
+            if not tables.abandoned:
                 tables.set_setting("revision", uuid.uuid4().hex)
-            connection.execute("COMMIT")
+                tables.records.write_seals()
+                connection.execute("COMMIT")
 
-    def scrub(self) -> None:
+    @contextmanager
+    def salvaging(self) -> Iterator[Records]:
+        """Read a damaged file as far as SQLite can, and keep writers away meanwhile."""
+        with self._lock, self._connection("rw") as connection:
+            # This is also how SQLite is told to read a file that is shorter than its header says.
+            connection.execute("PRAGMA writable_schema = ON")
+            _patiently(connection, "BEGIN IMMEDIATE")
+            checked = connection.execute("PRAGMA user_version").fetchone() != (1,)
+            if not checked:
+                version1.add_views(connection)
+            yield Records(connection, self.name, checked)
+
+    def vacuum(self) -> None:
         """Rewrite the file: secure deletion alone misses copies left where rows once moved."""
         if self.path is not None:
-            with self._turn, self._connection("rw") as connection:
-                connection.execute("VACUUM")
+            with self._lock, self._connection("rw") as connection:
+                for statement in (*(f"PRAGMA {pragma}" for pragma in _WRITING[:3]), "VACUUM"):
+                    _patiently(connection, statement)
 
     def copy_to(self, target: Path) -> None:
         """A consistent, compact copy, which replaces `target` only once it is whole."""
-        draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
-        try:
-            with self._connection("rw", str(target)) as connection:
-                connection.execute("VACUUM INTO ?", (str(draft.absolute()),))
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with drafting(target) as draft, self._connection("rw", str(target)) as connection:
+            _patiently(connection, "VACUUM INTO ?", uri_of(draft))
 
     @contextmanager
     def _connection(self, mode: str, blame: str | None = None) -> Iterator[sqlite3.Connection]:
         try:
             if self.path is not None:
-                with closing(_connect(f"{self.path.absolute().as_uri()}?mode={mode}")) as opened:
+                with closing(_connect(f"{uri_of(self.path)}?mode={mode}")) as opened:
                     yield opened
             else:
                 assert self._memory is not None
-                with self._turn:
+                with self._lock:
                     try:
                         yield self._memory
                     finally:
                         self._memory.rollback()
-        except sqlite3.Error as error:
-            raise StorageError(f"{blame or self.name}: {_explain(error)}") from error
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            if _code(error) == sqlite3.SQLITE_INTERRUPT:
+                raise KeyboardInterrupt from None
+            raise _explained(error, blame or self.name) from error
 
-    def _has_schema(self, connection: sqlite3.Connection) -> bool:
-        (owner,) = connection.execute("PRAGMA application_id").fetchone()
-        if owner == 0 and self._is_blank(connection):
-            return False
-        if owner != APPLICATION_ID:
+    def _version(self, connection: sqlite3.Connection) -> int:
+        """0 for a file with nothing in it yet."""
+        (owner,) = _patiently(connection, "PRAGMA application_id").fetchone()
+        size = None if self.path is None else self.path.stat().st_size
+        # On a FAT drive macOS's SQLite writes an "S" into a new file, and takes it for empty.
+        if owner == 0 and (not size or (size == 1 and self._first_byte() == b"S")):
+            return 0
+        if owner != schema.APPLICATION_ID:
             raise StorageError(f"{self.name}: not an everken model")
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
+        version, pages, page_size = (
+            connection.execute(f"PRAGMA {pragma}").fetchone()[0]
+            for pragma in ("user_version", "page_count", "page_size")
+        )
+        if version > schema.FORMAT_VERSION:
             raise StorageError(
                 f"{self.name}: written by a newer everken (format {version}; "
-                f"this one reads up to {FORMAT_VERSION}); upgrade to open it"
+                f"this one reads up to {schema.FORMAT_VERSION}); upgrade to open it"
             )
-        return True
+        if version < 1 or (size is not None and size < pages * page_size):
+            raise Damaged(self.name, "it is cut short")
+        return version
 
-    def _is_blank(self, connection: sqlite3.Connection) -> bool:
-        if self.path is not None:
-            return self.path.stat().st_size == 0
-        return connection.execute("SELECT 1 FROM sqlite_master").fetchone() is None
+    def _first_byte(self) -> bytes:
+        assert self.path is not None
+        return self.path.read_bytes()[:1]
+
+
+def uri_of(path: PurePath) -> str:
+    """With an empty authority, since SQLite refuses the host that a Windows share would give."""
+    text = path.as_posix()
+    return "file://" + quote_from_bytes(os.fsencode(text if text[0] == "/" else f"/{text}"), "/:")
 
 
 def _connect(address: str) -> sqlite3.Connection:
-    return sqlite3.connect(
-        address, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+    connection = sqlite3.connect(
+        address, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
     )
+    connection.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNALS)
+    return connection
 
 
-def _create(connection: sqlite3.Connection) -> None:
-    for statement in SCHEMA:
-        connection.execute(statement)
-    connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+def _patiently(connection: sqlite3.Connection, statement: str, *values: str) -> sqlite3.Cursor:
+    """Run a statement that needs a lock which another process may hold."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return connection.execute(statement, values)
+        except sqlite3.OperationalError as error:
+            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
 
 
-def _explain(error: sqlite3.Error) -> str:
-    kind = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return {
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _explained(error: Exception, where: str) -> StorageError:
+    reasons = {
         sqlite3.SQLITE_NOTADB: "not an everken model",
-        sqlite3.SQLITE_CORRUPT: "the model file is damaged or cut short",
         sqlite3.SQLITE_FULL: "the disk is full",
         sqlite3.SQLITE_IOERR: "the disk refused a read or write; it may be full",
         sqlite3.SQLITE_READONLY: "the model or its folder is read-only",
         sqlite3.SQLITE_CANTOPEN: "cannot open it as a file; check its folder and permissions",
         sqlite3.SQLITE_BUSY: "another process has held it for ten minutes",
-    }.get(kind, cause(error))
+    }
+    # The statements are fixed, so one that fails for no outside reason has met a broken table.
+    if _code(error) in (0, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CONSTRAINT):
+        return Damaged(where, "a page is broken or missing")
+    return StorageError(f"{where}: {reasons.get(_code(error), cause(error))}")

@@ -1,158 +1,222 @@
-"""The model's tables, read and written inside one transaction."""
+"""A model's settings, classes, statistics and examples, inside one transaction."""
 
-import sqlite3
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-SCHEMA = (
-    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    """CREATE TABLE classes (
-        id INTEGER PRIMARY KEY, label TEXT NOT NULL UNIQUE, count INTEGER NOT NULL,
-        mean BLOB NOT NULL, squares BLOB NOT NULL)""",
-    """CREATE TABLE examples (
-        id INTEGER PRIMARY KEY, digest BLOB NOT NULL, class INTEGER NOT NULL,
-        source TEXT NOT NULL, embedding BLOB NOT NULL, UNIQUE (digest, class))""",
-    "CREATE INDEX examples_by_class ON examples (class, digest)",
-    "CREATE TABLE scatter (id INTEGER PRIMARY KEY CHECK (id = 1), matrix BLOB NOT NULL)",
-)
-CHUNK_ROWS = 4096
-_JOINED = "FROM examples e CROSS JOIN classes c ON c.id = e.class"
-_ROWS = f"SELECT e.digest, c.label, e.source, e.embedding {_JOINED}"
+from everken.store.records import CHUNK_ROWS, Record, Records, in_chunks
+from everken.store.rows import Row, Rows
+
+SAMPLE_ROWS = 1000
+_BY_CONTENT = "FROM contents c CROSS JOIN examples e ON e.content = c.id"
+_BY_EXAMPLE = "FROM examples e CROSS JOIN contents c ON c.id = e.content"
+_EXAMPLE_COLUMNS = 4
+_DIGEST_ORDER = "ORDER BY c.digest, (SELECT label FROM classes WHERE id = e.class)"
 
 
-class Rows(NamedTuple):
-    """Examples in columns."""
+class Class(NamedTuple):
+    """A label that the model has, or that its history mentions. Forgetting blanks the label."""
 
-    digests: Sequence[bytes]
-    labels: Sequence[str]
-    sources: Sequence[str]
-    embeddings: np.ndarray
+    id: int
+    label: str
+    examples: int = 0
+    name: int | None = None
+    """The content that holds the label's own text embedding."""
+    description: int | None = None
 
-    def pick(self, places: Sequence[int]) -> "Rows":
-        return Rows(
-            [self.digests[place] for place in places],
-            [self.labels[place] for place in places],
-            [self.sources[place] for place in places],
-            self.embeddings[list(places)],
-        )
+    @property
+    def exists(self) -> bool:
+        return bool(self.examples or self.description)
 
 
-def _rows(records: list[Any]) -> Rows:
-    if not records:
-        return Rows([], [], [], np.empty((0, 0), np.float32))
-    digests, labels, sources, blobs = zip(*records, strict=True)
-    values = np.frombuffer(b"".join(blobs), "<f4").reshape(len(records), -1)
-    return Rows(digests, labels, sources, values)
+class Content(NamedTuple):
+    """An example as it was taught or, without a digest, a class's name or description."""
+
+    id: int
+    digest: bytes
+    source: str
+    location: bytes | None
+    text: str | None
+    embedding: bytes
+
+    @property
+    def vector(self) -> np.ndarray:
+        return np.frombuffer(self.embedding, "<f4")
+
+    def row(self, label: str) -> Row:
+        location = self.location and os.fsdecode(self.location)
+        return Row(self.digest, label, self.source, self.vector, location or None, self.text)
+
+
+class Member(NamedTuple):
+    """A content's place in a class."""
+
+    id: int
+    class_id: int
+    content: Content
 
 
 class Tables:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._run, self._run_many = connection.execute, connection.executemany
+    def __init__(self, records: Records) -> None:
+        self.records, self._run = records, records.connection.execute
+        self.migrated = False
+        """This transaction began by bringing the file from an older format."""
+        self.abandoned = False
+        """Set to roll the transaction back quietly, where it turned out to change nothing."""
 
-    def setting(self, name: str) -> str | None:
-        found = self._run("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
-        return found and found[0]
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        return dict(self.records.whole("settings"))
 
     def set_setting(self, name: str, value: str) -> None:
-        if self.setting(name) != value:
-            self._run("REPLACE INTO settings VALUES (?, ?)", (name, value))
+        if self.settings.get(name) != value:
+            self.records.replace("settings", [(name, value)])
+            self.settings[name] = value
+
+    @cached_property
+    def classes(self) -> dict[int, Class]:
+        return {row[0]: Class(*row) for row in self.records.whole("classes")}
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        """Each label's class, whether or not that exists now."""
+        return {one.label: one.id for one in self.classes.values() if one.label is not None}
+
+    def existing(self) -> list[Class]:
+        """In label order."""
+        return sorted((one for one in self.classes.values() if one.exists), key=lambda c: c.label)
 
     def counts(self) -> dict[str, int]:
-        """Examples per class, in label order."""
-        return dict(self._run("SELECT label, count FROM classes ORDER BY label"))
+        return {one.label: one.examples for one in self.existing()}
 
     def has_class(self, label: str) -> bool:
-        return self._run("SELECT 1 FROM classes WHERE label = ?", (label,)).fetchone() is not None
+        return label in self.ids and self.classes[self.ids[label]].exists
 
-    def moments(self, labels: Sequence[str], dim: int) -> tuple[np.ndarray, ...]:
-        """Count, mean and squares of `labels`; zeros for a class that does not exist."""
-        count = np.zeros(len(labels))
-        mean, squares = np.zeros((len(labels), dim)), np.zeros((len(labels), dim))
-        query = "SELECT count, mean, squares FROM classes WHERE label = ?"
-        for place, label in enumerate(labels):
-            if found := self._run(query, (label,)).fetchone():
-                count[place] = found[0]
-                mean[place], squares[place] = (np.frombuffer(blob, "<f8") for blob in found[1:])
-        return count, mean, squares
+    def put_classes(self, classes: Sequence[Class]) -> None:
+        self.records.replace("classes", classes)
+        self.classes.update((one.id, one) for one in classes)
+        self.ids.update((one.label, one.id) for one in classes if one.label is not None)
 
-    def set_moments(self, labels: Sequence[str], moments: Sequence[np.ndarray]) -> None:
-        """A class whose count is zero ceases to exist."""
-        count, mean, squares = (np.ascontiguousarray(part, "<f8") for part in moments)
-        self._run_many(
-            """INSERT INTO classes (label, count, mean, squares) VALUES (?, ?, ?, ?)
-            ON CONFLICT (label) DO UPDATE
-            SET count = excluded.count, mean = excluded.mean, squares = excluded.squares""",
-            zip(labels, map(int, count), mean, squares, strict=True),
-        )
-        emptied = [(label,) for label, left in zip(labels, count, strict=True) if not left]
-        self._run_many("DELETE FROM classes WHERE label = ?", emptied)
+    def moments(self, ids: Sequence[int], dim: int) -> tuple[list[np.ndarray], np.ndarray]:
+        """Count, mean and squares of these classes, and each one's peak. Zeros if it is empty."""
+        count = np.array([self.classes[id_].examples for id_ in ids], float)
+        mean, squares, peaks = np.zeros((len(ids), dim)), np.zeros((len(ids), dim)), 0 * count
+        places = {id_: place for place, id_ in enumerate(ids) if count[place]}
+        for id_, peak, *blobs in self.records.having("moments", "class", places):
+            place = places.pop(id_)
+            mean[place], squares[place] = (self._array(blob, "<f8", dim) for blob in blobs)
+            peaks[place] = peak
+        self.records.require(not places, "a class has lost its statistics")
+        return [count, mean, squares], peaks
 
-    def rename(self, old: str, new: str) -> None:
-        self._run("UPDATE classes SET label = ? WHERE label = ?", (new, old))
+    def set_moments(self, ids: Sequence[int], moments: Sequence[np.ndarray], peaks: Any) -> None:
+        rows = list(zip(ids, *moments, peaks, strict=True))
+        self.put_classes([self.classes[id_]._replace(examples=int(n)) for id_, n, *_ in rows])
+        self.records.delete("moments", ids)
+        kept = [(id_, float(peak), _blob(m), _blob(q)) for id_, n, m, q, peak in rows if n]
+        self.records.insert("moments", kept)
 
-    def scatter(self, dim: int) -> np.ndarray | None:
-        found = self._run("SELECT matrix FROM scatter").fetchone()
-        return found and np.frombuffer(found[0], "<f8").reshape(dim, dim).copy()
+    def scatter(self, dim: int) -> tuple[np.ndarray | None, float]:
+        """The within-class scatter, if it is kept, and its peak."""
+        for _, peak, blob in list(self.records.whole("scatter")):
+            return self._array(blob, "<f8", dim * dim).reshape(dim, dim).copy(), peak
+        return None, 0.0
 
-    def set_scatter(self, matrix: np.ndarray | None) -> None:
-        if matrix is None:
-            self._run("DELETE FROM scatter")
-        else:
-            self._run("REPLACE INTO scatter VALUES (1, ?)", (np.ascontiguousarray(matrix, "<f8"),))
+    def set_scatter(self, matrix: np.ndarray | None, peak: float) -> None:
+        self.records.delete("scatter", [1])
+        if matrix is not None:
+            self.records.insert("scatter", [(1, float(peak), _blob(matrix))])
 
-    def labels_of(self, digests: Sequence[bytes]) -> dict[bytes, list[str]]:
-        """The labels under which each of up to `CHUNK_ROWS` contents is held, if any."""
-        marks = ",".join("?" * len(digests))
-        query = f"SELECT e.digest, c.label {_JOINED} WHERE e.digest IN ({marks})"
-        held: dict[bytes, list[str]] = {}
-        for digest, label in self._run(query, digests):
-            held.setdefault(digest, []).append(label)
-        return held
+    def _array(self, blob: bytes, dtype: str, size: int) -> np.ndarray:
+        whole = type(blob) is bytes and len(blob) == size * np.dtype(dtype).itemsize
+        self.records.require(whole, "an array has the wrong size")
+        return np.frombuffer(blob, dtype)
 
-    def starting_with(self, prefix: bytes) -> Rows:
-        """The examples whose digest begins so: one content's, given a whole digest."""
-        query = f"{_ROWS} WHERE e.digest BETWEEN ? AND ?"
-        return _rows(self._run(query, (prefix, prefix + b"\xff" * 33)).fetchall())
+    def contents(self, ids: Iterable[int | None]) -> dict[int, Content]:
+        wanted = {id_ for id_ in ids if id_ is not None}
+        found = {row[0]: Content(*row) for row in self.records.having("contents", "id", wanted)}
+        self.records.require(len(found) == len(wanted), "an example or description is missing")
+        return found
 
-    def first_by_digest(self, limit: int) -> Rows:
+    def contents_of(self, digests: Iterable[bytes]) -> list[Content]:
+        """Those that a class holds, and those kept only so that a change can be undone."""
+        return [Content(*row) for row in self.records.having("contents", "digest", set(digests))]
+
+    def contents_starting_with(self, prefix: bytes) -> list[Content]:
+        clause, last = "WHERE digest BETWEEN ? AND ?", prefix + b"\xff" * 33
+        return [Content(*row) for row in self.records.select("contents", clause, prefix, last)]
+
+    def members_with(self, digests: Iterable[bytes]) -> Iterator[Member]:
+        for some in in_chunks(set(digests)):
+            marks = ",".join("?" * len(some))
+            yield from self._members(f"{_BY_CONTENT} WHERE c.digest IN ({marks})", *some)
+
+    def rows_with(self, digests: Iterable[bytes]) -> Rows:
+        return self._rows(self.members_with(digests))
+
+    def members(self, class_id: int, offset: int = 0, limit: int | None = None) -> Iterator[Member]:
+        """A class's examples in the order in which they joined it."""
+        expected = len(range(self.classes[class_id].examples)[offset:][:limit])
+        query = f"{_BY_EXAMPLE} WHERE e.class = ? ORDER BY e.id LIMIT ? OFFSET ?"
+        return self._counted(self._members(query, class_id, expected, offset), expected)
+
+    def listing(self, label: str | None, offset: int, limit: int | None) -> Iterator[Row]:
+        """By label, and then in the order taught."""
+        for one in self.existing() if label is None else [self.classes[self.ids[label]]]:
+            page = list(self.members(one.id, offset, limit)) if offset < one.examples else []
+            yield from (member.content.row(one.label) for member in page)
+            offset = max(0, offset - one.examples)
+            if (limit := None if limit is None else limit - len(page)) == 0:
+                return
+
+    def chunks(self) -> Iterator[Rows]:
+        """Every example, a few thousand at a time."""
+        members = self._counted(self._members(f"{_BY_EXAMPLE} ORDER BY e.id"), self.total())
+        while (rows := self._rows(islice(members, CHUNK_ROWS))).labels:
+            yield rows
+
+    def first_by_digest(self, limit: int, label: str | None = None) -> Rows:
         """A uniform sample that depends on content alone, not on the order of teaching."""
-        return _rows(self._run(f"{_ROWS} ORDER BY e.digest LIMIT ?", (limit,)).fetchall())
+        if label is None:
+            query, held = _BY_CONTENT, self.total()
+        else:
+            one = self.classes[self.ids[label]]
+            query, held = f"{_BY_EXAMPLE} WHERE e.class = {one.id:d}", one.examples
+        members = self._members(f"{query} {_DIGEST_ORDER} LIMIT ?", limit)
+        return self._rows(self._counted(members, min(limit, held)))
 
-    def of_class(self, label: str, limit: int) -> Rows:
-        """The first of a class's examples by digest."""
-        return _rows(self._of_class(label, limit).fetchall())
+    def sample(self) -> Rows:
+        """The examples that calibrate the model. Their own seal shows that none is missing."""
+        self.records.require_seal("sample", self.sample_total())
+        return self.first_by_digest(SAMPLE_ROWS)
 
-    def chunks(self, label: str | None = None) -> Iterator[Rows]:
-        """Every example, or every one of a class, a few thousand at a time."""
-        cursor = self._run(_ROWS) if label is None else self._of_class(label, -1)
-        while records := cursor.fetchmany(CHUNK_ROWS):
-            yield _rows(records)
+    def sample_total(self) -> int:
+        sample = f"SELECT e.checksum {_BY_CONTENT} {_DIGEST_ORDER} LIMIT {SAMPLE_ROWS}"
+        return self._run(f"SELECT sum(checksum) FROM ({sample})").fetchone()[0] or 0
 
-    def _of_class(self, label: str, limit: int) -> sqlite3.Cursor:
-        wanted = "e.class = (SELECT id FROM classes WHERE label = ?)"
-        return self._run(f"{_ROWS} WHERE {wanted} ORDER BY e.digest LIMIT ?", (label, limit))
+    def total(self) -> int:
+        return sum(one.examples for one in self.classes.values())
 
-    def listing(self, label: str | None, offset: int, limit: int) -> list[tuple[bytes, str, str]]:
-        """Digest, label and source, by label and then in the order taught."""
-        where = "" if label is None else "WHERE c.label = :label"
-        return self._run(
-            f"""SELECT e.digest, c.label, e.source FROM classes c CROSS JOIN examples e
-            ON c.id = e.class {where} ORDER BY c.label, e.id LIMIT :limit OFFSET :offset""",
-            {"label": label, "limit": limit, "offset": offset},
-        ).fetchall()
+    def _members(self, query: str, *values: Any) -> Iterator[Member]:
+        for row in self._run(f"SELECT e.*, c.* {query}", values):
+            id_, class_id, _ = self.records.verified("examples", row[:_EXAMPLE_COLUMNS])
+            content: Record = self.records.verified("examples", row[_EXAMPLE_COLUMNS:])
+            self.records.require(class_id in self.classes, "an example has lost its class")
+            yield Member(id_, class_id, Content(*content))
 
-    def insert(self, rows: Rows) -> None:
-        self._run_many(
-            """INSERT INTO examples (digest, class, source, embedding)
-            VALUES (?, (SELECT id FROM classes WHERE label = ?), ?, ?)""",
-            zip(*rows[:3], np.ascontiguousarray(rows.embeddings, "<f4"), strict=True),
-        )
+    def _counted(self, members: Iterator[Member], expected: int) -> Iterator[Member]:
+        for member in members:
+            expected -= 1
+            yield member
+        self.records.require(expected == 0, "an example is missing")
 
-    def delete(self, pairs: Iterable[tuple[bytes, str]]) -> None:
-        self._run_many(
-            """DELETE FROM examples
-            WHERE digest = ? AND class = (SELECT id FROM classes WHERE label = ?)""",
-            pairs,
-        )
+    def _rows(self, members: Iterable[Member]) -> Rows:
+        return Rows.of(one.content.row(self.classes[one.class_id].label) for one in members)
+
+
+def _blob(array: np.ndarray) -> bytes:
+    return array.astype("<f8", copy=False).tobytes()

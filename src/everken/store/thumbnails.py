@@ -3,12 +3,14 @@
 import re
 from pathlib import Path
 
+from everken.store.leftovers import beside
+
 
 class Thumbnails:
     """One JPEG per example id."""
 
     def __init__(self, model: Path) -> None:
-        self.folder = model.with_name(f"{model.name}.thumbnails")
+        self.folder = beside(model, "thumbnails")
 
     def get(self, example: str) -> bytes | None:
         if not re.fullmatch("[0-9a-f]{16}", example):

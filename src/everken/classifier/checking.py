@@ -1,0 +1,70 @@
+"""Verifying a model file from end to end, and rebuilding one from what is still sound."""
+
+import numpy as np
+
+from everken.classifier.ledger import recounted
+from everken.encoders import EncoderSpec
+from everken.heads.base import find_head
+from everken.store import schema
+from everken.store.tables import Tables
+
+_TOLERANCE = 1e-6
+# Past this many values, recounting a version 1 file would make its predictions slow to start.
+_QUICKLY_RECOUNTED = 2**23
+
+
+def require_sound(tables: Tables) -> None:
+    """Read every row, and count the statistics afresh."""
+    _require_structure(tables)
+    for table in schema.COLUMNS:
+        for _ in tables.records.whole(table):
+            pass
+    tables.sample()
+    _require_statistics(tables, _spec(tables).dim)
+
+
+def require_sound_version_1(tables: Tables) -> None:
+    """Version 1 has no checksums, but its examples and statistics bear witness to each other."""
+    if tables.records.checked and not tables.migrated:
+        return
+    dim = _spec(tables).dim
+    if tables.migrated or tables.total() * dim <= _QUICKLY_RECOUNTED:
+        _require_structure(tables)
+        _require_statistics(tables, dim)
+
+
+def rebuild_statistics(tables: Tables) -> None:
+    needs_scatter = find_head(tables.settings["head"]).needs_scatter
+    statistics = recounted(tables, _spec(tables).dim, needs_scatter)
+    ids = [one.id for one in tables.existing()]
+    tables.set_moments(ids, statistics.moments, np.zeros(len(ids)))
+    tables.set_scatter(statistics.scatter, 0.0)
+
+
+def _spec(tables: Tables) -> EncoderSpec:
+    tables.records.require({"encoder", "head"} <= set(tables.settings), "its settings are missing")
+    return EncoderSpec.from_json(tables.settings["encoder"], tables.records.where)
+
+
+def _require_structure(tables: Tables) -> None:
+    (verdict,) = tables.records.connection.execute("PRAGMA main.integrity_check(1)").fetchone()
+    tables.records.require(verdict == "ok", "its pages or indexes are broken")
+
+
+def _require_statistics(tables: Tables, dim: int) -> None:
+    (count, mean, squares), _ = tables.moments([one.id for one in tables.existing()], dim)
+    scatter, _ = tables.scatter(dim)
+    with np.errstate(all="ignore"):  # damage may have left NaN anywhere
+        fresh = recounted(tables, dim, scatter is not None)
+        spread = fresh.moments.squares.max(axis=1, keepdims=True)
+        size = np.abs(fresh.moments.mean).max(axis=1, keepdims=True) + np.sqrt(spread)
+        rounding = (1e-7 * size) ** 2 * count[:, None]
+        agree = [
+            count == fresh.moments.count,
+            np.abs(mean - fresh.moments.mean) <= _TOLERANCE * size,
+            np.abs(squares - fresh.moments.squares) <= _TOLERANCE * spread + rounding,
+        ]
+        if scatter is not None:
+            allowed = _TOLERANCE * spread.sum() + rounding.sum()
+            agree.append(np.abs(scatter - fresh.scatter) <= allowed)
+    tables.records.require(all(map(np.all, agree)), "its statistics do not match its examples")

@@ -1,0 +1,80 @@
+"""The encoder that a caller asked for, set against the one that a model already has."""
+
+import threading
+from functools import cached_property
+
+from everken.encoders import (
+    DEFAULT_ENCODER,
+    DEFAULT_TEXT_ENCODER,
+    VECTORS,
+    Encoder,
+    EncoderSpec,
+    identify,
+    open_encoder,
+    relocate,
+    vector_spec,
+)
+from everken.encoders.base import NetworkEncoder
+from everken.errors import EverkenError
+
+
+class EncoderChoice:
+    """Keeps what it has opened, so that later calls need not load it again."""
+
+    def __init__(self, name: str | None, device: str | None, int8: bool, fit: str | None) -> None:
+        self.name, self.device, self.int8, self.fit = name, device, int8, fit
+        self._specs: dict[str, EncoderSpec] = {}
+        self._encoders: dict[str, Encoder] = {}
+        self._verified: set[Encoder] = set()
+        self._lock = threading.RLock()
+
+    @cached_property
+    def named(self) -> EncoderSpec | None:
+        """The spec for a new model, unless that must wait for its first example."""
+        if self.name == VECTORS or not (self.name or self.fit):
+            return None
+        return self._identified(self.name or DEFAULT_ENCODER)
+
+    def default(self, reads: str, width: int = 0) -> EncoderSpec:
+        """The spec for a new model whose first example is of this kind."""
+        if self.name == VECTORS or (reads == "vectors" and not self.int8):
+            return vector_spec(width)
+        return self._identified(DEFAULT_TEXT_ENCODER if reads == "text" else DEFAULT_ENCODER)
+
+    def reconcile(self, stored: EncoderSpec | None, where: str) -> EncoderSpec | None:
+        """The model's encoder, at the place that the caller named if that is the same one."""
+        if stored is None:
+            return self.named
+        if self.int8 and not stored.int8:
+            raise EverkenError(f"{where}: the model's encoder is {stored}, not an int8 one")
+        if self.fit and self.fit != (stored.preprocessing and stored.preprocessing.fit):
+            raise EverkenError(
+                f"{where}: the model's encoder is {stored}; only a new model can take the fit "
+                f"{self.fit!r}, so make one with `reencode`"
+            )
+        if self.name is None:
+            return stored
+        with self._lock:
+            if (key := stored.to_json()) not in self._specs:
+                self._specs[key] = relocate(stored, self.name, where)
+            return self._specs[key]
+
+    def open(self, spec: EncoderSpec) -> Encoder:
+        with self._lock:
+            if (key := f"{spec.cache_key} {spec.name}") not in self._encoders:
+                self._encoders[key] = open_encoder(spec, self.device)
+            return self._encoders[key]
+
+    def verify(self, encoder: Encoder) -> None:
+        """A folder that has moved or changed is refused, even where the cache makes it unneeded."""
+        if isinstance(encoder, NetworkEncoder) and not encoder.spec.revision:
+            with self._lock:
+                if encoder not in self._verified:
+                    encoder.checked_folder()
+                    self._verified.add(encoder)
+
+    def _identified(self, name: str) -> EncoderSpec:
+        with self._lock:
+            if name not in self._specs:
+                self._specs[name] = identify(name, self.int8, fit=self.fit)
+            return self._specs[name]

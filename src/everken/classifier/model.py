@@ -1,0 +1,276 @@
+"""A stored model: its transactions, and its latest revision fitted. It is the only writer."""
+
+import threading
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from everken.classifier.checking import require_sound_version_1
+from everken.classifier.editing import Edit, digests_with_id
+from everken.classifier.fitted import FittedModel, hints_of
+from everken.classifier.history import change_of, summarise
+from everken.classifier.naming import TextEmbeddings, class_vectors, name_classes
+from everken.encoders import EncoderSpec, require_same
+from everken.errors import Conflict, Damaged, EverkenError, warn
+from everken.heads.base import EDITION, find_head
+from everken.maths.moments import Moments, Statistics
+from everken.store.database import Database
+from everken.store.leftovers import remove_drafts
+from everken.store.rows import Rows
+from everken.store.tables import Tables
+
+MAX_MESSAGE_LENGTH = 1000
+_TAUGHT_FOR_PILES = 4096
+
+
+class Founding(NamedTuple):
+    """What a change that may create the model gives it."""
+
+    spec: EncoderSpec
+    head: str | None = None
+    names: bool = True
+    edition: int = EDITION
+
+
+class Expectation(NamedTuple):
+    classes: Mapping[str, int | None]
+    examples: Mapping[str, str | None]
+
+
+_expected: ContextVar[Expectation | None] = ContextVar("expected", default=None)
+
+
+class Model:
+    def __init__(self, path: Path | None, name: str | None = None) -> None:
+        self.database = Database(path, name)
+        self.path, self.name = self.database.path, self.database.name
+        self.reading = self.database.reading
+        self._fitted: dict[str | None, FittedModel | None] = {}
+        self._fitting = threading.Lock()
+
+    def revision(self) -> str | None:
+        """A token that every change renews."""
+        with self.reading() as tables:
+            return tables.settings.get("revision")
+
+    def spec(self) -> EncoderSpec | None:
+        with self.reading() as tables:
+            return spec_of(tables)
+
+    def require_spec(self) -> EncoderSpec:
+        if (spec := self.spec()) is None:
+            raise self._untaught()
+        return spec
+
+    def is_same(self, other: "Model") -> bool:
+        if self.path and other.path and self.path.exists() and other.path.exists():
+            return self.path.samefile(other.path)
+        return self is other
+
+    def class_ids(self) -> dict[str, int]:
+        """An id is never given to another label, or to this one again once it is forgotten."""
+        with self.reading() as tables:
+            return {one.label: one.id for one in tables.existing()}
+
+    def holders(self, examples: list[str]) -> Rows:
+        """The examples with these ids, under each label that holds them."""
+        with self.reading() as tables:
+            digests = {digest for one in examples for digest in digests_with_id(tables, one)}
+            return tables.rows_with(digests)
+
+    def is_taught(self, digests: Sequence[bytes]) -> list[bool]:
+        with self.reading() as tables:
+            held = {member.content.digest for member in tables.members_with(digests)}
+        return [digest in held for digest in digests]
+
+    def recall(self, digest: bytes) -> np.ndarray | None:
+        with self.reading() as tables:
+            return next((content.vector for content in tables.contents_of([digest])), None)
+
+    def fitted(self, tables: Tables | None = None) -> FittedModel:
+        if tables is None:
+            with self.reading() as tables:
+                return self.fitted(tables)
+        if (fitted := self._fitted_if_any(tables)) is None:
+            raise self._untaught()
+        return fitted
+
+    def beside(self, pile: Rows) -> tuple[FittedModel | None, Rows]:
+        """The fitted model, if any, and a sample of its examples with all that the pile repeats."""
+        with self.reading() as tables:
+            sample = tables.first_by_digest(_TAUGHT_FOR_PILES)
+            repeated = tables.rows_with(set(pile.digests) - set(sample.digests))
+            return self._fitted_if_any(tables), Rows.joined([sample, repeated])
+
+    def _fitted_if_any(self, tables: Tables) -> FittedModel | None:
+        revision = tables.settings.get("revision")
+        with self._fitting:  # so that requests which arrive together share one fit
+            if revision not in self._fitted:
+                self._fitted.clear()
+                self._fitted[revision] = _fit(tables)
+            return self._fitted[revision]
+
+    def _untaught(self) -> Conflict:
+        absent = self.path is not None and not self.path.exists()
+        problem = "no such model" if absent else "has no classes yet, or none with examples"
+        return Conflict(f"{self.name}: {problem}; teach it some with `learn`")
+
+    @contextmanager
+    def expecting(
+        self,
+        classes: Mapping[str, int | None] | None = None,
+        examples: Mapping[str, str | None] | None = None,
+    ) -> Iterator[None]:
+        """Refuse this thread's changes unless labels still have these class ids, and examples
+        these labels. None expects that there is no such class, or that no class holds it."""
+        token = _expected.set(Expectation(classes or {}, examples or {}))
+        try:
+            yield
+        finally:
+            _expected.reset(token)
+
+    @contextmanager
+    def changing(
+        self,
+        kind: str,
+        message: str | None,
+        founding: Founding | None = None,
+        texts: TextEmbeddings | None = None,
+    ) -> Iterator[Edit]:
+        """One change, in one transaction. `texts` embeds the names of the classes that it makes."""
+        message = checked_message(message)
+        spec = founding.spec if founding else self.require_spec()
+        with self.database.writing() as tables:
+            # Another process may have created the model while this one was encoding.
+            stored, settings = spec_of(tables), dict(tables.settings)
+            require_same(stored or spec, spec, self.name)
+            require_sound_version_1(tables)
+            self._require_expected(tables)
+            edit = Edit(tables, spec.dim, message)
+            if founding:
+                _found(edit, founding, stored)
+            yield edit
+            edit.ledger.close()
+            name_classes(edit, texts)
+            summary = edit.summary or summarise(tables, edit.id, kind)
+            if tables.settings == settings and (not summary or _only_repeats(edit, kind)):
+                tables.abandoned = True
+            elif summary:
+                entry = edit.log.write(edit.id, kind, summary, message, edit.undoes)
+                edit.change = change_of(entry)
+            if kind == "forget" and summary:
+                tables.set_setting("scrub", uuid.uuid4().hex)
+        if not tables.abandoned:
+            self._fitted = {}
+        if tables.settings.get("scrub") and not (tables.abandoned and tables.migrated):
+            self.scrub(tables.settings["scrub"])
+
+    def save(self, path: Path) -> None:
+        self.require_spec()
+        if (target := Model(path)).is_same(self):
+            return
+        # Reading it first refuses a foreign file, and settles any interrupted write.
+        with suppress(Damaged):
+            target.revision()
+        self.database.copy_to(path)
+
+    def scrub(self, token: str) -> None:
+        """Clear the file of stale bytes. If that fails, the next change tries again."""
+        try:
+            remove_drafts(self.path)
+            self.database.vacuum()
+            with self.database.writing() as tables:
+                if tables.settings.get("scrub") == token:
+                    tables.set_setting("scrub", "")
+        except EverkenError as error:
+            warn(
+                f"done, but stale copies stay in the file until its next change or check ({error})"
+            )
+
+    def _require_expected(self, tables: Tables) -> None:
+        classes, examples = _expected.get() or ({}, {})
+        for label, id_ in classes.items():
+            if (tables.ids[label] if tables.has_class(label) else None) != id_:
+                now = "now exists" if id_ is None else "has been renamed or forgotten meanwhile"
+                raise Conflict(f"{self.name}: the class {label!r} {now}")
+        for example, expected in examples.items():
+            labels = tables.rows_with(digests_with_id(tables, example)).labels
+            if labels if expected is None else expected not in labels:
+                now = f"is now labelled {labels[0]!r}" if labels else "has been removed meanwhile"
+                raise Conflict(f"{self.name}: that example {now}")
+
+
+def spec_of(tables: Tables) -> EncoderSpec | None:
+    text = tables.settings.get("encoder")
+    return EncoderSpec.from_json(text, tables.records.where) if text else None
+
+
+def edition_of(tables: Tables) -> int:
+    if (edition := int(tables.settings["edition"])) > EDITION:
+        raise EverkenError(f"{tables.records.where}: made by a newer everken; upgrade to use it")
+    return edition
+
+
+def checked_message(message: str | None) -> str | None:
+    if message is not None and len(message) > MAX_MESSAGE_LENGTH:
+        raise EverkenError(f"a message may have at most {MAX_MESSAGE_LENGTH:,} characters")
+    return message.encode(errors="backslashreplace").decode() if message else None
+
+
+def use_head(edit: Edit, name: str, spec: EncoderSpec) -> None:
+    head = find_head(name)
+    if name != spec.head and not head.needs_scatter:
+        # A head that this encoder cannot serve must fail now, and not at every prediction.
+        means = np.arange(2.0 * spec.dim).reshape(2, spec.dim)
+        head.fit(Statistics(Moments(np.ones(2), means, 0 * means)), hints_of(spec))
+    if edit.tables.settings.get("head", name) != name:
+        # A change of its own, since undoing a lesson that it came with leaves the head as it is.
+        entry = edit.log.write(edit.id, "head", f"Changed the head to {name}", edit.message, None)
+        edit.change = change_of(entry)
+        edit.id += 1
+    edit.tables.set_setting("head", name)
+    edit.ledger.keep_scatter(head.needs_scatter)
+
+
+def _found(edit: Edit, founding: Founding, stored: EncoderSpec | None) -> None:
+    spec, tables = founding.spec, edit.tables
+    if stored is None:
+        tables.set_setting("edition", str(founding.edition))
+        tables.set_setting("names", "on" if founding.names and spec.reads_names else "")
+    if stored is None or founding.head:
+        use_head(edit, founding.head or spec.head, spec)
+    if stored is None or stored.name != spec.name:  # it has moved
+        tables.set_setting("encoder", spec.to_json())
+
+
+def _only_repeats(edit: Edit, kind: str) -> bool:
+    """A lesson that is merely run again is no new change."""
+    if kind != "lesson" or edit.ledger.changed or edit.message:
+        return False
+    return edit.log.same_steps(edit.id, edit.id - 1) and edit.id - 1 not in edit.log.undone()
+
+
+def _fit(tables: Tables) -> FittedModel | None:
+    if (spec := spec_of(tables)) is None:
+        return None
+    require_sound_version_1(tables)
+    head, classes = find_head(tables.settings["head"]), tables.existing()
+    names = class_vectors(tables, classes, spec.dim) if head.reads_names else None
+    scored = [
+        n for n, one in enumerate(classes) if one.examples or (names is not None and names[n].any())
+    ]
+    if not scored:
+        return None
+    classes = [classes[n] for n in scored]
+    moments, _ = tables.moments([one.id for one in classes], spec.dim)
+    scatter, _ = tables.scatter(spec.dim)
+    statistics = Statistics(Moments(*moments), scatter, None if names is None else names[scored])
+    numbers, sample = {one.label: n for n, one in enumerate(classes)}, tables.sample()
+    z = sample.embeddings.reshape(-1, spec.dim)
+    y = np.array([numbers[label] for label in sample.labels], int)
+    return FittedModel(list(numbers), statistics, (z, y), head, spec, edition_of(tables))

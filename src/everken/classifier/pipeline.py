@@ -1,0 +1,242 @@
+"""From photos, texts and vectors to embedded rows, in order and with bounded memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, groupby, islice
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from everken.classifier.encoder_choice import EncoderChoice
+from everken.encoders import Encoder, EncoderSpec, require_same
+from everken.errors import BadExample, EverkenError, option, printable, warn
+from everken.sources.advice import PhotoWatch
+from everken.sources.items import Part, Photo, Text, Vectors, digest_of
+from everken.sources.labels import clean_label
+from everken.store.cache import EmbeddingCache
+from everken.store.records import CHUNK_ROWS
+from everken.store.rows import Row, Rows
+
+Progress = Callable[[int], None]
+Example = Photo | Text
+_EXAMPLES_PER_CHUNK = 16
+# Squares of anything larger would overflow float32, which exported graphs compute in.
+_LARGEST_VALUE = 1e15
+
+
+class _Unencoded(NamedTuple):
+    """A row that still lacks its embedding."""
+
+    row: Row
+    prepared: Any
+    cached: bool
+
+
+class Pipeline:
+    """One call's inputs. In a new model, the first of them settles the encoder.
+
+    An example is encoded only if neither the cache nor `recall` has its embedding, and the
+    encoder is loaded only then.
+    """
+
+    def __init__(
+        self,
+        choice: EncoderChoice,
+        spec: EncoderSpec | None,
+        cache: EmbeddingCache,
+        *,
+        purpose: str,
+        on_bad: Callable[[BadExample], None] | None = None,
+        progress: Progress | None = None,
+        recall: Callable[[bytes], np.ndarray | None] | None = None,
+    ) -> None:
+        self.choice, self.spec, self.cache, self.purpose = choice, spec, cache, purpose
+        self.on_bad, self.progress, self.recall = on_bad, progress, recall
+        self.encoded = 0
+        self._watch = PhotoWatch()
+
+    def rows(self, parts: Iterable[Part]) -> Iterator[Rows]:
+        try:
+            for kind, group in groupby(parts, key=type):
+                if kind is Vectors:
+                    for vectors in cast(Iterator[Vectors], group):
+                        yield from self._vector_rows(vectors)
+                else:
+                    reads = "text" if kind is Text else "photos"
+                    yield from self._example_rows(cast(Iterator[Example], group), reads)
+        finally:
+            self.cache.trim()
+        if self.spec and (shape := self.spec.preprocessing):
+            # Only a lesson can still act on advice about the crop.
+            for note in self._watch.notes(shape.fit if self.purpose == "learn" else "pad"):
+                warn(note)
+
+    def _example_rows(self, examples: Iterator[Example], reads: str) -> Iterator[Rows]:
+        self.spec = self.spec or self.choice.default(reads)
+        outcomes = self._outcomes(self.choice.open(self.spec), examples)
+        usable = (outcome for outcome in outcomes if self._is_usable(outcome))
+        while (rows := Rows.of(islice(cast(Iterator[Row], usable), _EXAMPLES_PER_CHUNK))).labels:
+            if self.progress:
+                self.progress(len(rows.labels))
+            yield rows
+
+    def _is_usable(self, outcome: Row | BadExample) -> bool:
+        if not isinstance(outcome, BadExample):
+            return True
+        if self.on_bad is None:
+            raise outcome
+        self.on_bad(outcome)
+        return False
+
+    def _outcomes(
+        self, encoder: Encoder, examples: Iterator[Example]
+    ) -> Iterator[Row | BadExample]:
+        for example in examples:
+            if isinstance(found := self._read(encoder, example), _Unencoded):
+                encoder.load()  # in this thread, where Ctrl-C can stop a download
+                yield from self._in_parallel(encoder, chain([found], examples))
+                return
+            yield found
+
+    def _in_parallel(
+        self, encoder: Encoder, examples: Iterator[Example | _Unencoded]
+    ) -> Iterator[Row | BadExample]:
+        pool = ThreadPoolExecutor(encoder.workers)
+        running: deque[Future[tuple[list[Row | BadExample], int]]] = deque()
+
+        def oldest() -> list[Row | BadExample]:
+            outcomes, encoded = running.popleft().result()
+            self.encoded += encoded
+            return outcomes
+
+        try:
+            while batch := list(islice(examples, encoder.batch)):
+                running.append(pool.submit(self._encode, encoder, batch))
+                if len(running) > 2 * encoder.workers:
+                    yield from oldest()
+            while running:
+                yield from oldest()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _encode(
+        self, encoder: Encoder, batch: list[Example | _Unencoded]
+    ) -> tuple[list[Row | BadExample], int]:
+        """The batch's outcomes, and how many of them the encoder ran for."""
+        outcomes: list[Any] = [
+            one if isinstance(one, _Unencoded) else self._read(encoder, one) for one in batch
+        ]
+        fresh = {place: one for place, one in enumerate(outcomes) if isinstance(one, _Unencoded)}
+        embeddings = encoder.encode([one.prepared for one in fresh.values()]) if fresh else []
+        for (place, (row, _, cached)), embedding in zip(fresh.items(), embeddings, strict=True):
+            if not np.isfinite(embedding).all():
+                outcomes[place] = BadExample(f"{row.source}: the encoder gave NaN for it")
+                continue
+            outcomes[place] = row._replace(embedding=embedding)
+            if cached:
+                self.cache.put(row.digest, encoder.spec.cache_key, embedding)
+        return outcomes, len(fresh)
+
+    def _read(self, encoder: Encoder, example: Example) -> Row | _Unencoded | BadExample:
+        spec, source = encoder.spec, printable(example.source or "input")
+        given = "text" if isinstance(example, Text) else "photos"
+        if given != spec.reads:
+            holds = "holds plain vectors" if spec.reads == "vectors" else f"reads {spec.reads}"
+            raise EverkenError(f"{source}: the model {holds}, and cannot read {given}")
+        try:
+            label, content = self._label(example.label, source), content_of(example, spec)
+            digest, text = digest_of(content), content if isinstance(content, str) else None
+            known = self.recall(digest) if self.recall else None
+            if known is None and (known := self.cache.get(digest, spec.cache_key)) is not None:
+                self.choice.verify(encoder)
+            row = Row(digest, label, source, cast(np.ndarray, known), example.location, text)
+            if known is not None:
+                return row
+            prepared = encoder.prepare(content, source)
+        except BadExample as error:
+            return error
+        if isinstance(prepared, np.ndarray) and prepared.ndim == 3:
+            self._watch.see(source, content, prepared)
+        # Pixels that are only being judged may be a copy of a file, whose `forget` could not
+        # find them in the cache.
+        cached = isinstance(content, bytes | str) or self.purpose in ("learn", "pile")
+        return _Unencoded(row, prepared, cached)
+
+    def _label(self, label: str | None, source: str) -> str:
+        if self.purpose not in ("learn", "evaluate"):
+            return label or ""
+        if label is None:
+            raise BadExample(
+                f"{source}: has no label; put it in a class folder or use {option('label')}"
+            )
+        return clean_label(label, source)
+
+    def _vector_rows(self, vectors: Vectors) -> Iterator[Rows]:
+        self._admit(vectors)
+        cleaned: dict[str | None, str] = {}
+        for first in range(0, len(vectors.values), CHUNK_ROWS):
+            block = vectors.values[first : first + CHUNK_ROWS]
+            kept, labels = [], []
+            for row, finite in enumerate((np.abs(block).max(axis=1) <= _LARGEST_VALUE), first):
+                try:
+                    if not finite:
+                        where = f"{vectors.source}[{row}]"
+                        raise BadExample(
+                            f"{where}: the embedding holds NaN or a value beyond ±1e15"
+                        )
+                    if (label := vectors.labels[row]) not in cleaned:
+                        cleaned[label] = self._label(label, printable(vectors.source_of(row)))
+                except BadExample as error:
+                    self._is_usable(error)
+                    continue
+                kept.append(row)
+                labels.append(cleaned[label])
+            if kept:
+                yield Rows(
+                    [vectors.digest_of(row) for row in kept],
+                    labels,
+                    [printable(vectors.source_of(row)) for row in kept],
+                    block if len(kept) == len(block) else vectors.values[kept],
+                    [self._location(vectors, row) for row in kept],
+                    vectors.texts and [vectors.texts[row] for row in kept],
+                )
+
+    def _location(self, vectors: Vectors, row: int) -> str | None:
+        """Where the row's photo is. A pile's row must be found again, if only in its own file."""
+        original = vectors.locations[row] if vectors.locations else None
+        return (vectors.address_of(row) or original) if self.purpose == "pile" else original
+
+    def _admit(self, vectors: Vectors) -> None:
+        """Refuse vectors of another encoder or width."""
+        width, source = vectors.values.shape[1], vectors.source
+        theirs = None if vectors.encoder is None else EncoderSpec.from_json(vectors.encoder, source)
+        theirs = theirs if theirs and theirs.reads != "vectors" else None
+        if self.spec is None:
+            own = theirs and not self.choice.name and theirs.int8 >= self.choice.int8
+            self.spec = theirs if own else self.choice.default("vectors", width)
+        assert self.spec is not None
+        has_encoder = self.spec.reads != "vectors"
+        if has_encoder and theirs:
+            require_same(self.spec, theirs, source)
+        if width != self.spec.dim:
+            raise EverkenError(
+                f"{source}: embeddings of width {width}, but the model's have {self.spec.dim}"
+            )
+        if self.choice.name or not source.lower().endswith(".npz"):
+            return
+        if has_encoder and not theirs:
+            warn(f"{source}: names no encoder; taking it for {self.spec.name}")
+        elif theirs and not has_encoder:
+            warn(f"{source}: made by {theirs.name}; taking the model's plain vectors for the same")
+
+
+def content_of(example: Example, spec: EncoderSpec) -> Any:
+    """A file's bytes, a text, or an image in memory as a viewer would show it."""
+    content = example.load()
+    if isinstance(content, bytes | str):
+        return content
+    from everken.sources.images import seen_in_memory
+
+    decoding = spec.preprocessing.decoding if spec.preprocessing else 1
+    return seen_in_memory(content, example.source or "input", decoding=decoding)

@@ -1,0 +1,113 @@
+"""The log of changes, and the steps that each one took."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from everken.store.tables import Tables
+
+
+class Action(StrEnum):
+    teach = "teach"
+    """Put the content in the class, unless that holds it already."""
+    release = "release"
+    """Take the content out of whichever classes hold it."""
+    move = "move"
+    """Take the content out of the `former` class, or else out of all, and put it in the class."""
+    drop = "drop"
+    """Take the content out of the class for good, while another class keeps it."""
+    rename = "rename"
+    """Give all of the `former` class to the class, which must not exist."""
+    join = "join"
+    """The same, where the class may exist."""
+    describe = "describe"
+    """Make the content the class's description."""
+    offer = "offer"
+    """The same, unless the class has one."""
+    bury = "bury"
+    """The class was forgotten, so nothing may come back to it."""
+
+
+class Step(NamedTuple):
+    id: int
+    change: int
+    action: str
+    class_id: int
+    content: int
+    former: int
+
+
+class Entry(NamedTuple):
+    id: int
+    time: str
+    kind: str
+    summary: str
+    message: str | None
+    undoes: int | None
+
+
+class Log:
+    def __init__(self, tables: Tables) -> None:
+        self.records = tables.records
+
+    def entries(self) -> dict[int, Entry]:
+        """Oldest first."""
+        return {row[0]: Entry(*row) for row in self.records.whole("changes")}
+
+    def undone(self, also: int | None = None) -> set[int]:
+        """The changes that an undo has taken back, given that `also` has been."""
+        undone = set() if also is None else {also}
+        for entry in reversed(self.entries().values()):
+            if entry.undoes is not None and entry.id not in undone:
+                undone.add(entry.undoes)
+        return undone
+
+    def write(
+        self, change: int, kind: str, summary: str, message: str | None, undoes: int | None
+    ) -> Entry:
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        entry = Entry(change, time, kind, summary, message, undoes)
+        self.records.insert("changes", [entry])
+        return entry
+
+    def dismiss(self, findings: Iterable[str], change: int) -> None:
+        self.records.append("dismissed", [(finding, change) for finding in findings])
+
+    def add_steps(
+        self, change: int, action: Action, steps: Sequence[tuple[int | None, ...]]
+    ) -> None:
+        """Each step is its class, content and former class."""
+        self.records.append("steps", [(change, action.value, *step) for step in steps])
+
+    def steps(self, column: str, values: Iterable[int], only: Sequence[Action] = ()) -> list[Step]:
+        """The steps with these values as their `change`, `class`, `content` or `former`."""
+        actions = ", ".join(f"'{action}'" for action in only)
+        column = f"action IN ({actions}) AND {column}" if only else column
+        return [Step(*row) for row in self.records.having("steps", column, set(values))]
+
+    def has_steps(self, class_id: int, before: int = 2**62) -> bool:
+        """Whether any step up to then concerned the class."""
+        return bool(
+            self.records.select("steps", "WHERE class = ? AND id < ? LIMIT 1", class_id, before)
+        )
+
+    def tally(self, change: int) -> list[tuple[str, int, int, int]]:
+        """A change's steps in groups: action, class, former class and count."""
+        query = """SELECT action, class, former, count(*) FROM steps WHERE change = ?
+            GROUP BY action, class, former ORDER BY action, class, former"""
+        return self.records.connection.execute(query, (change,)).fetchall()
+
+    def same_steps(self, one: int, other: int) -> bool:
+        query = "SELECT action, class, content, former FROM steps WHERE change = ?"
+        first, second = (set(self.records.connection.execute(query, (c,))) for c in (one, other))
+        return first == second
+
+    def renames(self) -> list[Step]:
+        """Oldest first."""
+        rows = self.records.select("steps", "WHERE former > 0 AND +content IS NULL")
+        return sorted(Step(*row) for row in rows)
+
+    def dismissed(self) -> set[str]:
+        undone = self.undone()
+        return {found for _, found, by in self.records.whole("dismissed") if by not in undone}

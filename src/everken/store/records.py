@@ -1,0 +1,110 @@
+"""Rows that are checked as they are read.
+
+SQLite notices a broken page structure, but not a changed value or a missing row. So each row
+ends in a checksum, and each table has a seal: the sum of its rows' checksums. A write only adds to
+or subtracts from a seal, so it can never make earlier damage look sound.
+"""
+
+import sqlite3
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from everken.errors import Damaged
+from everken.store.schema import COLUMNS, column_names
+
+CHUNK_ROWS = 4096
+Record = tuple[Any, ...]
+
+
+def checksum(*values: Any) -> int:
+    """The CRC-32 of the values, with a unit separator between them."""
+    parts = [value if type(value) is bytes else str(value).encode() for value in values]
+    return zlib.crc32(b"\x1f".join(parts))
+
+
+def in_chunks(values: Iterable[Any]) -> Iterator[list[Any]]:
+    """Few enough at a time for one SQL statement."""
+    values = list(values)
+    return (values[first : first + CHUNK_ROWS] for first in range(0, len(values), CHUNK_ROWS))
+
+
+class Records:
+    """One transaction. `checked` is off for format 1, which has no checksums."""
+
+    def __init__(self, connection: sqlite3.Connection, where: str, checked: bool = True) -> None:
+        self.connection, self.where, self.checked = connection, where, checked
+        self.seal_changes: Counter[str] = Counter()
+
+    def require(self, sound: object, what: str) -> None:
+        if not sound:
+            raise Damaged(self.where, what)
+
+    def verified(self, table: str, row: Record) -> Record:
+        """The row without its checksum."""
+        if self.checked and checksum(*row[:-1]) != row[-1]:
+            raise Damaged(self.where, f"a row of its {table} has changed")
+        return row[:-1]
+
+    def require_seal(self, name: str, total: int) -> None:
+        if self.checked:
+            query = "SELECT total FROM seals WHERE name = ?"
+            (sealed,) = self.connection.execute(query, (name,)).fetchone() or (0,)
+            self.require(sealed == total - self.seal_changes[name], f"its {name} lost a row")
+
+    def whole(self, table: str) -> Iterator[Record]:
+        """Every row. The seal is checked after the last."""
+        total = 0
+        for row in self.connection.execute(f"SELECT * FROM {table}"):
+            yield self.verified(table, row)
+            total += row[-1]
+        self.require_seal(table, total)
+
+    def select(self, table: str, clause: str, *values: Any) -> list[Record]:
+        rows = self.connection.execute(f"SELECT * FROM {table} {clause}", values)
+        return [self.verified(table, row) for row in rows]
+
+    def having(self, table: str, column: str, values: Iterable[Any]) -> Iterator[Record]:
+        """The rows whose `column` has one of the `values`."""
+        for some in in_chunks(values):
+            yield from self.select(table, f"WHERE {column} IN ({_marks(some)})", *some)
+
+    def next_id(self, table: str) -> int:
+        return (self.connection.execute(f"SELECT max(id) FROM {table}").fetchone()[0] or 0) + 1
+
+    def append(self, table: str, rows: Sequence[Record]) -> range:
+        """Insert rows that lack their id, and return the ids given to them."""
+        first = self.next_id(table)
+        self.insert(table, [(number, *row) for number, row in enumerate(rows, first)])
+        return range(first, first + len(rows))
+
+    def insert(self, table: str, rows: Sequence[Record]) -> None:
+        for some in in_chunks(rows):
+            checked = [(*row, checksum(*row)) for row in some]
+            statement = f"INSERT INTO {table} VALUES ({_marks(COLUMNS[table])}, ?)"
+            self.connection.executemany(statement, checked)
+            self.seal_changes[table] += sum(row[-1] for row in checked)
+
+    def delete(self, table: str, keys: Iterable[Any]) -> None:
+        for some in in_chunks(keys):
+            rows = f"FROM {table} WHERE {column_names(table)[0]} IN ({_marks(some)})"
+            (total,) = self.connection.execute(f"SELECT sum(checksum) {rows}", some).fetchone()
+            self.connection.execute(f"DELETE {rows}", some)
+            self.seal_changes[table] -= total or 0
+
+    def replace(self, table: str, rows: Sequence[Record]) -> None:
+        self.delete(table, [row[0] for row in rows])
+        self.insert(table, rows)
+
+    def write_seals(self) -> None:
+        self.connection.executemany(
+            """INSERT INTO seals VALUES (?, ?)
+            ON CONFLICT (name) DO UPDATE SET total = total + excluded.total""",
+            self.seal_changes.items(),
+        )
+        self.seal_changes.clear()
+
+
+def _marks(values: Sequence[Any]) -> str:
+    return ",".join("?" * len(values))

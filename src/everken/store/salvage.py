@@ -1,0 +1,101 @@
+"""Copying whatever is still sound from a damaged model into a new one."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from everken.errors import Damaged, StorageError
+from everken.store.records import Record, Records, checksum
+from everken.store.tables import Class, Content, Tables
+
+_HISTORY = ("changes", "steps", "dismissed")
+
+
+class Losses(NamedTuple):
+    examples: int
+    """How many the classes counted that could not be read."""
+    labels: int
+    descriptions: int
+    history: bool
+
+
+def salvage(old: Records, new: Tables) -> Losses:
+    """Everything but the statistics, which the caller counts afresh."""
+    settings = dict(_sound_rows(old, "settings"))
+    if not {"encoder", "head", "edition"} <= set(settings):
+        raise StorageError(f"{old.where}: cannot be repaired, as its settings are lost")
+    for name, value in (settings | {"scrub": ""}).items():
+        new.set_setting(name, value)
+    contents = set()
+    for row in _sound_rows(old, "contents"):
+        if old.checked or _is_plausible(Content(*row)):
+            new.records.insert("contents", [row])
+            contents.add(row[0])
+    examples = sorted(row for row in _sound_rows(old, "examples") if row[2] in contents)
+    new.records.insert("examples", examples)
+
+    counts = Counter(class_id for _, class_id, _ in examples)
+    classes = {row[0]: Class(*row) for row in _sound_rows(old, "classes")}
+    nameless = [Class(id_, f"recovered-{id_}") for id_ in counts if id_ not in classes]
+    kept = [
+        Class(id_, label, counts[id_], *(text if text in contents else None for text in texts))
+        for id_, label, _, *texts in [*classes.values(), *nameless]
+    ]
+    new.put_classes(kept)
+    history_lost = not all(
+        _is_whole(old, t) for t in ("classes", "contents", "examples", *_HISTORY)
+    )
+    if history_lost or not old.checked:
+        _begin_history(new, examples)
+    else:
+        for table in _HISTORY:
+            new.records.insert(table, list(old.whole(table)))
+    return Losses(
+        sum(max(0, one.examples - counts[one.id]) for one in classes.values()),
+        len(nameless),
+        len({one.description for one in classes.values()} - contents - {None}),
+        history_lost and old.checked,
+    )
+
+
+def _begin_history(new: Tables, examples: list[Record]) -> None:
+    """As change 0, and without the contents that only the lost history needed."""
+    steps = [(0, "teach", class_id, content, None) for _, class_id, content in examples]
+    steps += [(0, "describe", c.id, c.description, None) for c in new.existing() if c.description]
+    new.records.append("steps", steps)
+    new.put_classes([Class(c.id, None) for c in new.classes.values() if not c.exists])  # type: ignore[arg-type]
+    needed = {step[3] for step in steps} | {one.name for one in new.classes.values()}
+    stored = new.records.connection.execute("SELECT id FROM contents")
+    new.records.delete("contents", [id_ for (id_,) in stored if id_ not in needed])
+
+
+def _sound_rows(records: Records, table: str) -> Iterator[Record]:
+    """Reading from both ends reaches the rows on either side of a broken page."""
+    seen = set()
+    key = "rowid" if records.checked else "1"
+    for order in ("", "DESC"):
+        with suppress(sqlite3.Error, UnicodeDecodeError):
+            for row in records.connection.execute(f"SELECT * FROM {table} ORDER BY {key} {order}"):
+                if row[0] not in seen and (not records.checked or checksum(*row[:-1]) == row[-1]):
+                    seen.add(row[0])
+                    yield row[:-1]
+            return
+
+
+def _is_whole(records: Records, table: str) -> bool:
+    try:
+        for _ in records.whole(table):
+            pass
+    except (Damaged, sqlite3.Error, UnicodeDecodeError):
+        return False
+    return True
+
+
+def _is_plausible(content: Content) -> bool:
+    """All that can be told of a version 1 example."""
+    whole = type(content.embedding) is bytes and len(content.embedding) % 4 == 0
+    return whole and bool(np.isfinite(content.vector).all())
