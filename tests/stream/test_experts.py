@@ -78,6 +78,23 @@ def test_normalising_by_the_support_set_ignores_the_statistics_of_training(build
     torch.testing.assert_close(alone, expected[:, :1])
 
 
+def test_the_untrained_network_keeps_its_vote_but_is_no_expert(build, toy):
+    kept, plain, fresh = (
+        build("experts", gate="boundaries", normalise_by="support", keep_untrained=keep)
+        for keep in (True, False, False)
+    )
+    for learner in (kept, plain):
+        learner.observe(toy(0), Rng())
+        learner.begin_stage(Rng())
+        learner.observe(toy(1, "blue"), Rng())
+    both, trained, untrained = (
+        learner.adapt(toy(2).support, Rng())(toy(2).query.images).components
+        for learner in (kept, plain, fresh)
+    )
+    torch.testing.assert_close(both, torch.cat([trained, untrained], 1))
+    assert kept.head_settings()["experts"] == 2
+
+
 def embeddings(seed, shots, classes=4):
     """Two experts of 6 features. Only the first can tell the classes apart."""
     random = np.random.default_rng(seed)
@@ -175,7 +192,7 @@ def test_a_users_folders_become_a_classifier_that_keeps_its_promises(train, phot
         f"start_from={tmp_path / 'first'}",
         data=photos,
     )
-    assert len(later["test_weights"]["blue"]) == 2
+    assert len(later["test_weights"]["blue"]) == 3  # two experts and the untrained network
     first, both = (TrainedRun(tmp_path / name).learner.averaged for name in ("first", "later"))
     torch.testing.assert_close(both["mean"][0], first["mean"][0], rtol=0, atol=0)
 

@@ -46,6 +46,8 @@ def check_settings(settings: Settings) -> None:
         raise EverkenError("monitor_tasks, turn_tasks and test_tasks must rise in that order")
     if flat["wide.ways"] and flat["method"] != "experts":
         raise EverkenError("wide.ways needs method=experts: other networks have `ways` outputs")
+    if flat.get("keep_untrained") and flat.get("normalise_by") != "support":
+        raise EverkenError("keep_untrained needs normalise_by=support: set it to false")
     for limit in ("window", "trial_steps"):
         if flat.get("patience", 0) > flat.get(limit, math.inf):
             raise EverkenError(f"patience cannot exceed {limit}, or nothing would ever grow")

@@ -51,6 +51,9 @@ class ExpertsSettings(Settings):
     averaging: float = 0.1  # roughly the latest share of an expert's steps that it predicts with
     # Whose statistics batch norm predicts with: the expert's training images', or the task's.
     normalise_by: Literal["training", "support"] = "training"
+    # Let the initial network vote too. On images unlike any expert's, random features do better
+    # than specialised ones. It has no training statistics, so this needs normalise_by="support".
+    keep_untrained: bool = False
     prior_rate: float = 300.0
     tau: float = 3.0
     gate: Literal["stream", "boundaries"] = "stream"
@@ -69,7 +72,7 @@ class Experts(Learner[ExpertsSettings]):
         self.net = ConvNet(settings.width, 0, settings.size, dtype=self.activation_type, lean=lean)
         self.prior = Prior(PRIOR_SHAPE, settings.prior_rate)
         first = self.net.init(rng.generator())[None].to(self.device, self.weight_type)
-        self.rows = Rows({"mean": first})
+        self.rows, self.untrained = Rows({"mean": first}), first.clone()
         statistics = first.new_tensor([0, 1])[:, None].repeat(1, BLOCKS, 1, settings.width)
         # What predicts: running averages of the trained weights and of batch norm's statistics.
         self.averaged = {"mean": first.clone(), "statistics": statistics}
@@ -119,6 +122,7 @@ class Experts(Learner[ExpertsSettings]):
     def _spawn(self, tasks: Tasks) -> None:
         """Copy the expert that best predicts the held-out labels of `tasks`."""
         opinions = self.adapt(tasks.support, Rng())(tasks.query.images).components
+        opinions = opinions[:, : len(self.rows)]  # without the untrained network's
         labels = tasks.query.labels[:, None, :, None]
         parent = int(opinions.take_along_dim(labels, dim=-1).mean((0, 2, 3)).argmax())
         self.rows.append({"mean": self.averaged["mean"][parent]})
@@ -162,14 +166,15 @@ class Experts(Learner[ExpertsSettings]):
                 row.copy_(ratio * orthogonalise(matrix).view_as(row))
         return update
 
-    @torch.no_grad()
-    def embed(self, images: Tensor, statistics: Tensor | None = None) -> Tensor:
+    def embed(self, images: Tensor) -> Tensor:
         """uint8 `[..., N, C, H, W]` to every expert's embeddings, `[..., K, N, D]`."""
-        at_once = IMAGES_AT_ONCE[self.device.type] // len(self.rows) + 1
+        return self._embed(self.averaged["mean"], images, self.averaged["statistics"])
+
+    @torch.no_grad()
+    def _embed(self, weights: Tensor, images: Tensor, statistics: Tensor) -> Tensor:
+        at_once = IMAGES_AT_ONCE[self.device.type] // len(weights) + 1
         parts = images.to(self.device).flatten(0, -4).split(at_once)
-        if statistics is None:
-            statistics = self.averaged["statistics"]
-        z = [self.net(self.averaged["mean"], _centred(x)[None], statistics) for x in parts]
+        z = [self.net(weights, _centred(x)[None], statistics) for x in parts]
         return torch.cat(z, 1).unflatten(1, images.shape[:-3]).movedim(0, -3)
 
     @torch.no_grad()
@@ -177,15 +182,21 @@ class Experts(Learner[ExpertsSettings]):
         """What embeds `[T, N, C, H, W]` for the tasks whose support images are given."""
         if self.settings.normalise_by == "training":
             return self.embed
+        weights = self.averaged["mean"]
+        if self.settings.keep_untrained:
+            weights = torch.cat([weights, self.untrained])
         # Evenly spread, since a large support set may be in order of class.
         sample = support[:, :: support.shape[1] // MEASURED_IMAGES + 1].to(self.device)
-        measured = [self.net.measure(self.averaged["mean"], _centred(x)[None])[1] for x in sample]
-        return lambda images: torch.stack(list(map(self.embed, images, measured)))
+        measured = [self.net.measure(weights, _centred(x)[None])[1] for x in sample]
+        return lambda images: torch.stack(
+            [self._embed(weights, *task) for task in zip(images, measured, strict=True)]
+        )
 
     def adapt(self, support: Examples, rng: Rng) -> Predictor:
         embed = self._embedder(support.images)
-        labels = support.labels.to(self.device)[:, None].expand(-1, len(self.rows), -1)
-        moments = moments_of(embed(support.images), labels, support.ways)
+        z = embed(support.images)
+        labels = support.labels.to(self.device)[:, None].expand(z.shape[:3])
+        moments = moments_of(z, labels, support.ways)
         log_weights = self.settings.tau * held_out_fit(moments, self.prior).mean(-1)
 
         def predict(images: Tensor, *, transductive: bool = False) -> Opinions:
@@ -204,6 +215,7 @@ class Experts(Learner[ExpertsSettings]):
             **nest("rows", self.rows.state_dict()),
             **nest("averaged", self.averaged),
             **nest("gate", self.gate.state_dict()),
+            "untrained": self.untrained,
             "told_of_boundary": torch.tensor(self.told_of_boundary),
         }
 
@@ -211,6 +223,7 @@ class Experts(Learner[ExpertsSettings]):
         self.rows.load_state_dict(unnest("rows", state))
         self.averaged = unnest("averaged", state)
         self.gate.load_state_dict(unnest("gate", state))
+        self.untrained = state.get("untrained", self.untrained)  # early checkpoints lack it
         self.told_of_boundary = bool(state["told_of_boundary"])
 
 

@@ -58,7 +58,7 @@ class Gate:
     """Routes one task at a time.
 
     A task is *unexplained* if a Gaussian fitted to the latest `window` tasks gives its
-    images `margin` nats each more than the best expert's does. Such a task trains nobody. When
+    images `margin` nats each more than the best expert's does. No expert trains on it. When
     `patience` of the window's tasks are unexplained, they become a new expert's Gaussian.
     """
 
