@@ -77,7 +77,8 @@ def test_a_studys_mistake_is_refused_before_any_training(train, tiny, tmp_path):
 
 
 def test_committed_results_report_beside_the_published_figures(request, tmp_path):
-    result = request.config.rootpath / "results" / "gemcl" / "omniglot-methods.json"
+    result = request.config.rootpath / "results" / "gemcl" / "untuned" / "omniglot-methods.json"
     page = write_report([result], tmp_path).read_text(encoding="utf-8")
     assert re.search(r"\| GeMCL \|.*\| 86.9; 84.4 at 28 px \|", page)
     assert re.search(r"\| PGLR \|.*\| 72.8 \|", page)
+    assert "| OML, fresh hidden layer |" in page

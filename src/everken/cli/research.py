@@ -33,7 +33,7 @@ def train(
     ] = None,
     scale: Annotated[
         str | None,
-        typer.Option(help="paper, or small for a CPU.", show_default="paper"),
+        typer.Option(help="paper, or medium or small for a CPU.", show_default="paper"),
     ] = None,
     overrides: Annotated[
         list[str] | None,

@@ -6,7 +6,7 @@ from statistics import fmean
 from everken.research.reports import published
 from everken.research.reports.layout import bar_plot, hardware, percent, plain, save_plot, table
 from everken.research.reports.seeds import over_seeds, seed_groups, seed_list
-from everken.research.reports.wording import title
+from everken.research.reports.wording import method_title, title
 from everken.research.runs.records import Record
 
 
@@ -37,7 +37,7 @@ def _row(seeds: list[Record]) -> list[object]:
     times = published.TIMES.get(_key(record), {}).get(method)
     conv4 = settings["backbone"]["name"].startswith("conv4")
     return [
-        title(method),
+        method_title(method, settings["test"]),
         f"{settings['backbone']['name']}, {size} px",
         f"{record['recipe']}, {record['scale']}",
         seed_list(seeds),
@@ -53,7 +53,7 @@ def _label(record: Record, group: list[Record]) -> str:
     settings = record["settings"]
     alike = [other for other in group if other["settings"]["method"] == settings["method"]]
     detail = f"\n{settings['backbone']['name']}, {record['recipe']}" if len(alike) > 1 else ""
-    return title(settings["method"]) + detail
+    return method_title(settings["method"], settings["test"]) + detail
 
 
 def _plot(methods: list[list[Record]], heading: str, out: Path, name: str) -> str:

@@ -98,6 +98,8 @@ def family(run: Record) -> str:
     name: str = METHODS.get(method, method)
     if method in ("ftml", "bomvi") and members > 1:
         return f"{name}, ensemble of {members}"
+    if method == "experts" and run["settings"].get("normalise_by", "training") == "training":
+        name += ", frozen batch norm"
     return f"{name}, {RECIPES[run['recipe']]}" if run["recipe"] in RECIPES else name
 
 

@@ -17,7 +17,7 @@ def _section(record: Record, rate: float, out: Path, number: int) -> str:
     for cell in (cell for cell in record["cells"] if cell["rate"] == rate):
         curves = cell, cell["first_class"]
         for axes, curve in zip(panels, curves, strict=True):
-            draw_curve(axes, points, curve, settings["datasets"], cell["head"])
+            draw_curve(axes, points, curve, settings["datasets"], title(cell["head"]))
         finals = [percent(curve["accuracy"][-1], curve["deviation"][-1]) for curve in curves]
         rows.append([title(cell["head"]), *finals, cell["epochs"]])
     for axes, name in zip(panels, ("All classes so far", "The first class"), strict=True):

@@ -27,6 +27,12 @@ def title(name: str) -> str:
     return NAMES.get(name, name)
 
 
+def method_title(method: str, test: Record) -> str:
+    """OML has two test procedures, far apart in accuracy, so its name says which."""
+    detail = f", {test.get('hidden_layer', 'fresh')} hidden layer" if method == "oml" else ""
+    return title(method) + detail
+
+
 def beside(cell: Record, figure: float | None) -> str:
     """Our mean and deviation, then the published mean in brackets."""
     ours = percent(cell["accuracy"], cell["deviation"])

@@ -60,8 +60,7 @@ class Extractor:
             "data": settings["data"]["name"],
             "size": settings["data"]["size"],
             "backbone": settings["backbone"]["name"],
-            "ways": settings["test"]["ways"],
-            "shots": settings["test"]["shots"],
+            **{key: value for key, value in settings["test"].items() if key != "episodes"},
         }
 
 
