@@ -33,8 +33,9 @@ def adapt(
     from everken.classifier.results import Candidate, Prediction
     from everken.research.runs.stream_trained import TrainedRun
     from everken.sources import read_source
+    from everken.sources.reading import Reading
 
-    items = [item for query in queries for item in read_source(query)]
+    items = [item for query in queries for item in read_source(query, Reading(purpose="predict"))]
     if not items:
         raise EverkenError(f"no photos in {', '.join(map(str, queries))}")
     adapted = TrainedRun(run).adapt_to(support)
