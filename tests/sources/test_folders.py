@@ -35,7 +35,7 @@ def test_each_verb_takes_its_split_and_says_so(make, read, train, validation, te
     tested = read("d", purpose="evaluate")
     assert tested.by_source == {f"d/{test}/b/4.jpg": "b"} and "the test split" in tested.notes
     assert read("d", split="val").by_source == {f"d/{validation}/a/3.jpg": "a"}
-    assert len(read("d", purpose="predict").parts) == len(read("d", split="all").parts) == 4
+    assert list(read("d", purpose="predict").by_source) == sorted(read("d", split="all").by_source)
 
 
 def test_evaluate_falls_back_on_validation(make, read):

@@ -44,10 +44,10 @@ def test_the_table_says_the_same(run, shop):
     assert "Duplicates across splits: 1" in said and "Left out, not a photo: 2" in said
 
 
-def test_a_refusal_names_the_flag(run, make):
-    make({"a.csv": "path,x,y\n1.jpg,a,b"})
+def test_doubt_names_the_flag(run, make):
+    make("1.jpg", {"a.csv": "path,x,y\n1.jpg,a,b"})
     done = run("inspect", "a.csv")
-    assert done.code == 1 and "--label-column" in done.err
+    assert "(no label)" in done.out and "--label-column" in done.err
 
 
 def test_inspect_loads_no_network_library(shop):

@@ -41,6 +41,7 @@ LISTS = {
     "train.txt": "data/01.jpg oat milk\r\n\r\ndata/02.png\tkiwi\r\n",
     "annotations/ids.txt": "01 oat milk\n02 kiwi\n",
     "labels.json": json.dumps({"classes": ["kiwi", "oat milk"], "labels": {"01": 1, "02": 0}}),
+    "retyped.json": json.dumps({"classes": ["kiwi", "oat milk"], "labels": {"01": 1.0, "02": "0"}}),
     "named.json": json.dumps({"labels": {"01": {"label": "oat milk"}, "02": ["kiwi"]}}),
     "pairs.json": json.dumps({"01.jpg": "oat milk", "02.png": "kiwi"}),
     "labelled.json": json.dumps(
@@ -274,3 +275,21 @@ def test_descriptions_that_conflict_are_refused(make):
     make({"a.csv": "label,description\nkiwi,green\nkiwi,gold"})
     with pytest.raises(EverkenError, match="line 3: 'kiwi' has two descriptions"):
         read_descriptions("a.csv")
+
+
+def test_flags_are_not_columns_for_classes(make, read):
+    make({"a.csv": "text,label,urgent,seen\nhi,1,0,0", "b.csv": "text,kind,urgent,seen\nhi,x,0,1"})
+    make({"c.csv": "id,text,ticket,fee,card,author\n1,hi,1.0E+00,0,0,Kim"})
+    assert read("a.csv").labels == ["1"]
+    with pytest.raises(EverkenError, match="`label_column`"):
+        read("b.csv")
+    assert read("b.csv", purpose="embed").labels == [None]
+    found = read("c.csv")
+    assert found.labels == ["ticket"] and "taking labels from 'ticket', 'fee'" in found.notes
+
+
+def test_a_faulty_label_file_stops_a_folder_that_depends_on_it(make, read):
+    make("d/1.jpg d/2.jpg", {"d/labels.csv": "path,label\n1.jpg,crème".encode("cp1252")})
+    with pytest.raises(EverkenError, match=r"labels\.csv: not UTF-8 text at line 2"):
+        read("d")
+    assert len(read("d", purpose="predict").parts) == len(read("d", "x").parts) == 2

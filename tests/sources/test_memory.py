@@ -147,3 +147,9 @@ def test_a_data_set_is_known_by_its_shape(read):
 
     splits = {"validation": DataSet([{"sentence": "hi", "answer": 1}]), "train": DataSet()}
     assert read(splits, purpose="evaluate").parts == [Text("hi", "yes", "input[validation][0]")]
+
+
+def test_rows_and_slices_of_a_data_set(read, picture):
+    rows = [{"image": picture, "label": 1}, {"image": {"bytes": b"2", "path": "x"}, "label": 2}]
+    assert read(rows).labels == read({"text": ["a", "b"], "label": [1, 2]}).labels == ["1", "2"]
+    assert read({"bytes": b"2", "path": "x.jpg"}, "a").parts[0].load() == b"2"

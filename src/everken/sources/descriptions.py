@@ -4,7 +4,7 @@ from pathlib import Path
 
 from everken.errors import EverkenError
 from everken.sources.folders import suffix_of
-from everken.sources.labels import a_few, clean_label
+from everken.sources.labels import a_few, clean_label, normalised
 from everken.sources.tables import headings as known
 from everken.sources.tables import read_text
 from everken.sources.tables.delimited import (
@@ -31,6 +31,7 @@ def read_descriptions(path: Path | str) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
     for line, label, description in _entries(path, text):
         label = clean_label(label, f"{path}, line {line}")
+        description = normalised(description)
         if description and found.get(label) not in (None, description):
             raise EverkenError(f"{path}, line {line}: {label!r} has two descriptions")
         found[label] = description or found.get(label)
@@ -49,8 +50,8 @@ def _entries(path: Path, text: str) -> list[tuple[int, str, str]]:
     if suffix_of(path.name) in (".csv", ".tsv"):
         return _without_known_heading(path, text)
     # In a plain list a comma is part of the name, and only a tab starts a description.
-    lines = [(number, *line.partition("\t")[::2]) for number, line in numbered_lines(text)]
-    return [(number, name, description.strip()) for number, name, description in lines]
+    lines = ((number, line.partition("\t")) for number, line in numbered_lines(text))
+    return [(number, name, description) for number, (name, _, description) in lines]
 
 
 def _without_known_heading(path: Path, text: str) -> list[tuple[int, str, str]]:

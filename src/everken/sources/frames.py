@@ -19,21 +19,27 @@ from everken.sources.tables.cells import label_of
 from everken.sources.tables.columns import Content, label_columns
 from everken.sources.tables.examples import Examples
 from everken.sources.tables.finder import Finder
-from everken.sources.tables.table import Row, Table
+from everken.sources.tables.table import Row, Table, table_of
 from everken.sources.trees import Folder
 from everken.sources.vectors import as_matrix
 
 _EMBEDDINGS = ("embedding", "embeddings", "vector", "vectors", "features")
+_RECORD_KEYS = (*known.PATHS, *known.TEXTS, "bytes")
 
 
 def is_table(thing: Any) -> bool:
     if isinstance(thing, Mapping):
-        return bool(thing) and all(map(_is_data_set, thing.values()))
+        return _is_splits(thing) or bool(known.matching(map(str, thing), _RECORD_KEYS))
     return _is_frame(thing) or _is_data_set(thing)
 
 
+def _is_splits(thing: Any) -> bool:
+    return isinstance(thing, Mapping) and bool(thing) and all(map(_is_data_set, thing.values()))
+
+
 def _is_frame(thing: Any) -> bool:
-    return hasattr(thing, "columns") and hasattr(thing, "__array__")
+    is_arrow = hasattr(thing, "column_names")  # whose `columns` are not names
+    return hasattr(thing, "columns") and hasattr(thing, "__array__") and not is_arrow
 
 
 def _is_data_set(thing: Any) -> bool:
@@ -41,19 +47,37 @@ def _is_data_set(thing: Any) -> bool:
 
 
 def read_table(thing: Any, name: str, reading: Reading, log: Log) -> Iterator[Part]:
-    """A data frame, a data set, or a dictionary of data sets by split."""
-    if isinstance(thing, Mapping):
+    """A data frame, a data set, a dictionary of data sets by split, or a row or slice of one."""
+    if _is_splits(thing):
         whole = replace(reading, split="all")
         splits = {
             split_named(str(key)) or str(key): partial(read_table, one, f"{name}[{key}]", whole)
             for key, one in thing.items()
         }
         return read_chosen(name, splits, reading, log)
-    table = _data_set_table(thing, name) if _is_data_set(thing) else _frame_table(thing, name)
+    if isinstance(thing, Mapping):
+        table = _dictionary_table(thing, name)
+    else:
+        table = _data_set_table(thing, name) if _is_data_set(thing) else _frame_table(thing, name)
     if (vectors := _vectors(thing, table, reading)) is not None:
         return read_chosen(name, {WHOLE: lambda log: iter([vectors])}, reading, log)
     finder = Finder(Folder(Path()), "", photos=list, confined=reading.confined)
     return read_chosen(name, Examples(table, finder, reading).splits(), reading, log)
+
+
+def _dictionary_table(thing: Mapping[Any, Any], name: str) -> Table:
+    """Of columns, if every value is a list, and otherwise of one row."""
+    headings, values = list(map(str, thing)), list(thing.values())
+    is_slice = all(isinstance(value, list | tuple) for value in values)
+    if is_slice and len(set(map(len, values))) > 1:
+        raise EverkenError(f"{name}: the columns differ in length")
+    cells = zip(*values, strict=True) if is_slice else [values]
+    rows = [dict(zip(headings, row, strict=True)) for row in cells]
+    photos = ["bytes"] if thing.get("bytes") else []
+    numbered = list(enumerate(rows))
+    return table_of(
+        name, "dictionary", numbered, by_line=False, is_list=False, photo_columns=photos
+    )
 
 
 def _frame_table(frame: Any, name: str) -> Table:

@@ -1,7 +1,6 @@
 """One example on its way in: a photo not yet read, a text, or a vector."""
 
 import hashlib
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from everken.errors import BadExample, EverkenError, TooLarge, cause
+from everken.sources.labels import normalised
 
 MAX_FILE_BYTES = 2**30
 MAX_TEXT_LENGTH = 100_000
@@ -71,7 +71,7 @@ class Text:
 
 def _plain(text: str) -> str:
     """One spelling of a text, whichever system or spreadsheet saved it."""
-    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n")).strip()
+    return normalised(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 @dataclass(frozen=True, slots=True)

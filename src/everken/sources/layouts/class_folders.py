@@ -13,7 +13,6 @@ from everken.sources.layouts.group import Group, no_examples
 from everken.sources.log import Log
 from everken.sources.reading import Reading
 from everken.sources.splits import split_named
-from everken.sources.tables import read_text
 
 # Teachable Machine keeps a project's photos side by side, as "Class 1-!-0.jpg".
 _TEACHABLE_MARK = "-!-"
@@ -31,7 +30,7 @@ _BATCH = re.compile(r".+/(part|batch|day|session|shard|lot)[\W_]*\d+", re.IGNORE
 def read_class_folders(group: Group, reading: Reading, log: Log) -> Iterator[Part]:
     """In name order, with loose files last. A folder with no class folders is itself one class."""
     if not group.examples:
-        raise no_examples(group.tree, reading)
+        raise no_examples(group.tree, reading, group.lists)
     if all(_TEACHABLE_MARK in name for name in group.examples):
         return _teachable_machine(group, log)
     log.found("class folders" if group.class_folders else "one folder of examples")
@@ -54,7 +53,9 @@ def _examples(group: Group, own_label: str | None) -> Iterator[Part]:
 def _example(group: Group, name: str, label: str | None, guessed: bool) -> Part:
     if is_photo(name):
         return group.tree.photo(name, label, guessed)
-    return Text(read_text(group.tree, name), label, group.tree.path(name))
+    # Bytes that are not UTF-8 are kept, for `Text.load` to refuse as one bad example.
+    text = group.tree.read(name).decode("utf-8-sig", "surrogateescape")
+    return Text(text, label, group.tree.path(name))
 
 
 def _teachable_machine(group: Group, log: Log) -> Iterator[Part]:

@@ -21,6 +21,9 @@ _DEEPEST_SPLIT = 3
 
 def divided(tree: Tree, names: list[str], reading: Reading, log: Log) -> dict[str, Group]:
     whole = _sorted_out(tree, names, reading, log)
+    has_shards = any(suffix_of(name) == ".parquet" for name in whole.lists)
+    if reading.purpose == "predict" and not reading.split and whole.examples and not has_shards:
+        return {WHOLE: whole}
     by_folder, by_list = _by_folders(whole, reading), _by_lists(whole, reading)
     if len(by_folder) > 1:
         return by_list | by_folder
@@ -45,7 +48,7 @@ def _sorted_out(tree: Tree, names: list[str], reading: Reading, log: Log) -> Gro
     if not photos and not lists:
         if tree.zipped and not names:
             raise EverkenError(f"{tree.root}: no such folder, or an empty one")
-        raise no_examples(tree, reading)
+        raise no_examples(tree, reading, names)
     kept = {*photos, *lists}
     log.left_out.update((tree.path(name), "not a photo") for name in names if name not in kept)
     return Group(tree, photos, lists, photos)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from everken.errors import EverkenError
+from everken.sources.labels import a_few
 from everken.sources.reading import Reading
 from everken.sources.trees import Tree
 
@@ -29,12 +30,17 @@ class Group:
         return "/".join(f for level, f in enumerate(folders) if level not in self.ignored_levels)
 
     @cached_property
+    def by_location(self) -> dict[str, str]:
+        return {self.tree.location(name): name for name in self.examples}
+
+    @cached_property
     def class_folders(self) -> list[str]:
         return list(dict.fromkeys(filter(None, map(self.folder_of, self.examples))))
 
 
-def no_examples(tree: Tree, reading: Reading) -> EverkenError:
+def no_examples(tree: Tree, reading: Reading, names: list[str]) -> EverkenError:
+    """`names` are the files that it holds instead."""
+    where = "zip file" if tree.zipped else "folder"
     what = "texts" if reading.reads == "text" else "photos"
-    return EverkenError(
-        f"{tree.root}: the {'zip file' if tree.zipped else 'folder'} holds no {what}"
-    )
+    instead = f", only {a_few(names, quoted=False)}" if names else ""
+    return EverkenError(f"{tree.root}: the {where} holds no {what}{instead}")

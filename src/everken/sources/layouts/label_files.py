@@ -18,7 +18,7 @@ from everken.sources.log import Log, silent
 from everken.sources.reading import Reading
 from everken.sources.splits import Reader, Splits, split_mentioned
 from everken.sources.tables import open_table
-from everken.sources.tables.columns import Doubt
+from everken.sources.tables.columns import Doubt, NoExamples
 from everken.sources.tables.examples import Examples
 from everken.sources.tables.finder import Finder
 from everken.sources.trees import Folder, Tree
@@ -70,7 +70,7 @@ def lists_examples(group: Group, reading: Reading) -> bool:
 def _names_photos(examples: Examples, group: Group) -> bool:
     if examples.table.photo_columns:
         return True
-    paths = set(map(group.tree.location, group.examples))
+    paths = group.by_location
     parts = examples.unlabelled()
     parts = islice(parts, 1000) if len(paths) == len(group.everything) else parts
     return any(isinstance(part, Photo) and part.location in paths for part in parts)
@@ -78,13 +78,16 @@ def _names_photos(examples: Examples, group: Group) -> bool:
 
 def found_splits(group: Group, reading: Reading, log: Log) -> Splits | None:
     """Readers for the label files that a folder is to be read by, or None for its class folders."""
-    needs_list = group.by_list or not group.examples or any(map(_is_shard, group.lists))
-    if not needs_list and (not reading.wants_labels or reading.label_depth is not None):
+    only_for_labels = bool(group.examples) and not group.by_list
+    if only_for_labels and not reading.wants_labels and not any(map(_is_shard, group.lists)):
         return None
     usable, reasons = _candidates(group, reading)
-    chosen = _chosen(group, usable, reading)
-    if not chosen and (failure := _blocking(group, reasons)):
-        raise failure
+    if only_for_labels and (not reading.wants_labels or reading.label_depth is not None):
+        chosen = [name for name, examples in usable.items() if examples.table.photo_columns]
+    else:
+        chosen = _chosen(group, usable, reading)
+        if not chosen and (failure := _blocking(group, reasons)):
+            raise failure
     for name in group.lists:
         if name not in chosen:
             _note_unused(group, name, name in usable, reasons.get(name), reading, log)
@@ -174,7 +177,7 @@ def _gives_labels(group: Group, name: str, examples: Examples, reading: Reading)
 
 def _differs_from_folders(group: Group, lists: list[Examples]) -> bool:
     """Whether the lists group photos in another way than their folders, which are then batches."""
-    folders = {group.tree.location(name): group.folder_of(name) for name in group.examples}
+    folders = {location: group.folder_of(name) for location, name in group.by_location.items()}
     pairs = set()
     with suppress(EverkenError):
         for examples in lists:
@@ -191,8 +194,12 @@ def _blocking(group: Group, reasons: dict[str, EverkenError]) -> EverkenError | 
     if len(group.class_folders) > 1 and not group.by_list:
         return None
     for name, error in reasons.items():
-        plain_text = suffix_of(name) in (".txt", ".json")
-        if group.by_list or _is_standard(name) or not (group.examples or plain_text):
+        is_table = suffix_of(name) not in (".txt", ".json")
+        if group.by_list or (is_table and not group.examples):
+            return error
+        readable = is_table and suffix_of(name) not in UNREADABLE_LISTS
+        expected = _is_standard(name) or (readable and _sounds_like_labels(name))
+        if expected and not isinstance(error, NoExamples):
             return error
     return None
 
@@ -222,7 +229,7 @@ def _note_unused(
 
 def _read(group: Group, readers: list[Reader], complete: bool, log: Log) -> Iterator[Part]:
     """`complete` says that the lists ought to name every photo of the group."""
-    unlisted = {group.tree.location(name): name for name in group.examples}
+    unlisted = dict(group.by_location)
     elsewhere = set(map(group.tree.location, group.everything)) - set(unlisted)
     skipped_before = len(log.left_out)
     for reader in readers:

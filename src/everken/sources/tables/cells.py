@@ -20,7 +20,7 @@ def label_of(row: Row, labels: Labels, table: Table, where: str) -> str | None:
         return _marked_class(row, labels.columns, where)
     cell = _unpacked(row.get(labels.columns[0]))
     if names := table.class_names.get(labels.columns[0]):
-        cell = _named(cell, names)
+        cell = _named(cell, names, where)
     elif table.marks_gaps and isinstance(cell, int | float) and cell == -1:
         return None
     label = label_text(cell, where)
@@ -44,13 +44,17 @@ def _unpacked(cell: Any) -> Any:
     return cell.get("choices", cell) if isinstance(cell, dict) else cell
 
 
-def _named(cell: Any, names: list[str]) -> Any:
+def _named(cell: Any, names: list[str], where: str) -> Any:
+    """A number past either end of the names, as the Hub's −1 is, stands for no label."""
     cell = cell.tolist() if hasattr(cell, "tolist") else cell
     if isinstance(cell, list):
-        return [_named(one, names) for one in cell]
-    if isinstance(cell, int):
-        return names[cell] if 0 <= cell < len(names) else None
-    return cell
+        return [_named(one, names, where) for one in cell]
+    text = label_text(int(cell) if isinstance(cell, bool) else cell, where)
+    if not text or (isinstance(cell, str) and cell in names):
+        return text
+    if not re.fullmatch(r"-?\d{1,18}", text):
+        raise EverkenError(f"{where}: {text!r} is not among the file's classes, {a_few(names)}")
+    return names[int(text)] if 0 <= int(text) < len(names) else None
 
 
 def odd_labels(counts: Counter[str]) -> list[str]:

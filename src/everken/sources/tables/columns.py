@@ -12,11 +12,15 @@ from everken.sources.reading import Reading
 from everken.sources.tables import headings as known
 from everken.sources.tables.table import Table
 
-_MARKS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
+_COUNTERS = (*known.IDS, "index", "idx", "unnamed0", "annotator", "annotationid", "agreement")
+
+
+class NoExamples(EverkenError):
+    """The table is about something else."""
 
 
 class Doubt(EverkenError):
-    """The table has labels, it seems, but an option must say where."""
+    """An option must say where the table's labels are."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Labels:
 
     columns: tuple[str, ...] = ()
     guessed: bool = False
-    """It has no usual heading, but is the only column left."""
+    """No usual heading said so, and other columns might have been meant."""
 
 
 def content_column(table: Table, reading: Reading) -> Content:
@@ -47,7 +51,7 @@ def content_column(table: Table, reading: Reading) -> Content:
     options = [option("path_column")] * (reading.reads != "text" and not texts)
     options += [option("text_column")] * (reading.reads != "photos" or bool(texts))
     problem = "several columns of text" if texts else "no heading row with a column of examples"
-    raise EverkenError(f"{table.name}: found {problem}; {_choose(table, ' or '.join(options))}")
+    raise NoExamples(f"{table.name}: found {problem}; {_choose(table, ' or '.join(options))}")
 
 
 def _photo_column(table: Table, has_text: bool) -> str | None:
@@ -94,14 +98,14 @@ def label_columns(table: Table, content: Content, reading: Reading) -> Labels:
     named = known.matching(others, usual)
     if content.is_text and named and named[0] not in table.class_names:
         named = known.matching(others, known.LABEL_NAMES) + named
-    left = [c for c in others if known.plain(c) not in (*known.NEVER_LABELS, "")]
-    if _is_one_hot(table, left) and (not named or len(left) > 2):
-        return Labels(tuple(left))
     if named:
         twins = [c for c in named if known.plain(c) == known.plain(named[0])]
         if any(table.sample(twin) != table.sample(named[0]) for twin in twins):
             raise Doubt(_doubt(table, twins))
         return Labels((named[0],))
+    left = [c for c in others if known.plain(c) not in (*known.NEVER_LABELS, "")]
+    if not table.class_names and (classes := _class_columns(table, others, left)):
+        return Labels(tuple(classes), guessed=bool(set(left) - set(classes)))
     for likely in (list(table.class_names), known.matching(others, known.OTHER_LABELS), left):
         if len(likely) > 1:
             raise Doubt(_doubt(table, likely))
@@ -110,19 +114,29 @@ def label_columns(table: Table, content: Content, reading: Reading) -> Labels:
     return Labels()
 
 
-def _is_one_hot(table: Table, columns: list[str]) -> bool:
-    cells = [cell for column in columns for cell in table.sample(column)]
-    marks = list(map(mark_of, cells))
-    return len(columns) > 1 and None not in marks and any(marks)
+def _class_columns(table: Table, others: list[str], left: list[str]) -> list[str]:
+    """The columns of 0 and 1, if there is one for each class. A class may be called `ticket`."""
+    marks = {c: list(map(mark_of, table.sample(c))) for c in others if known.plain(c)}
+    classes = [c for c, some in marks.items() if some.count(None) <= len(some) / 3]
+    classes = [c for c in classes if c in left or (marks[c] and not known.matching([c], _COUNTERS))]
+    ticks = sum(marks[column].count(True) for column in classes)
+    if set(left) <= set(classes):
+        return classes if len(classes) > 1 and ticks else []
+    # Beside other columns, two of marks are more likely flags than classes.
+    return classes if len(classes) > 2 and ticks == max(map(len, marks.values())) else []
 
 
 def mark_of(cell: Any) -> bool | None:
     """Whether a cell in a class's own column says yes. None if it is no mark at all."""
-    return _MARKS.get(str(cell).strip().lower()) if cell not in (None, "") else False
+    word = "" if cell is None else str(cell).strip().lower()
+    try:
+        return {0.0: False, 1.0: True}.get(float(word.replace(",", ".")))
+    except ValueError:
+        return {"": False, "false": False, "true": True}.get(word)
 
 
-def no_labels(table: Table) -> EverkenError:
-    return EverkenError(
+def no_labels(table: Table) -> Doubt:
+    return Doubt(
         f"{table.name}: has no label column; {_choose(table, option('label_column'))}, "
         f"or give every example one with {option('label')}"
     )

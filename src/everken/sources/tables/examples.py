@@ -12,7 +12,7 @@ from typing import Any
 
 from everken.errors import BadExample, EverkenError, option
 from everken.sources.items import Part, Photo, Text, Vectors, with_labels
-from everken.sources.labels import is_missing, label_text, normalised
+from everken.sources.labels import a_few, is_missing, label_text, normalised
 from everken.sources.locations import npz_row, photo_at, text_at
 from everken.sources.log import Log
 from everken.sources.pixels import photo_in_memory
@@ -21,7 +21,7 @@ from everken.sources.splits import WHOLE, Splits, split_named
 from everken.sources.tables import headings as known
 from everken.sources.tables import label_studio
 from everken.sources.tables.cells import label_of, odd_labels
-from everken.sources.tables.columns import Labels, content_column, label_columns, no_labels
+from everken.sources.tables.columns import Doubt, Labels, content_column, label_columns, no_labels
 from everken.sources.tables.finder import Finder
 from everken.sources.tables.table import Row, Table
 from everken.sources.vectors import read_npz
@@ -73,17 +73,8 @@ class Examples:
     def _parts(
         self, from_folders: bool, only: tuple[str, set[str]] | None, log: Log
     ) -> Iterator[Part]:
-        table, labels, reading = self.table, self.labels, self._reading
-        if not labels.columns and not from_folders:
-            if reading.needs_labels:
-                raise no_labels(table)
-            if reading.purpose == "inspect":
-                log.say(str(no_labels(table)))
-        if labels.guessed:
-            log.say(
-                f"{table.name}: taking labels from the column {labels.columns[0]!r}; "
-                f"choose another with {option('label_column')}"
-            )
+        table, reading = self.table, self._reading
+        labels = self._announced_labels(from_folders, log)
         log.found(self._layout(labels))
         wanted = [self.content.column, *labels.columns, *(only[:1] if only else ())]
         counts: Counter[str] = Counter()
@@ -103,6 +94,26 @@ class Examples:
                 counts[normalised(label)] += 1
             yield with_labels(self._example(row, number), [label])
         self._account(rows, blanks, counts, log)
+
+    def _announced_labels(self, from_folders: bool, log: Log) -> Labels:
+        """A verb that can do without labels goes on without them."""
+        reading = self._reading
+        try:
+            labels = self.labels
+            is_asked = reading.needs_labels or reading.purpose == "inspect"
+            if is_asked and not labels.columns and not from_folders:
+                raise no_labels(self.table)
+        except Doubt as doubt:
+            if reading.needs_labels:
+                raise
+            log.say(str(doubt))
+            return Labels()
+        if labels.guessed:
+            log.say(
+                f"{self.table.name}: taking labels from {a_few(labels.columns)}; "
+                f"choose another column with {option('label_column')}"
+            )
+        return labels
 
     def _account(self, rows: int, blanks: int, counts: Counter[str], log: Log) -> None:
         name = self.table.name

@@ -21,7 +21,17 @@ LABEL_NAMES = ("labeltext", "labelname")
 SPLITS = ("split", "set", "subset", "dataset", "partition", "usage", "phase")
 NEVER_LABELS = (
     *(*PATHS, *IDS, *TEXTS, *SPLITS, "index", "idx", "unnamed0", "location", "url", "link"),
-    *("note", "notes", "comments", "caption", "description", "prompt", "width", "height"),
+    *(
+        "note",
+        "notes",
+        "comments",
+        "remarks",
+        "caption",
+        "description",
+        "prompt",
+        "width",
+        "height",
+    ),
     *("size", "date", "time", "timestamp", "guess", "standsfor", "probability", "confidence"),
     # Label Studio adds these to every export.
     *("annotator", "annotationid", "createdat", "updatedat", "leadtime", "agreement", "history"),
