@@ -8,6 +8,7 @@ from everken.encoders import hub
 from everken.encoders.base import Encoder, NetworkEncoder
 from everken.encoders.hub_image import HubImageEncoder, identify_image_model
 from everken.encoders.hub_text import HubTextEncoder, identify_text_model
+from everken.encoders.photos import photo_pixels
 from everken.encoders.plugins import identify_plugin, open_plugin
 from everken.encoders.presets import DEFAULT_ENCODER, DEFAULT_TEXT_ENCODER, PRESETS, find_preset
 from everken.encoders.spec import EncoderSpec, Preprocessing, TextSettings, require_same
@@ -32,6 +33,7 @@ __all__ = [
     "download_progress",
     "identify",
     "open_encoder",
+    "photo_pixels",
     "relocate",
     "require_same",
     "vector_spec",

@@ -18,7 +18,7 @@ from everken.encoders.base import NetworkEncoder
 from everken.encoders.graph_cache import UNCONVERTIBLE, graph_path
 from everken.encoders.onnx_runtime import OnnxRuntime
 from everken.encoders.spec import EncoderSpec
-from everken.encoders.torch_runtime import TorchRuntime
+from everken.encoders.torch_runtime import TorchRuntime, exportable_precision
 from everken.errors import StorageError, cause
 from everken.files import drafting
 
@@ -54,7 +54,7 @@ def _export(
     outputs: list[str],
     free_axes: dict[int, str],
 ) -> onnx.ModelProto:
-    with _quiet():
+    with _quiet(), exportable_precision():
         program = torch.onnx.export(
             module.eval(),
             tuple(inputs.values()),
@@ -122,7 +122,7 @@ def main(record: str, folder: str) -> int:
         encoder = open_encoder(EncoderSpec.from_json(record, "the converter"))
         fill_cache(cast(NetworkEncoder, encoder), Path(folder))
     except Exception as error:  # each architecture fails in its own way
-        print(cause(error), file=sys.stderr)
+        print(cause(error.__cause__ or error), file=sys.stderr)
         return 1 if isinstance(error, OSError | MemoryError | StorageError) else UNCONVERTIBLE
     return 0
 

@@ -1,11 +1,9 @@
 """Preparing inputs for an exported graph, exactly as the model itself would."""
 
 import json
-import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,15 +11,17 @@ import numpy as np
 from everken.encoders.photos import photo_pixels
 from everken.encoders.spec import Preprocessing, TextSettings
 from everken.encoders.tokens import TextTokenizer, padded_batch
-from everken.errors import BadExample, EverkenError, cause
+from everken.errors import BadExample, EverkenError
+from everken.sources.inputs import Reading, read_inputs
+from everken.sources.items import Photo, Text
 
 
 def prepare(inputs: Any, metadata: Any) -> dict[str, np.ndarray]:
     """What to feed an exported graph: `session.run(None, prepare(inputs, session))`.
 
     Args:
-        inputs: One example or a list of them. A photo is a path, a file's bytes or a Pillow
-            image, and a text is a string.
+        inputs: One example or a list of them. Photos take any form that `Classifier.predict`
+            accepts, and a text is a string or a `Text`.
         metadata: The graph's ONNX Runtime session, or its metadata as a mapping of JSON strings.
 
     Returns:
@@ -34,15 +34,15 @@ def prepare(inputs: Any, metadata: Any) -> dict[str, np.ndarray]:
         raise EverkenError("there is nothing to prepare")
     if "tokenizer" in metadata:
         tokenize = _tokenizer(metadata["tokenizer"], metadata["text"])
-        texts = [getattr(example, "text", example) for example in examples]
+        texts = [(one if isinstance(one, Text) else Text(one)).load() for one in examples]
         return padded_batch([tokenize(text, f"text {n}") for n, text in enumerate(texts, 1)])
     record = json.loads(metadata.get("preprocessing", "null"))
     if record is None:
         raise EverkenError("this graph reads neither photos nor text, so give it `embeddings`")
     known = {field.name for field in fields(Preprocessing)}
     preprocessing = Preprocessing(**{key: record[key] for key in known & set(record)})
-    photos = [_content(example, number) for number, example in enumerate(examples, 1)]
-    return {"pixels": np.stack([photo_pixels(*photo, preprocessing) for photo in photos])}
+    pixels = [photo_pixels(one.load(), one.source, preprocessing) for one in _photos(examples)]
+    return {"pixels": np.stack(pixels)}
 
 
 @lru_cache(maxsize=2)
@@ -50,10 +50,10 @@ def _tokenizer(source: str, settings: str) -> TextTokenizer:
     return TextTokenizer("the encoder", source, TextSettings(**json.loads(settings)))
 
 
-def _content(example: Any, number: int) -> tuple[Any, str]:
-    if not isinstance(example, str | os.PathLike):
-        return example, f"photo {number}"
-    try:
-        return Path(example).read_bytes(), str(example)
-    except OSError as error:
-        raise BadExample(f"{example}: {cause(error)}") from error
+def _photos(examples: list[Any]) -> Iterator[Photo]:
+    for part in read_inputs(examples, reading=Reading(purpose="predict", reads="photos")):
+        if not isinstance(part, Photo):
+            raise BadExample(
+                f"{part.source or 'input'}: the graph reads photos, and this is not one"
+            )
+        yield part

@@ -5,12 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from everken.encoders.spec import file_hash
+from everken.encoders.findings import remembered
+from everken.encoders.spec import file_hash, fingerprint_of
 from everken.errors import EverkenError, cause, option
 
 CONFIG, MODULES, TOKENIZER = "config.json", "modules.json", "tokenizer.json"
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 PROCESSORS = ("preprocessor_config.json", "processor_config.json")
+_SLOW_TO_HASH = 200_000_000
 
 
 def existing_folder(name: str) -> Path:
@@ -102,6 +104,15 @@ def weight_hashes(name: str, folder: Path) -> list[str]:
     if not weights:
         raise EverkenError(f"{name}: holds no model.safetensors, and everken loads no pickles")
     try:
-        return [file_hash(path) for path in weights]
+        return [_remembered_hash(path) for path in weights]
     except OSError as error:
         raise EverkenError(f"{error.filename}: {cause(error)}") from error
+
+
+def _remembered_hash(path: Path) -> str:
+    """A gigabyte takes seconds to hash, so that is done again only once the file has changed."""
+    stat = path.stat()
+    if stat.st_size < _SLOW_TO_HASH:
+        return file_hash(path)
+    stamp = (str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return remembered("hashes", fingerprint_of(*stamp), lambda: file_hash(path))

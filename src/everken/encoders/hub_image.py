@@ -1,6 +1,5 @@
 """Vision backbones and image-text models from transformers, by Hub name or folder."""
 
-import json
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ import numpy as np
 
 from everken.encoders import hub
 from everken.encoders.descriptions import embed_descriptions
+from everken.encoders.findings import remembered
 from everken.encoders.photos import PhotoNetworkEncoder, with_preprocessing
 from everken.encoders.presets import Backbone, Preset
 from everken.encoders.spec import (
@@ -23,7 +23,6 @@ from everken.encoders.spec import (
     with_fit,
 )
 from everken.errors import EverkenError
-from everken.files import cache_folder, replacing
 
 if TYPE_CHECKING:
     import onnx
@@ -86,17 +85,13 @@ def _inspected(name: str, folder: Path, hashes: list[str]) -> Backbone:
     """Inspecting needs torch, which takes seconds to import, so its findings are kept."""
     settings = [hub.read_json(folder / file) for file in (hub.CONFIG, *hub.PROCESSORS)]
     key = fingerprint_of(SPEC_VERSION, hashes, settings, (folder / hub.TOKENIZER).exists())
-    path = cache_folder() / "backbones" / f"{key}.json"
-    with suppress(OSError, ValueError, TypeError, KeyError):
-        return Backbone.from_record(json.loads(path.read_bytes()))
-    from everken.encoders.inspection import inspect_backbone
 
-    backbone = inspect_backbone(name, folder, plain_preprocessing(folder))
-    with suppress(OSError, EverkenError):  # a cache that cannot be written costs only time
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            file.write(json.dumps(asdict(backbone)).encode())
-    return backbone
+    def inspect() -> dict[str, Any]:
+        from everken.encoders.inspection import inspect_backbone
+
+        return asdict(inspect_backbone(name, folder, plain_preprocessing(folder)))
+
+    return Backbone.from_record(remembered("backbones", key, inspect))
 
 
 class HubImageEncoder(PhotoNetworkEncoder):

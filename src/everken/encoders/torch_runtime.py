@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,20 +36,39 @@ def _try_out(device: str) -> None:
 
 
 @contextmanager
-def full_precision() -> Iterator[None]:
-    """TensorFloat-32 or bfloat16 would set one machine's embeddings apart from another's."""
-    backends = torch.backends
-    settings = [backends.cudnn.conv, backends.cuda.matmul]
-    settings += [backends.mkldnn.conv, backends.mkldnn.matmul]
+def _precision(settings: list[Any], value: str) -> Iterator[None]:
     with _lock:
         before = [setting.fp32_precision for setting in settings]
         try:
             for setting in settings:
-                setting.fp32_precision = "ieee"
+                setting.fp32_precision = value
             yield
         finally:
-            for setting, value in zip(settings, before, strict=True):
-                setting.fp32_precision = value
+            for setting, earlier in zip(settings, before, strict=True):
+                setting.fp32_precision = earlier
+
+
+def _full_precision(device: torch.device) -> AbstractContextManager[None]:
+    """TensorFloat-32 or bfloat16 would set one machine's embeddings apart from another's."""
+    backends: Any = torch.backends
+    if device.type == "cuda":
+        return _precision([backends.cudnn.conv, backends.cuda.matmul], "ieee")
+    return _precision([backends.mkldnn.conv, backends.mkldnn.matmul], "ieee")
+
+
+@contextmanager
+def exportable_precision() -> Iterator[None]:
+    """torch.export reads cuDNN's older flag, which raises once a host has set the newer ones."""
+    cudnn: Any = torch.backends.cudnn
+    for value in ("tf32", "ieee"):
+        with _precision([cudnn.conv, cudnn.rnn], value):
+            try:
+                cudnn.allow_tf32  # noqa: B018
+            except RuntimeError:
+                continue
+            yield
+            return
+    yield
 
 
 class TorchRuntime:
@@ -65,6 +85,6 @@ class TorchRuntime:
 
     def __call__(self, *inputs: np.ndarray) -> np.ndarray:
         no_autocast = torch.autocast(self.device.type, enabled=False)
-        with full_precision(), torch.inference_mode(), no_autocast:
+        with _full_precision(self.device), torch.inference_mode(), no_autocast:
             tensors = (torch.from_numpy(array).to(self.device) for array in inputs)
             return self.network(*tensors).cpu().numpy()
