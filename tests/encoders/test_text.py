@@ -105,7 +105,8 @@ def test_a_moved_model_keeps_the_prefix_that_its_name_gave(folder, token_states)
     assert moved.text.prefix == "query: " and moved.fingerprint == spec.fingerprint
 
 
-def test_the_graph_equals_the_model_and_starts_without_torch(folder, token_states):
+def test_the_graph_equals_the_model_and_starts_without_torch(folder, token_states, monkeypatch):
+    monkeypatch.setenv("EVERKEN_CACHE", str(folder.parent / "cache"))
     expected = unit(np.array([token_states(text).mean(0) for text in TEXTS]))
     np.testing.assert_allclose(embed(folder, TEXTS, "cpu"), expected, atol=1e-5)
     session = onnxruntime.InferenceSession(

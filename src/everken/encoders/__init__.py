@@ -135,12 +135,3 @@ def _with_stored_settings(stored: EncoderSpec, name: str) -> EncoderSpec:
     encoder = open_encoder(moved)
     assert isinstance(encoder, NetworkEncoder)
     return replace(moved, fingerprint=encoder.fingerprint_in(folder))
-
-
-# Until their callers have moved to `open_encoder`.
-from everken.encoders.identity import (  # noqa: E402, F401
-    Runtime,
-    cached_graph,
-    checked_folder,
-    load_runtime,
-)

@@ -74,7 +74,7 @@ class NetworkEncoder:
         """The torch module, from prepared inputs to embeddings."""
         raise NotImplementedError
 
-    def sample_inputs(self, folder: Path, count: int) -> dict[str, np.ndarray]:
+    def sample_inputs(self, count: int) -> dict[str, np.ndarray]:
         """A batch of inputs for the network, by the names that its graph gives them."""
         raise NotImplementedError
 

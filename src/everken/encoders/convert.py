@@ -33,16 +33,9 @@ def to_onnx(
     return _export(module, {name: example}, outputs, {0: "batch"})
 
 
-def encoder_graph(spec: EncoderSpec, folder: Path) -> onnx.ModelProto:
+def encoder_graph(encoder: NetworkEncoder, network: torch.nn.Module) -> onnx.ModelProto:
     """From the encoder's prepared inputs to `embeddings`."""
-    encoder = cast(NetworkEncoder, open_encoder(spec))
-    return _network_graph(encoder, encoder.network(folder, exporting=True), folder)
-
-
-def _network_graph(
-    encoder: NetworkEncoder, network: torch.nn.Module, folder: Path
-) -> onnx.ModelProto:
-    samples = encoder.sample_inputs(folder, 2)
+    samples = encoder.sample_inputs(2)
     inputs = {name: torch.from_numpy(array) for name, array in samples.items()}
     axes = {0: "batch", 1: "tokens"} if encoder.spec.reads == "text" else {0: "batch"}
     return _export(network, inputs, ["embeddings"], axes)
@@ -96,14 +89,14 @@ def fill_cache(encoder: NetworkEncoder, folder: Path) -> None:
     target = graph_path(encoder.spec)
     target.parent.mkdir(parents=True, exist_ok=True)
     network = encoder.network(folder, exporting=True)
-    graph = _network_graph(encoder, network, folder)
+    graph = encoder_graph(encoder, network)
     with drafting(target) as draft:
         if encoder.spec.int8:
             _save_int8(graph, draft)
         else:
             draft.write_bytes(graph.SerializeToString())
         # Of another shape than the traced one, which shows any size that was frozen into it.
-        inputs = encoder.sample_inputs(folder, 1).values()
+        inputs = encoder.sample_inputs(1).values()
         found, expected = OnnxRuntime(draft)(*inputs), TorchRuntime(network, "cpu")(*inputs)
         error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
         if error > _LARGEST_RELATIVE_ERROR and not encoder.spec.int8 and _repeats(network, inputs):

@@ -76,7 +76,7 @@ class HubTextEncoder(NetworkEncoder):
 
         return SentenceNetwork(folder, read_layout(self.spec.name, folder), exporting).eval()
 
-    def sample_inputs(self, folder: Path, count: int) -> dict[str, np.ndarray]:
+    def sample_inputs(self, count: int) -> dict[str, np.ndarray]:
         lengths = [min(3 + 2 * count + row, self.settings.max_tokens) for row in range(count)]
         return padded_batch([np.arange(3, 3 + length) for length in lengths])
 

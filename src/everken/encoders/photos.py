@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -63,7 +62,7 @@ class PhotoNetworkEncoder(NetworkEncoder):
         batches = [self.run(np.stack(prepared[first : first + self.batch])) for first in starts]
         return np.concatenate(batches or [np.empty((0, self.spec.dim), np.float32)])
 
-    def sample_inputs(self, folder: Path, count: int) -> dict[str, np.ndarray]:
+    def sample_inputs(self, count: int) -> dict[str, np.ndarray]:
         size, channels = self.preprocessing.size, self.preprocessing.channels
         shape = (count, size, size, channels)
         return {"pixels": np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)}

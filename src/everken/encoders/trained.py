@@ -42,5 +42,5 @@ class TrainedEncoder(PhotoNetworkEncoder):
     def to_onnx(self) -> "onnx.ModelProto":
         from everken.encoders.convert import encoder_graph
 
-        graph = encoder_graph(self.spec, self.checked_folder())
+        graph = encoder_graph(self, self.network(self.checked_folder()))
         return with_preprocessing(graph, self.preprocessing)
