@@ -47,3 +47,33 @@ def test_a_pipeline_takes_photos(tiny_encoder, photos):
     paths = sorted(photos.glob("*/*"))
     pipeline = make_pipeline(PhotoEncoder(str(tiny_encoder)), ContinualClassifier())
     assert cross_val_score(pipeline, paths, [p.parent.name for p in paths], cv=2).min() == 1
+
+
+@pytest.mark.parametrize(("head", "encoder"), [("pooled", None), ("gemcl", "handwriting")])
+def test_its_probabilities_are_the_classifiers(clusters, head, encoder):
+    z, labels = clusters(12, 100, dim=128, apart=0.2)
+    stored = Classifier(head=head, encoder=encoder)
+    stored.learn(z, labels)
+    expected = [{c.label: c.probability for c in p.top} for p in stored.predict(z[:9] / 2, top=12)]
+    model = ContinualClassifier(head, encoder).fit(z[600:], labels[600:])
+    found = model.partial_fit(z[:600], labels[:600]).predict_proba(z[:9] / 2)
+    np.testing.assert_allclose(
+        found, [[row[c] for c in model.classes_] for row in expected], atol=1e-7
+    )
+
+
+def test_declared_classes_have_their_columns_at_once():
+    model = ContinualClassifier().partial_fit([[0, 1], [1, 0]], [2, 0], classes=[0, 1, 2])
+    probabilities = model.predict_proba([[0, 1]])[0]
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert probabilities[1] == 0 and probabilities.argmax() == 2
+
+
+def test_the_photo_encoder_takes_a_tables_one_column(toys, photos):
+    class Table(dict):
+        columns = ("path",)
+
+    paths = sorted(map(str, photos.glob("red/*")))
+    encoder = PhotoEncoder("colours").set_output(transform="default")
+    np.testing.assert_array_equal(encoder.transform(Table(path=paths)), encoder.transform(paths))
+    assert len(encoder.get_feature_names_out()) == 3

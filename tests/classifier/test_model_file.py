@@ -5,12 +5,14 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from everken import Classifier, EverkenError
+from everken.classifier.sharding import shared_encoding
 from everken.store import database
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -38,8 +40,7 @@ def test_format_1_opens_whole():
     assert stored.examples() == taught.examples()
     result = stored.evaluate(FIXTURES / "embeddings-v1.npz")
     assert result.accuracy == 1
-    expected = taught.evaluate(FIXTURES / "embeddings-v1.npz").calibration_error
-    assert result.calibration_error == pytest.approx(expected)
+    assert result.calibration_error == pytest.approx(0.0571126, abs=1e-6)
 
 
 def test_encoder_folder_1_keeps_its_fingerprint_and_embeddings():
@@ -157,3 +158,19 @@ def test_two_ranks_teach_what_one_does(tiny_encoder, photos, tmp_path):
         alone.evaluate(photos).to_dict()
     )
     assert not (tmp_path / "m.ken.pending").exists()
+
+
+def test_each_rank_encodes_only_its_share(toys, photos, tmp_path, monkeypatch):
+    from torch import distributed
+
+    for name in ("init_process_group", "barrier", "destroy_process_group"):
+        monkeypatch.setattr(distributed, name, lambda *args, **options: None)
+    for name, value in {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1"}.items():
+        monkeypatch.setenv(name, value)
+    for rank, encoded_so_far in ((1, 9), (0, 18)):
+        monkeypatch.setenv("RANK", str(rank))
+        model = Classifier(tmp_path / "m.ken", encoder="colours")
+        parts = partial(model.intake.parts, "learn", photos)
+        with shared_encoding(model.intake, parts, skip_bad=False) as teaches:
+            assert (teaches, model.intake.cache.usage()[0]) == (rank == 0, encoded_so_far)
+            assert not teaches or model.learn(photos).encoded == 0

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everken import Classifier, EverkenWarning
+from everken.heads.base import head_names
 
 pytestmark = pytest.mark.filterwarnings("ignore::everken.EverkenWarning")
 RNG = np.random.default_rng(0)
@@ -16,7 +17,8 @@ POOL = (RNG.normal(size=(40, 5)) + 2 * RNG.normal(size=(4, 5))[np.arange(40) % 4
 POOL[39] *= 1e6  # forgetting it must leave no rounding error behind
 QUERIES = RNG.normal(size=(6, 5))
 
-heads = st.sampled_from(["pooled", "gemcl", "gemcl-map", "prototype"])
+# The experts head needs an encoder of its own.
+heads = st.sampled_from([name for name in head_names() if name != "experts"])
 example = st.tuples(st.integers(0, 38), st.sampled_from(["a", "b", "007", "é"]))
 lessons = st.lists(example, min_size=1, max_size=30, unique=True)
 

@@ -3,6 +3,7 @@ import doctest
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,6 @@ import numpy as np
 import pytest
 
 import everken
-from everken.cli.app import app
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -150,14 +150,22 @@ def test_docstring_examples_run():
         assert attempted and not failed
 
 
-def test_the_reference_covers_every_option_and_verb():
-    from typer.main import get_command
+@pytest.mark.parametrize("page", ["api.md", "commands.md"])
+def test_the_reference_is_what_the_source_gives(page):
+    generate = runpy.run_path(str(DOCS.parent / "tools" / "reference.py"))["generated"]
+    assert (DOCS / page).read_text(encoding="utf-8") == generate(page), "run `make docs`"
 
-    manual = "".join(page.read_text() for page in DOCS.rglob("*.md"))
-    for name, command in get_command(app).commands.items():
-        assert f"everken {name}" in manual
-        for flag in (flag for option in command.params for flag in option.opts if flag[0] == "-"):
-            assert flag in manual or flag.replace("--", "--no-") in manual, flag
-    verbs = [name for name in vars(everken.Classifier) if name[0] != "_"]
-    reference = (DOCS / "api.md").read_text()
-    assert [verb for verb in verbs if not re.search(f"`{verb}\\b", reference)] == []
+
+def test_every_link_in_the_manual_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+        return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in [DOCS.parent / "README.md", *DOCS.rglob("*.md")]:
+        text = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", text):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []

@@ -23,12 +23,12 @@ def require_sound(tables: Tables) -> None:
     _require_statistics(tables, _spec(tables).dim)
 
 
-def require_sound_version_1(tables: Tables) -> None:
+def require_sound_version_1(tables: Tables, at_any_size: bool = False) -> None:
     """Version 1 has no checksums, but its examples and statistics bear witness to each other."""
-    if tables.records.checked and not tables.migrated:
+    if tables.records.checked:
         return
     dim = _spec(tables).dim
-    if tables.migrated or tables.total() * dim <= _QUICKLY_RECOUNTED:
+    if at_any_size or tables.total() * dim <= _QUICKLY_RECOUNTED:
         _require_structure(tables)
         _require_statistics(tables, dim)
 
@@ -54,6 +54,8 @@ def _require_structure(tables: Tables) -> None:
 def _require_statistics(tables: Tables, dim: int) -> None:
     (count, mean, squares), _ = tables.moments([one.id for one in tables.existing()], dim)
     scatter, _ = tables.scatter(dim)
+    needed = find_head(tables.settings["head"]).needs_scatter
+    tables.records.require(needed == (scatter is not None), "its scatter is missing")
     with np.errstate(all="ignore"):  # damage may have left NaN anywhere
         fresh = recounted(tables, dim, scatter is not None)
         spread = fresh.moments.squares.max(axis=1, keepdims=True)

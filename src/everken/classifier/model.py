@@ -117,7 +117,7 @@ class Model:
 
     def _untaught(self) -> Conflict:
         absent = self.path is not None and not self.path.exists()
-        problem = "no such model" if absent else "has no classes yet, or none with examples"
+        problem = "no such model" if absent else "has no classes yet that it can predict"
         return Conflict(f"{self.name}: {problem}; teach it some with `learn`")
 
     @contextmanager
@@ -145,11 +145,13 @@ class Model:
         """One change, in one transaction. `texts` embeds the names of the classes that it makes."""
         message = checked_message(message)
         spec = founding.spec if founding else self.require_spec()
+        with self.reading() as tables:  # or a migration would give damage a checksum
+            require_sound_version_1(tables, at_any_size=True)
+            unscrubbed = tables.settings.get("scrub")
         with self.database.writing() as tables:
             # Another process may have created the model while this one was encoding.
             stored, settings = spec_of(tables), dict(tables.settings)
             require_same(stored or spec, spec, self.name)
-            require_sound_version_1(tables)
             self._require_expected(tables)
             edit = Edit(tables, spec.dim, message)
             if founding:
@@ -167,8 +169,9 @@ class Model:
                 tables.set_setting("scrub", uuid.uuid4().hex)
         if not tables.abandoned:
             self._fitted = {}
-        if tables.settings.get("scrub") and not (tables.abandoned and tables.migrated):
-            self.scrub(tables.settings["scrub"])
+            unscrubbed = tables.settings.get("scrub")
+        if unscrubbed:
+            self.scrub(unscrubbed)
 
     def save(self, path: Path) -> None:
         self.require_spec()
@@ -207,6 +210,8 @@ class Model:
 
 def spec_of(tables: Tables) -> EncoderSpec | None:
     text = tables.settings.get("encoder")
+    whole = not tables.settings or {"encoder", "head"} <= set(tables.settings)
+    tables.records.require(whole or tables.records.checked, "its settings are missing")
     return EncoderSpec.from_json(text, tables.records.where) if text else None
 
 

@@ -85,7 +85,7 @@ class Pipeline:
         if not isinstance(outcome, BadExample):
             return True
         if self.on_bad is None:
-            raise outcome
+            raise type(outcome)(f"{outcome}; {option('skip_bad')} passes over such examples")
         self.on_bad(outcome)
         return False
 
@@ -168,7 +168,7 @@ class Pipeline:
             return label or ""
         if label is None:
             raise BadExample(
-                f"{source}: has no label; put it in a class folder or use {option('label')}"
+                f"{source}: has no label; give it one, by its folder, its row or {option('label')}"
             )
         return clean_label(label, source)
 

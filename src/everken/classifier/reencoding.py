@@ -68,6 +68,6 @@ def _held_out_accuracy(model: Model) -> float | None:
     z, y = fitted.sample
     if not len(y):
         return None
-    blocks = held_out_scores(fitted.statistics, fitted.fit, z, y, grouped=False)
+    blocks = held_out_scores(fitted.statistics, fitted.fit, z, y)
     right = [hit for block in blocks for hit in block.scores.argmax(axis=1) == y[block.places]]
     return float(sum(right) / len(right)) if right else None

@@ -70,7 +70,6 @@ class Database:
                 version1.migrate(connection, self.name)
             tables = Tables(Records(connection, self.name))
             if version == 1:
-                tables.migrated = True
                 tables.set_setting("scrub", "due")  # to give back the old tables' space
             yield tables
             if not tables.abandoned:

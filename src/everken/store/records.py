@@ -16,6 +16,12 @@ from everken.store.schema import COLUMNS, column_names
 
 CHUNK_ROWS = 4096
 Record = tuple[Any, ...]
+# All that can be told of a single row without a checksum.
+_VERSION_1_TYPES = {
+    "settings": (str, str),
+    "classes": (int, str, int),
+    "contents": (int, bytes, str, object, object, bytes),
+}
 
 
 def checksum(*values: Any) -> int:
@@ -43,9 +49,14 @@ class Records:
 
     def verified(self, table: str, row: Record) -> Record:
         """The row without its checksum."""
-        if self.checked and checksum(*row[:-1]) != row[-1]:
+        if not self.is_sound(table, row):
             raise Damaged(self.where, f"a row of its {table} has changed")
         return row[:-1]
+
+    def is_sound(self, table: str, row: Record) -> bool:
+        if self.checked:
+            return checksum(*row[:-1]) == row[-1]
+        return all(map(isinstance, row, _VERSION_1_TYPES.get(table, ())))
 
     def require_seal(self, name: str, total: int) -> None:
         if self.checked:

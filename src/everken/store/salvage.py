@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from everken.errors import Damaged, StorageError
-from everken.store.records import Record, Records, checksum
+from everken.store.records import Record, Records
 from everken.store.tables import Class, Content, Tables
 
 _HISTORY = ("changes", "steps", "dismissed")
@@ -80,7 +80,7 @@ def _sound_rows(records: Records, table: str) -> Iterator[Record]:
     for order in ("", "DESC"):
         with suppress(sqlite3.Error, UnicodeDecodeError):
             for row in records.connection.execute(f"SELECT * FROM {table} ORDER BY {key} {order}"):
-                if row[0] not in seen and (not records.checked or checksum(*row[:-1]) == row[-1]):
+                if row[0] not in seen and records.is_sound(table, row):
                     seen.add(row[0])
                     yield row[:-1]
             return
@@ -97,5 +97,4 @@ def _is_whole(records: Records, table: str) -> bool:
 
 def _is_plausible(content: Content) -> bool:
     """All that can be told of a version 1 example."""
-    whole = type(content.embedding) is bytes and len(content.embedding) % 4 == 0
-    return whole and bool(np.isfinite(content.vector).all())
+    return len(content.embedding) % 4 == 0 and bool(np.isfinite(content.vector).all())

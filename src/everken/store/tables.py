@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from everken.store.records import CHUNK_ROWS, Record, Records, in_chunks
+from everken.store.records import CHUNK_ROWS, Records, in_chunks
 from everken.store.rows import Row, Rows
 
 SAMPLE_ROWS = 1000
@@ -63,8 +63,6 @@ class Member(NamedTuple):
 class Tables:
     def __init__(self, records: Records) -> None:
         self.records, self._run = records, records.connection.execute
-        self.migrated = False
-        """This transaction began by bringing the file from an older format."""
         self.abandoned = False
         """Set to roll the transaction back quietly, where it turned out to change nothing."""
 
@@ -204,7 +202,7 @@ class Tables:
     def _members(self, query: str, *values: Any) -> Iterator[Member]:
         for row in self._run(f"SELECT e.*, c.* {query}", values):
             id_, class_id, _ = self.records.verified("examples", row[:_EXAMPLE_COLUMNS])
-            content: Record = self.records.verified("examples", row[_EXAMPLE_COLUMNS:])
+            content = self.records.verified("contents", row[_EXAMPLE_COLUMNS:])
             self.records.require(class_id in self.classes, "an example has lost its class")
             yield Member(id_, class_id, Content(*content))
 
@@ -215,6 +213,9 @@ class Tables:
         self.records.require(expected == 0, "an example is missing")
 
     def _rows(self, members: Iterable[Member]) -> Rows:
+        members = list(members)
+        sizes = {len(member.content.embedding) for member in members}
+        self.records.require(len(sizes) <= 1 and sum(sizes) % 4 == 0, "an array has the wrong size")
         return Rows.of(one.content.row(self.classes[one.class_id].label) for one in members)
 
 

@@ -1,0 +1,200 @@
+"""Any sequence of verbs leaves the model that a plain dictionary, taught afresh, would give."""
+
+import os
+import warnings
+
+import numpy as np
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+
+from everken import Classifier, EverkenError
+from everken.classifier.results import example_id
+from everken.heads.base import head_names
+from everken.sources.items import Vectors
+
+RNG = np.random.default_rng(0)
+POOL = (RNG.normal(size=(24, 5)) + 2 * RNG.normal(size=(3, 5))[np.arange(24) % 3]).astype("f4")
+POOL[20:] *= np.array([[20], [1e3], [1e6], [1e9]], "f4")
+DIGESTS = [Vectors("", POOL, [None] * len(POOL)).digest_of(row) for row in range(len(POOL))]
+IDS = list(map(example_id, DIGESTS))
+QUERIES = RNG.normal(size=(4, 5))
+
+rows = st.integers(0, len(POOL) - 1)
+labels = st.sampled_from(["a", "b", "007", "é"])
+lessons = st.lists(st.tuples(rows, labels), min_size=1, max_size=9, unique=True)
+heads = st.sampled_from([name for name in head_names() if name != "experts"])
+
+
+class Plain:
+    """Examples as a set of (row, label), and descriptions by label. Each verb says whether the
+    classifier should accept it."""
+
+    def __init__(self):
+        self.held, self.described = set(), {}
+
+    def classes(self):
+        return {label for _, label in self.held} | set(self.described)
+
+    def learn(self, pairs, relabel=False):
+        moved = {row for row, _ in pairs} if relabel else ()
+        self.held = {pair for pair in self.held if pair[0] not in moved} | set(pairs)
+        return True
+
+    def merge(self, pairs, described):
+        self.described = described | self.described
+        return self.learn(pairs)
+
+    def relabel(self, row, label, old):
+        leaving = {pair for pair in self.held if pair[0] == row and old in (None, pair[1])}
+        self.held = self.held - leaving | {(row, label)} if leaving else self.held
+        return bool(leaving)
+
+    def rename(self, old, new, merge):
+        if old not in self.classes() or (new in self.classes() - {old} and not merge):
+            return False
+        self.held = {(row, new if label == old else label) for row, label in self.held}
+        if old in self.described:
+            self.described.setdefault(new, self.described.pop(old))
+        return True
+
+    def describe(self, label, text):
+        self.described[label] = text
+        return True
+
+    def forget(self, erased, pairs=(), label=None):
+        self.held = {p for p in self.held - set(pairs) if p[0] not in erased and p[1] != label}
+        self.described.pop(label, None)
+        return True
+
+
+class AnySequence(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.model, self.head = Classifier(encoder="words"), "pooled"
+        self.log = {}  # by change id: a verb of Plain with its arguments, or the id that it undoes
+        self.forgot = False
+        self.learn([(0, "a"), (1, "b"), (2, "b")], False)
+
+    def replayed(self, also_undone=None):
+        """The plain model, and whether every standing change was possible."""
+        undone, plain = {also_undone}, Plain()
+        for id_, entry in reversed(self.log.items()):
+            if isinstance(entry, int) and id_ not in undone:
+                undone.add(entry)
+        standing = [e for i, e in self.log.items() if i not in undone and isinstance(e, tuple)]
+        return plain, all([verb(plain, *arguments) for verb, *arguments in standing])  # noqa: C419
+
+    def attempt(self, call, verb, *arguments):
+        possible = verb(self.replayed()[0], *arguments)
+        before = {change.id for change in self.model.history()}
+        try:
+            call()
+        except EverkenError:
+            assert not possible
+            return
+        assert possible
+        for change in self.model.history()[:1]:
+            if change.id not in before:
+                self.log[change.id] = (verb, *arguments)
+
+    @rule(pairs=lessons, relabel=st.booleans())
+    def learn(self, pairs, relabel):
+        self.attempt(lambda: teach(self.model, pairs, relabel), Plain.learn, pairs, relabel)
+
+    @rule(pairs=lessons, described=st.dictionaries(labels, st.just("theirs"), max_size=1))
+    def merge(self, pairs, described):
+        other = afresh(pairs, described, "gemcl")
+        self.attempt(lambda: self.model.merge(other), Plain.merge, pairs, described)
+
+    @rule(row=rows, label=labels, old=st.none() | labels)
+    def relabel(self, row, label, old):
+        call = lambda: self.model.relabel(IDS[row], label, old=old)  # noqa: E731
+        self.attempt(call, Plain.relabel, row, label, old)
+
+    @rule(old=labels, new=labels, merge=st.booleans())
+    def rename(self, old, new, merge):
+        call = lambda: self.model.rename(old, new, merge=merge)  # noqa: E731
+        self.attempt(call, Plain.rename, old, new, merge)
+
+    @rule(label=labels, text=st.sampled_from(["one thing", "another"]))
+    def describe(self, label, text):
+        self.attempt(lambda: self.model.describe(label, text), Plain.describe, label, text)
+
+    @rule(head=heads)
+    def set_head(self, head):
+        self.model.set_head(head)
+        self.head = head
+
+    @rule(row=rows, label=st.none() | labels)
+    def forget_an_example(self, row, label):
+        plain = self.replayed()[0]
+        if label is None or label in plain.classes():
+            pairs = {pair for pair in plain.held if pair[0] == row and label in (None, pair[1])}
+            assert sum(self.model.forget(POOL[row], label=label).values()) == len(pairs)
+            self.note_forgetting(pairs, None)
+
+    @rule(label=labels)
+    def forget_a_class(self, label):
+        if label in self.replayed()[0].classes():
+            self.model.forget(label=label)
+            self.note_forgetting((), label)
+
+    def note_forgetting(self, pairs, label):
+        erased = {row for row in range(len(POOL)) if self.model.model.recall(DIGESTS[row]) is None}
+        self.log[f"forget {len(self.log)}"], self.forgot = (
+            (Plain.forget, erased, pairs, label),
+            True,
+        )
+
+    @rule(data=st.data())
+    def undo(self, data):
+        if not (open_ := [c.id for c in self.model.history() if not (c.undone or c.final)]):
+            return
+        change = data.draw(st.sampled_from(open_))
+        possible = self.replayed(also_undone=change)[1]
+        try:
+            self.log[self.model.undo(change).id] = change
+        except EverkenError as error:
+            assert "damaged" not in str(error)
+            assert self.forgot or not possible
+        else:
+            assert self.forgot or possible
+
+    @invariant()
+    def equals_a_model_taught_afresh(self):
+        plain = self.replayed()[0]
+        held = {(IDS.index(example.id), example.label) for example in self.model.examples()}
+        assert (held, self.model.info()["descriptions"]) == (plain.held, plain.described)
+        assert self.model.check().repaired is None
+        if plain.held:
+            expected = answers(afresh(sorted(plain.held), plain.described, self.head))
+            np.testing.assert_allclose(answers(self.model), expected, atol=1e-4)
+
+
+def teach(model, pairs, relabel=False):
+    model.learn(POOL[[row for row, _ in pairs]], [label for _, label in pairs], relabel=relabel)
+
+
+def afresh(pairs, described, head):
+    model = Classifier(encoder="words", head=head)
+    teach(model, pairs)
+    if described:
+        model.describe(described)
+    return model
+
+
+def answers(model):
+    return [
+        [-1 if p.familiarity is None else p.familiarity]
+        + [c.probability for c in sorted(p.top, key=lambda c: c.label)]
+        for p in model.predict(QUERIES, top=9)
+    ]
+
+
+def test_any_sequence_of_verbs(toys):
+    sequences = int(os.environ.get("EVERKEN_SEQUENCES", 15))
+    with warnings.catch_warnings(action="ignore"):
+        run_state_machine_as_test(
+            AnySequence, settings=settings(max_examples=sequences, stateful_step_count=25)
+        )
