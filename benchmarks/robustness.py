@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -155,6 +156,31 @@ def kills(options):
         return kill_outcomes(Path(folder), 204)
 
 
+def signals(options):
+    """Seconds from a signal to the end of a command that waits for a lock, or inverts a matrix."""
+    figures = {}
+    with tempfile.TemporaryDirectory() as folder:
+        worked_model(locked := Path(folder) / "locked.ken")
+        Classifier(wide := Path(folder) / "wide.ken").learn(*clusters(4, 5, 4096))
+        np.savez(query := Path(folder) / "q.npz", embeddings=np.ones((1, 4096)))
+        holder = sqlite3.connect(locked, isolation_level=None)
+        holder.execute("BEGIN EXCLUSIVE")
+        for doing, words in {"waiting": ["info", locked], "busy": ["predict", wide, query]}.items():
+            for stop in (signal.SIGINT, signal.SIGTERM):
+                command = subprocess.Popen(
+                    [sys.executable, "-m", "everken", *words],
+                    preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+                )
+                time.sleep(4)
+                assert command.poll() is None
+                command.send_signal(stop)
+                began = time.perf_counter()
+                command.wait()
+                figures[f"{doing}, {stop.name}"] = time.perf_counter() - began
+        holder.close()
+    return figures
+
+
 def _predict_after_a_lesson(path, threads):
     import resource
 
@@ -214,4 +240,4 @@ def undoing(options):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_parts(__doc__, "robustness", damage, kills, together, undoing)
+    run_parts(__doc__, "robustness", damage, kills, signals, together, undoing)

@@ -170,6 +170,28 @@ def test_a_signal_ends_a_wait_for_the_lock(model, stop):
             assert waiter.wait(60) == -stop
 
 
+@posix
+def test_ctrl_c_ends_a_command_that_python_cannot_interrupt(model):
+    script = """if True:
+        import hashlib, signal, everken, everken.cli.app
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        def endless(self):
+            print(flush=True)
+            hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+        everken.Classifier.info = endless
+        everken.cli.app.main()"""
+    command = [sys.executable, "-c", script, "info", model.path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as busy:
+        try:
+            busy.stdout.readline()
+            with pytest.raises(subprocess.TimeoutExpired):
+                busy.wait(0.3)
+            busy.send_signal(signal.SIGINT)
+            assert busy.wait(60) == 130
+        finally:
+            busy.kill()
+
+
 def test_crossed_merges_finish(tmp_path, clusters, monkeypatch):
     a, b = Classifier(tmp_path / "a.ken"), Classifier(tmp_path / "b.ken")
     a.learn(*clusters(2, 5))

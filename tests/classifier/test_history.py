@@ -73,6 +73,16 @@ def test_forgetting_is_final(model, run):
     assert model.classes == {"c1": 6, "c2": 6}
 
 
+def test_a_former_name_is_no_class_to_forget(model, clusters):
+    model.rename("c0", "zero")
+    for inputs in (None, clusters(3, 6, apart=3)[0]):
+        with pytest.raises(EverkenError, match="has no class 'c0'"):
+            model.forget(inputs, label="c0")
+    model.undo()
+    model.undo(model.learn(np.ones(16), "new").change)
+    assert model.forget(label="new").from_history == 1
+
+
 def test_forgetting_purges_undone_lessons_former_names_and_descriptions(tmp_path):
     model = Classifier(path := tmp_path / "m.ken", encoder="words")
     model.learn([Text("kept"), Text("secret one")], ["kept", "secret-old"])

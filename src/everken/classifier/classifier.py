@@ -321,7 +321,8 @@ class Classifier:
             else:
                 gone, erased = forgetting.forget_examples(edit, targets, examples, label)
             # Before the commit, since afterwards a kill would leave nothing to say what must go.
-            forget_outside(self.model.path, erased)
+            if gone or erased:
+                forget_outside(self.model.path, erased)
         return gone
 
     def relabel(

@@ -145,10 +145,14 @@ class Edit:
 
 def existing(tables: Tables, label: str) -> Class:
     if not tables.has_class(label):
-        near = difflib.get_close_matches(label, tables.counts(), n=1)
-        hint = f"; did you mean {near[0]!r}?" if near else ""
-        raise NotFound(f"{tables.records.where}: has no class {label!r}{hint}")
+        raise no_such_class(tables, label)
     return tables.classes[tables.ids[label]]
+
+
+def no_such_class(tables: Tables, label: str) -> NotFound:
+    near = difflib.get_close_matches(label, tables.counts(), n=1)
+    hint = f"; did you mean {near[0]!r}?" if near else ""
+    return NotFound(f"{tables.records.where}: has no class {label!r}{hint}")
 
 
 def digests_with_id(tables: Tables, example: str) -> set[bytes]:

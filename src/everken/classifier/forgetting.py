@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from everken.classifier.editing import Edit, digests_with_id, existing, no_such_example
+from everken.classifier.editing import Edit, digests_with_id, no_such_class, no_such_example
 from everken.classifier.history import SUMMARISED_KINDS, summarise
 from everken.classifier.results import Forgotten, example_id
-from everken.errors import counted, warn
+from everken.errors import NotFound, counted, warn
 from everken.sources.labels import normalised
 from everken.store.log import Action, Step
-from everken.store.tables import Class, Member
+from everken.store.tables import Class, Member, Tables
 
 
 class Target(NamedTuple):
@@ -26,8 +26,7 @@ def forget_examples(
 ) -> tuple[Forgotten, set[bytes]]:
     """Returns what went, and the digests of which nothing may remain anywhere."""
     tables, targets = edit.tables, list(targets)
-    if label is not None and label not in tables.ids:
-        existing(tables, label)
+    absent = _absence(tables, label)
     for example in examples:
         if not (digests := digests_with_id(tables, example)):
             raise no_such_example(tables, example)
@@ -46,20 +45,33 @@ def forget_examples(
             leaving.update(held.values())
         else:
             elsewhere += bool(held)
-    if elsewhere:
+    if elsewhere and not absent:
         warn(f"kept {elsewhere} that are held under other labels; name them one by one")
-    return _forget(edit, sorted(leaving), {target.digest for target in targets}, [])
+    gone, erased = _forget(edit, sorted(leaving), {target.digest for target in targets}, [])
+    if absent and not gone.from_history:
+        raise absent
+    return gone, erased
 
 
 def forget_class(edit: Edit, label: str) -> tuple[Forgotten, set[bytes]]:
     """Also erases what undone changes had put in the class, and its descriptions."""
-    tables = edit.tables
-    doomed = tables.classes[tables.ids[label]] if label in tables.ids else existing(tables, label)
+    tables, absent = edit.tables, _absence(edit.tables, label)
+    if absent and label not in tables.ids:
+        raise absent
+    doomed = tables.classes[tables.ids[label]]
     steps = list(_steps_leading_to(edit, doomed.id))
     contents = tables.contents(step.content for step in steps)
     texts = [content.id for content in contents.values() if content.digest is None]
     digests = {content.digest for content in contents.values() if content.digest}
-    return _forget(edit, list(tables.members(doomed.id)), digests, texts, doomed)
+    gone, erased = _forget(edit, list(tables.members(doomed.id)), digests, texts, doomed)
+    if absent and not (gone.from_history or texts):
+        raise absent
+    return gone, erased
+
+
+def _absence(tables: Tables, label: str | None) -> NotFound | None:
+    """The error for a class that does not exist, to raise unless the history has some of it."""
+    return None if label is None or tables.has_class(label) else no_such_class(tables, label)
 
 
 def _steps_leading_to(edit: Edit, class_id: int) -> Iterator[Step]:

@@ -19,6 +19,8 @@ class Staging:
 
     def __init__(self, model: Path | None) -> None:
         self._folder = model and model.parent
+        if self._folder and not self._folder.is_dir():
+            raise StorageError(f"{model}: its folder does not exist")
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=self._folder)  # noqa: SIM115
         self._details: list[tuple[bytes, str, str, str | None, str | None]] = []
         self._dim = 0

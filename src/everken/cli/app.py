@@ -23,6 +23,7 @@ from everken.cli import (
     teaching,
     upkeep,
 )
+from everken.cli.interrupts import end_promptly_on_ctrl_c
 from everken.cli.output import note
 from everken.errors import EverkenError, EverkenWarning, cause
 
@@ -60,12 +61,13 @@ def _everken(
     """Learn new classes from a few examples, at any time, and forget none.
 
     \b
-      everken learn shop.ken photos/     # one folder per class
+      everken learn shop.ken photos/ --encoder siglip2    # one folder per class
       everken predict shop.ken new.jpg
     """
 
 
 def main() -> None:
+    end_promptly_on_ctrl_c()
     usual = warnings.showwarning
 
     def show(message: Any, category: type[Warning], *where: Any, **named: Any) -> None:
