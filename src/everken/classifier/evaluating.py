@@ -2,17 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from statistics import NormalDist
 
 import numpy as np
 
 from everken.classifier.fitted import FittedModel
 from everken.classifier.predicting import in_blocks
 from everken.classifier.results import Bin, ClassResult, Confusion, Evaluation, Mistake, Strangers
-from everken.errors import EverkenError
+from everken.errors import EverkenError, option, warn
 from everken.maths.metrics import auroc, calibration_error, reliability
+from everken.sources.advice import nested_twins
+from everken.sources.labels import a_few
 from everken.store.rows import Rows
 
 _WORST = 24
+_Z_95 = NormalDist().inv_cdf(0.975)
 
 
 def evaluation(
@@ -23,6 +27,7 @@ def evaluation(
 ) -> Evaluation:
     labels: list[str] = []
     sources: list[str] = []
+    seen_before: list[bool] = []
     columns = []
     for rows in in_blocks(chunks, len(fitted.labels)):
         probabilities, familiar = fitted.judge(rows.embeddings)
@@ -30,20 +35,21 @@ def evaluation(
         columns.append((probabilities.argmax(axis=1), probabilities.max(axis=1), familiar))
         labels += rows.labels
         sources += rows.sources
+        seen_before += is_taught(rows.digests)
     if not labels:
         raise EverkenError("there are no usable examples to evaluate")
     guess, confidence, familiarity = (np.concatenate(c) for c in zip(*columns, strict=True))
     truth, names = fitted.numbers(labels), fitted.labels
-    taught, correct = truth >= 0, guess == truth
+    known, correct = truth >= 0, guess == truth
     calibrated = fitted.calibration.familiarity is not None
     turned_away = familiarity < reject_rate
 
-    def mean(values: np.ndarray, known: bool = True) -> float | None:
-        return float(values.mean()) if known and len(values) else None
+    def mean(values: np.ndarray, judged: bool = True) -> float | None:
+        return float(values.mean()) if judged and len(values) else None
 
     counts, hits, rejections = (
-        np.bincount(truth[taught & chosen], minlength=len(names))
-        for chosen in (taught, correct, turned_away)
+        np.bincount(truth[known & chosen], minlength=len(names))
+        for chosen in (known, correct, turned_away)
     )
     per_class = {
         names[c]: ClassResult(
@@ -53,27 +59,57 @@ def evaluation(
         )
         for c in np.flatnonzero(counts)
     }
-    wrong = np.flatnonzero(taught & ~correct)
+    wrong = np.flatnonzero(known & ~correct)
     confusions = Counter(sorted((labels[n], names[guess[n]]) for n in wrong))
     surest = wrong[np.argsort(-confidence[wrong], kind="stable")[:_WORST]]
-    comparable = calibrated and taught.any() and not taught.all()
-    judged = confidence[taught], correct[taught]
+    comparable = calibrated and known.any() and not known.all()
+    outcomes = confidence[known], correct[known]
+    fresh = known & ~np.array(seen_before)
+    strangers = sorted({labels[n] for n in np.flatnonzero(~known)})
+    untested = [name for name in names if name not in per_class]
+    _warn_of_mismatch(strangers, untested)
     return Evaluation(
-        count=int(taught.sum()),
-        accuracy=mean(correct[taught]),
+        count=int(known.sum()),
+        accuracy=mean(correct[known]),
         balanced_accuracy=mean(np.array([result.accuracy for result in per_class.values()])),
-        calibration_error=calibration_error(*judged) if taught.any() else None,
-        rejected=mean(turned_away[taught], calibrated),
+        calibration_error=calibration_error(*outcomes) if known.any() else None,
+        rejected=mean(turned_away[known], calibrated),
         per_class=per_class,
         confusions=[Confusion(*pair, count) for pair, count in confusions.most_common(_WORST)],
         mistakes=[
             Mistake(sources[n], labels[n], names[guess[n]], float(confidence[n])) for n in surest
         ],
-        reliability=[Bin(*figures) for figures in reliability(*judged)],
+        reliability=[Bin(*figures) for figures in reliability(*outcomes)],
         strangers=Strangers(
-            int((~taught).sum()),
-            sorted({labels[n] for n in np.flatnonzero(~taught)}),
-            mean(turned_away[~taught], calibrated),
-            auroc(familiarity[taught], familiarity[~taught]) if comparable else None,
+            int((~known).sum()),
+            strangers,
+            mean(turned_away[~known], calibrated),
+            auroc(familiarity[known], familiarity[~known]) if comparable else None,
         ),
+        interval=wilson_interval(correct[known]),
+        already_taught=int(known.sum() - fresh.sum()),
+        accuracy_without_taught=mean(correct[fresh]),
+        interval_without_taught=wilson_interval(correct[fresh]),
+        untested=untested,
     )
+
+
+def wilson_interval(correct: np.ndarray) -> tuple[float, float] | None:
+    """A 95% interval for an accuracy. Unlike ± 2 standard errors, it stays wide at 100% of few."""
+    if not (count := len(correct)):
+        return None
+    right, z = int(correct.sum()), _Z_95
+    centre = (right + z**2 / 2) / (count + z**2)
+    half = z * (right * (count - right) / count + z**2 / 4) ** 0.5 / (count + z**2)
+    return (centre - half if right else 0.0), (centre + half if right < count else 1.0)
+
+
+def _warn_of_mismatch(strangers: list[str], untested: list[str]) -> None:
+    """Strangers alone may be meant. Beside classes with no example, they may be misspelt."""
+    if strangers and untested:
+        nested = nested_twins(strangers, untested)
+        hint = f"; {option('label_depth')} labels by one level of folders" if nested else ""
+        warn(
+            f"some labels do not match: the examples have {a_few(strangers)}, "
+            f"and the model has {a_few(untested)}{hint}"
+        )

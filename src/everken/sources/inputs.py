@@ -25,11 +25,9 @@ from everken.sources.vectors import as_matrix
 __all__ = ["Part", "Reading", "first_shots", "read_inputs"]
 
 
-def read_inputs(
-    inputs: Any, labels: Any = None, reading: Reading | None = None, *, grey_photos: bool = False
-) -> Iterator[Part]:
+def read_inputs(inputs: Any, labels: Any = None, reading: Reading | None = None) -> Iterator[Part]:
     """`labels` is one for all, or one each, and overrides the sources' own."""
-    reading = reading or Reading(reads="photos" if grey_photos else None)
+    reading = reading or Reading()
     reading = replace(reading, labels_given=reading.labels_given or labels is not None)
     each = None if labels is None or _is_one_label(labels) else _label_list(labels)
     names = None if reading.sources is None else _name_list(reading.sources)
