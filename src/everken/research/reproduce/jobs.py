@@ -53,7 +53,8 @@ def read_queue(path: Path) -> Queue:
     templates = document.get("templates", {})
     entries = [_filled(entry, templates, path) for entry in document.get("runs", [])]
     jobs = [job for entry in entries for job in _jobs(entry, path)]
-    names, tunings = set(), set()
+    names: set[str] = set()
+    tunings: set[str | None] = set()
     for job in jobs:
         if job.name in names:
             raise EverkenError(f"{path} has two runs whose result is {job.name}")
