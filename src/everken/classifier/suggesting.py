@@ -1,16 +1,21 @@
-"""Which items of a pile to label next."""
+"""Which items of a pile to label next. docs/sorting.md describes the method."""
 
 import numpy as np
+from sklearn.metrics import pairwise_distances_argmin_min
 
-from everken.classifier.piles import particulars, untaught_contents
-from everken.classifier.snapshot import Snapshot
+from everken.classifier.fitted import FittedModel
+from everken.classifier.piles import SAMPLE_ITEMS, Survey, blocks, particulars
 from everken.errors import EverkenError
 from everken.pile.cover import greedy_cover
+from everken.pile.geometry import denoised
 from everken.pile.results import Suggestion
-from everken.store.tables import Rows
+from everken.store.rows import Rows
 
 MAX_COUNT = 2000
-_SAMPLE = 4096
+_LIKENESS_POWER = 3
+# The model's doubt starts to count at this many examples a class, and counts fully at this many.
+_DOUBT_FROM, _DOUBT_UNTIL = 2.5, 5.0
+_DOUBT_STRENGTH = 2.0
 
 
 def check_count(count: int) -> None:
@@ -18,37 +23,81 @@ def check_count(count: int) -> None:
         raise EverkenError(f"the count must be from 1 to {MAX_COUNT:,}, not {count}")
 
 
-def suggest(fitted: Snapshot | None, taught: Rows, pile: Rows, count: int) -> list[Suggestion]:
+def suggest(fitted: FittedModel | None, taught: Rows, pile: Rows, count: int) -> list[Suggestion]:
     """Up to `count` untaught items, best first. `fitted` is None for a model with no classes."""
     check_count(count)
-    untaught = untaught_contents(taught, pile)
-    if not len(untaught):
+    survey = Survey(taught, pile)
+    if not len(survey.untaught):
         return []
-    centre = pile.embeddings[untaught].mean(axis=0)
-
-    def directions(z: np.ndarray) -> np.ndarray:
-        return (z - centre) / np.maximum(np.linalg.norm(z - centre, axis=1, keepdims=True), 1e-30)
-
-    points = directions(pile.embeddings[untaught])
-    sample, covered = points[:_SAMPLE], np.zeros(len(points), np.float32)
-    if len(taught.digests):
-        covered = (points @ directions(taught.embeddings[:_SAMPLE]).T).max(axis=1)
-    chosen = greedy_cover(sample @ sample.T, covered[:_SAMPLE], count)
-    likeness = points @ points[chosen].T
-    owner = np.where(likeness.max(axis=1) > covered, likeness.argmax(axis=1), -1)
-    owner[chosen] = -1
-    suggestions = []
-    for number, index in enumerate(untaught[chosen]):
-        members = np.flatnonzero(owner == number)
-        similar = untaught[members[np.argsort(-likeness[members, number])]].tolist()
-        chances = fitted.judge(pile.embeddings[[index]])[0][0] if fitted else np.empty(0)
-        suggestions.append(
-            Suggestion(
-                **particulars(pile, int(index)),
-                label=fitted.labels[chances.argmax()] if fitted else None,
-                probability=float(chances.max()) if fitted else None,
-                stands_for=len(similar) + 1,
-                similar=similar,
-            )
+    weights = _doubt(fitted, pile.embeddings[survey.untaught[:SAMPLE_ITEMS]])
+    chosen = _cover(survey, weights, count)
+    similar = _similar(survey, pile, chosen)
+    indices = survey.untaught[chosen].tolist()
+    guesses = _guesses(fitted, pile.embeddings[indices])
+    return [
+        Suggestion(
+            **particulars(pile, index),
+            label=label,
+            probability=probability,
+            stands_for=len(others) + 1,
+            similar=others,
         )
-    return suggestions
+        for index, (label, probability), others in zip(indices, guesses, similar, strict=True)
+    ]
+
+
+def _doubt(fitted: FittedModel | None, embeddings: np.ndarray) -> np.ndarray:
+    """How much each item is worth covering: most where its two best classes are close.
+
+    A young model's doubt says little, and following it leaves whole classes unfound.
+    """
+    if fitted is None or len(fitted.labels) < 2:
+        return np.ones(len(embeddings))
+    shots = fitted.statistics.moments.count.mean()
+    strength = np.interp(shots, [_DOUBT_FROM, _DOUBT_UNTIL], [0, _DOUBT_STRENGTH])
+    if not strength:
+        return np.ones(len(embeddings))
+    leads = []
+    for block in blocks(embeddings, len(fitted.labels)):
+        best = np.partition(fitted.scorer(block.astype(np.float64)).scores, -2, axis=1)
+        leads.append(best[:, -1] - best[:, -2])
+    lead = np.concatenate(leads)
+    return np.exp(-strength * lead / (np.median(lead) or 1.0))
+
+
+def _cover(survey: Survey, weights: np.ndarray, count: int) -> list[int]:
+    """Places in the sample, best first."""
+    size = len(survey.sample_points)
+    points = denoised(np.vstack([survey.sample_points, survey.anchor_points]))
+    likeness = np.maximum(points @ points[:size].T, 0)
+    likeness **= _LIKENESS_POWER
+    likeness *= weights.astype(np.float32)
+    return greedy_cover(likeness[:size], likeness[size:].max(axis=0, initial=0), count)
+
+
+def _similar(survey: Survey, pile: Rows, chosen: list[int]) -> list[list[int]]:
+    """For each choice, the other items whose nearest labelled one it would be, nearest first."""
+    labelled = np.vstack([survey.sample_points[chosen], survey.anchor_points])
+    untaught = {pile.digests[index] for index in survey.untaught}
+    others = np.flatnonzero([digest in untaught for digest in pile.digests])
+    others = np.setdiff1d(others, survey.untaught[chosen])
+    found: list[list[tuple[float, int]]] = [[] for _ in chosen]
+    for block in blocks(others, pile.embeddings.shape[1]):
+        points = survey.directions(pile.embeddings[block])
+        nearest, distances = pairwise_distances_argmin_min(points, labelled)
+        for index, number, distance in zip(block.tolist(), nearest, distances, strict=True):
+            if number < len(chosen):
+                found[number].append((distance, index))
+    return [[index for _, index in sorted(members)] for members in found]
+
+
+def _guesses(
+    fitted: FittedModel | None, embeddings: np.ndarray
+) -> list[tuple[str | None, float | None]]:
+    if fitted is None:
+        return [(None, None)] * len(embeddings)
+    return [
+        (fitted.labels[chances.argmax()], float(chances.max()))
+        for block in blocks(embeddings, len(fitted.labels))
+        for chances in fitted.judge(block)[0]
+    ]

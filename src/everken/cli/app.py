@@ -18,6 +18,7 @@ from everken.cli import (
     files,
     history,
     inspecting,
+    pile,
     research,
     serve,
     teaching,
@@ -36,7 +37,7 @@ app = typer.Typer(
 )
 _COMMANDS: list[Callable[..., None]] = [
     *(teaching.learn, teaching.describe, asking.predict, asking.evaluate, asking.info),
-    *(auditing.audit, auditing.dismiss),
+    *(pile.suggest, pile.sort, auditing.audit, auditing.dismiss),
     *(correcting.forget, correcting.rename, correcting.relabel, teaching.merge),
     *(history.history, history.undo, history.diff, upkeep.check, upkeep.reencode, upkeep.cache),
     *(inspecting.inspect, files.embed, files.export, serve.serve, demo.demo),

@@ -7,12 +7,16 @@ import shutil
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 
-from everken.errors import Conflict, EverkenError, StorageError, cause, warn
+from everken.errors import Conflict, StorageError, cause, warn
 from everken.pile.results import NEW_PREFIX, UNSURE, SortedItem, Sorting
 from everken.pile.sheets import write_sorted
-from everken.sources.folders import PHOTO_SUFFIXES
+from everken.sources.folders import is_photo
+from everken.sources.images import open_photo
+from everken.sources.locations import file_of, npz_row, read_location
+from everken.sources.vectors import read_npz
 
 SHEET_NAME = "sorted.csv"
 _LONGEST_NAME_BYTES = 200
@@ -37,15 +41,18 @@ def write_sorting(
 ) -> None:
     """Copy or link photos into folders under `out`, or write a CSV if `out` ends in .csv.
 
-    Texts and vectors have no files to copy, so their folder gets one CSV.
+    Where there are no files to copy, as for texts and vectors, the folder gets one CSV.
     """
     out = Path(out)
     check_destination(out)
     try:
-        if _is_sheet(out) or not photos:
-            _write_sheet(sorting, out if _is_sheet(out) else out / SHEET_NAME)
+        if _is_sheet(out):
+            _write_sheet(sorting, out)
+        elif photos and (originals := _originals(sorting.items)):
+            _write_folders(sorting, originals, out, link)
         else:
-            _write_folders(sorting, out, link)
+            _write_sheet(sorting, out / SHEET_NAME)
+            warn(f"the pile has no photo files to copy, so the result is {out / SHEET_NAME}")
     except OSError as error:
         raise StorageError(f"{error.filename or out}: {cause(error)}") from error
 
@@ -77,10 +84,21 @@ def _write_sheet(sorting: Sorting, path: Path) -> None:
         write_sorted(sorting, file)
 
 
-def _write_folders(sorting: Sorting, out: Path, link: bool) -> None:
-    for item in sorting.items:
-        if item.location is None:
-            raise EverkenError(f"{item.source}: is in memory, with no file to copy; write a CSV")
+def _originals(items: list[SortedItem]) -> list[str] | None:
+    """Each photo's location, unless one has none. A row of an .npz leads on to its photo."""
+    locations_in = cache(lambda path: read_npz(Path(path)).locations)
+    originals = []
+    for location in (item.location for item in items):
+        if row := npz_row(location or ""):
+            listed = locations_in(row[0])
+            location = listed[row[1]] if listed else None
+        if location is None:
+            return None
+        originals.append(location)
+    return originals
+
+
+def _write_folders(sorting: Sorting, originals: list[str], out: Path, link: bool) -> None:
     of_class = folder_names(sorting.classes)
     for label, folder in of_class.items():
         if str(folder) != label:
@@ -91,29 +109,35 @@ def _write_folders(sorting: Sorting, out: Path, link: bool) -> None:
         for folder in set(folders):
             (out / folder).mkdir(parents=True, exist_ok=True)
         names: dict[tuple[PurePosixPath, str], Iterator[str]] = {}
-        for item, folder in zip(sorting.items, folders, strict=True):
-            stem, suffix = _file_name(item)
+        for item, original, folder in zip(sorting.items, originals, folders, strict=True):
+            stem, suffix = _file_name(item.source, original)
             spellings = names.setdefault((folder, stem + suffix), _numbered(stem, suffix))
-            _place(str(item.location), (out / folder / name for name in spellings), link)
+            _place(original, (out / folder / name for name in spellings), link)
 
 
 def _place(location: str, paths: Iterable[Path], link: bool) -> None:
-    """Copy or link a photo to the first of `paths` that is free."""
+    """Copy or link a photo to the first of `paths` that is free. Only a plain file has a link."""
+    plain = file_of(location)
     for path in paths:
         with suppress(FileExistsError):
-            if link:
-                path.symlink_to(location)
-            else:
-                with path.open("xb") as file:
-                    file.write(Path(location).read_bytes())
+            if link and plain:
+                path.symlink_to(plain)
+                return
+            with path.open("xb") as file:
+                file.write(read_location(location))
+            if plain:  # people order photos by date
+                os.utime(path, ns=(plain.stat().st_atime_ns, plain.stat().st_mtime_ns))
             return
 
 
-def _file_name(item: SortedItem) -> tuple[str, str]:
-    stem, suffix = os.path.splitext(PurePosixPath(item.source.replace("\\", "/")).name)
-    if suffix.lower() not in PHOTO_SUFFIXES:
-        stem, suffix = stem + suffix, ".jpg"
-    return _safe_name(stem), suffix
+def _file_name(source: str, location: str) -> tuple[str, str]:
+    """A stem and a suffix. A table's row has no suffix, so its format gives it one."""
+    name = PurePosixPath(source.replace("\\", "/")).name
+    if is_photo(name):
+        stem, suffix = os.path.splitext(name)
+        return _safe_name(stem), suffix
+    with open_photo(read_location(location), source) as photo:
+        return _safe_name(name), f".{str(photo.format).lower()}"
 
 
 def _safe_folder(label: str) -> str:

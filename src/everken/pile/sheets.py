@@ -41,9 +41,13 @@ def _rounded(probability: float | None) -> float | None:
 def _write(
     file: TextIO, items: Sequence[PileItem], headings: list[str], cells: Sequence[Sequence[Any]]
 ) -> None:
+    # The command imports `inert` as it starts, and must not wait for the readers.
+    from everken.sources.locations import text_location
+
     has_texts = any(item.text is not None for item in items)
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(["source", *(["text"] if has_texts else []), *headings, "location"])
     for item, middle in zip(items, cells, strict=True):
-        row = [item.source, *([item.text] if has_texts else []), *middle, item.location]
+        location = item.location if item.text is None else text_location(item.text)
+        row = [item.source, *([item.text] if has_texts else []), *middle, location]
         writer.writerow(map(inert, row))

@@ -1,0 +1,128 @@
+"""Commands for a pile of unlabelled items: what to label next, and sorting the rest."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import everken
+from everken.cli import options
+from everken.cli.output import note, percent, print_json, print_table, shown
+from everken.cli.reading import reading_progress, reads_sources
+from everken.errors import counted, printable
+
+if TYPE_CHECKING:
+    from everken.pile.results import Sorting, Suggestion
+
+Pile = Annotated[
+    list[Path],
+    Argument(
+        metavar="PILE...", help="Any sources of photos, texts or vectors. Labels are ignored."
+    ),
+]
+
+
+@reads_sources
+def suggest(
+    model: options.Model,
+    pile: Pile,
+    count: Annotated[int, Option(metavar="N", min=1, help="How many items to list.")] = 20,
+    format: Annotated[
+        options.RowFormat, Option(help="csv has a blank label column to fill in for `learn`.")
+    ] = options.RowFormat.table,
+    skip_bad: options.SkipBad = False,
+    encoder: options.NewEncoder = None,
+    int8: options.Int8 = False,
+    fit: options.Fit = None,
+    device: options.Device = None,
+    **reading: Any,
+) -> None:
+    """List the items most worth labelling next, best first. MODEL need not exist yet."""
+    classifier = everken.Classifier(model, encoder=encoder, device=device, int8=int8, fit=fit)
+    with reading_progress("Encoding", "predict", pile, reading) as progress:
+        suggestions = classifier.suggest(
+            pile, count=count, skip_bad=skip_bad, progress=progress, **reading
+        )
+    if not suggestions:
+        note("the model already holds every item of the pile")
+    elif not model.exists():
+        same = f"; give `learn` the same --encoder {encoder}" if encoder else ""
+        note(f"{model} does not exist yet, so there are no guesses{same}")
+    _print_suggestions(suggestions, format)
+
+
+def _print_suggestions(suggestions: list["Suggestion"], format: str) -> None:
+    if format == "csv":
+        from everken.pile.sheets import write_suggestions
+
+        write_suggestions(suggestions, sys.stdout)
+    elif format == "jsonl":
+        for one in suggestions:
+            print(json.dumps(one.to_dict(), ensure_ascii=False))
+    elif suggestions:
+        print_table(
+            ["item", "stands for", "guess", "probability"],
+            ([shown(s), s.stands_for, s.label or "-", percent(s.probability)] for s in suggestions),
+        )
+
+
+@reads_sources
+def sort(
+    model: options.Model,
+    pile: Pile,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR|FILE.csv",
+            help="A new folder for copies of the photos, or a new CSV.",
+            show_default="only count",
+        ),
+    ] = None,
+    link: Annotated[bool, Option("--link", help="Make symbolic links, not copies.")] = False,
+    min_probability: Annotated[
+        float | None, Option(help="A less likely guess goes to unsure.", show_default="0.7")
+    ] = None,
+    format: options.Summary = options.SummaryFormat.table,
+    skip_bad: options.SkipBad = False,
+    encoder: options.NewEncoder = None,
+    device: options.Device = None,
+    **reading: Any,
+) -> None:
+    """Sort a pile into classes, unsure items and new groups. No file of yours is changed."""
+    with reading_progress("Encoding", "predict", pile, reading) as progress:
+        sorting = everken.Classifier(model, encoder=encoder, device=device).sort(
+            pile,
+            out=out,
+            link=link,
+            min_probability=min_probability,
+            skip_bad=skip_bad,
+            progress=progress,
+            **reading,
+        )
+    if sorting.items[0].label is None:
+        note(f"{model} {'has no classes' if model.exists() else 'does not exist'} yet")
+    if format == "json":
+        print_json(sorting.to_dict())
+    else:
+        _print_sorting(sorting, out)
+
+
+def _print_sorting(sorting: "Sorting", out: Path | None) -> None:
+    classes, groups, total = sorting.classes, sorting.new_groups, len(sorting.items)
+    rows = [*classes.items(), *((name, len(items)) for name, items in groups.items())]
+    print_table(["class or group", "items"], [*rows, ("unsure", len(sorting.unsure))])
+    filed, grouped = sum(classes.values()), sum(map(len, groups.values()))
+    where = printable(f" into {out}") if out else ""
+    print(
+        f"\nSorted {counted(total, 'item')}{where}: {filed:,} in {counted(len(classes), 'class')}, "
+        f"{grouped:,} in {counted(len(groups), 'new group')} and {len(sorting.unsure):,} unsure."
+    )
+    if (overall := sorting.estimated_accuracy) is None:
+        print("An estimate of how many are right needs examples of two classes.")
+        return
+    right = f"about {round(overall * total):,} of {total:,} best guesses are right ({overall:.0%})"
+    among_filed = sorting.estimated_filed_accuracy
+    rest = "" if among_filed is None else f", and {among_filed:.0%} of those filed in classes"
+    print(f"Estimate: {right}{rest}.")

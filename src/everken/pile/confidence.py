@@ -1,0 +1,39 @@
+"""The chance that a guess at a pile's item is right.
+
+Held-out examples cannot tell: `suggest` picks them to be unlike each other, so each is much harder
+to guess from the rest than the pile is. The evidence is instead weighed by a logistic regression,
+which `benchmarks/pile.py --only confidence` fits on piles whose labels are known.
+"""
+
+import numpy as np
+from scipy.special import expit, logit
+
+from everken.pile.spreading import Votes
+
+WEIGHTS = {"vote": 0.87, "support": 2.27, "crowding": -0.83, "agreement": 0.0, "constant": -0.7}
+IN_NEW_GROUP = 0.25
+"""The chance that a member of a new group is of a taught class after all."""
+_UNSEEN_WEIGHT = 0.25
+
+
+def evidence(votes: Votes) -> np.ndarray:
+    """One row for each item, and one column for each of the `WEIGHTS`."""
+    odds = logit(np.clip(votes.vote, 1e-3, 1 - 1e-3))
+    constant = np.ones(len(odds))
+    return np.column_stack([odds, votes.support, votes.crowding, votes.agreement, constant])
+
+
+def chance_if_taught(votes: Votes) -> np.ndarray:
+    """Supposing that the item's class is one of the model's."""
+    return expit(evidence(votes) @ np.array(list(WEIGHTS.values())))
+
+
+def unseen_share(counts: np.ndarray) -> float:
+    """Roughly how much of a pile is of untaught classes that hide among the taught ones.
+
+    As in Good and Turing's estimate, the more examples are alone in their class, the more classes
+    are still to be found. One example of every class is a design, and says nothing.
+    """
+    if counts.max() <= 1:
+        return 0.0
+    return _UNSEEN_WEIGHT * float(np.count_nonzero(counts == 1) / counts.sum()) ** 2

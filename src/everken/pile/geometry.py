@@ -1,0 +1,61 @@
+"""How alike two items of a pile are."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+_WHITENING_ROWS = 2048
+_RIDGE = 1.5
+_DENOISING_NEIGHBOURS = 2
+
+
+class Directions:
+    """Maps embeddings to unit rows whose products measure likeness.
+
+    They are centred on the pile. Then each direction in which the examples of a class vary, such
+    as lighting or phrasing, is shrunk as the pooled head shrinks it.
+    """
+
+    def __init__(self, pile: np.ndarray, examples: np.ndarray, labels: Sequence[str]) -> None:
+        self.centre = pile.mean(axis=0, dtype=np.float64)
+        self.axes, self.shrinkage = np.empty((0, pile.shape[1]), np.float32), np.empty(0, "f4")
+        residuals, freedom = _residuals(examples[:_WHITENING_ROWS], labels[:_WHITENING_ROWS])
+        if residuals.any():
+            _, lengths, axes = np.linalg.svd(residuals, full_matrices=False)
+            ridge = _RIDGE * np.sum(lengths**2) / freedom
+            self.axes = axes.astype(np.float32)
+            self.shrinkage = (1 - np.sqrt(ridge / (ridge + lengths**2))).astype(np.float32)
+
+    def __call__(self, embeddings: np.ndarray) -> np.ndarray:
+        points = unit_rows(embeddings - self.centre).astype(np.float32)
+        return unit_rows(points - (points @ self.axes.T * self.shrinkage) @ self.axes)
+
+
+def _residuals(examples: np.ndarray, labels: Sequence[str]) -> tuple[np.ndarray, int]:
+    """Each example less its class's mean, and their degrees of freedom."""
+    _, numbers, counts = np.unique(list(labels), return_inverse=True, return_counts=True)
+    sums = np.zeros((len(counts), examples.shape[1]))
+    np.add.at(sums, numbers, examples)
+    residuals = examples - (sums / counts[:, None])[numbers]
+    return residuals[counts[numbers] > 1], len(numbers) - len(counts)
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, 1)
+
+
+def neighbours(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The cosines and row numbers of each unit row's nearest others, both [N, up to `count`]."""
+    if len(points) == 1:
+        return np.empty((1, 0), points.dtype), np.empty((1, 0), int)
+    search = NearestNeighbors(n_neighbors=min(count, len(points) - 1), algorithm="brute")
+    distances, rows = search.fit(points).kneighbors()
+    return (1 - distances**2 / 2).astype(points.dtype), rows
+
+
+def denoised(points: np.ndarray) -> np.ndarray:
+    """Each row averaged with its nearest, which mostly share its class but not its noise."""
+    _, nearest = neighbours(points, _DENOISING_NEIGHBOURS)
+    return unit_rows(points + points[nearest].sum(axis=1))
