@@ -1,6 +1,7 @@
 import io
 import json
 import mimetypes
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,21 +13,9 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from everken import Classifier
-from everken.classifier.predicting import Question
 from everken.serve import limits
-from everken.serve.app import create_app
 from everken.serve.batching import Batcher
-from everken.serve.service import Service
-
-
-@pytest.fixture
-def connect(tmp_path, tiny_encoder):
-    def connect(token=None, read_only=False, thumbnails=True):
-        classifier = Classifier(tmp_path / "m.ken", encoder=tiny_encoder)
-        service = Service(classifier, read_only=read_only, thumbnails=thumbnails)
-        return TestClient(create_app(service, token), base_url="http://127.0.0.1:8000")
-
-    return connect
+from everken.serve.service import Service, Taught
 
 
 def files(*paths):
@@ -82,10 +71,10 @@ def test_thumbnails_are_optional(connect, photos, tmp_path):
 
 def test_bad_requests_name_the_cause_and_change_nothing(client, photos, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "BODY_BYTES", 500_000)
-    before, good, row = (tmp_path / "m.ken").read_bytes(), files(photos / "green/0.png"), [0.0] * 16
+    before, good, row = (tmp_path / "m.ken").read_bytes(), files(photos / "green/0.png"), [0.0] * 12
     Image.new("1", (9000, 8000)).save(tmp_path / "huge.png")
     label, as_json = {"label": "x"}, {"content-type": "application/json"}
-    nan = json.dumps({"embeddings": [[np.nan] * 16], **label})
+    nan = json.dumps({"embeddings": [[np.nan] * 12], **label})
     broken_form = {"content-type": "multipart/form-data; boundary=b"}
     cases = [
         ({"files": [*good, ("files", ("b.jpg", b"oops"))], "data": label}, 422, "b.jpg: not a"),
@@ -106,6 +95,10 @@ def test_bad_requests_name_the_cause_and_change_nothing(client, photos, tmp_path
         ({"content": "[" * 999, "headers": as_json}, 422, "JSON"),
         ({"content": b" " * 500_001, "headers": as_json}, 413, "limit"),
         ({"content": iter([b" " * 500_001]), "headers": as_json}, 413, "limit"),
+        ({"json": {"texts": ["hello"], **label}}, 422, "cannot read text"),
+        ({"json": label}, 422, "either `texts` or `embeddings`"),
+        ({"files": good, "data": {**label, "expect": "{"}}, 422, "JSON"),
+        ({"files": [("files", ("a.zip", b"PK"))], "data": label}, 422, "a.zip"),
         ({"content": "x"}, 415, "multipart"),
     ]
     for request, status, cause in cases:
@@ -170,15 +163,16 @@ def test_scripts_keep_their_type_whatever_the_system_says(connect, monkeypatch):
 def test_read_only_refuses_every_route_that_could_change(client, connect):
     reader = connect(read_only=True)
     paths = reader.get("/openapi.json").json()["paths"]
-    changing = [(m, p) for p in paths for m in paths[p] if m != "get" and p != "/v1/predict"]
-    assert len(changing) == 5
+    asking = [f"/v1/{verb}" for verb in ("predict", "suggest", "sort", "diff", "verdict")]
+    changing = [(m, p) for p in paths for m in paths[p] if m != "get" and p not in asking]
+    assert ("post", "/v1/undo") in changing
     assert {reader.request(method, path).status_code for method, path in changing} == {403}
 
 
 def test_a_full_queue_gets_429_while_health_answers(connect, monkeypatch):
     monkeypatch.setattr(limits, "QUEUE", 1)
     entered, leave = threading.Event(), threading.Event()
-    monkeypatch.setattr(Service, "learn", lambda *_: entered.set() or (leave.wait(60) and {}))
+    monkeypatch.setattr(Service, "learn", lambda *_: entered.set() or (leave.wait(60) and Taught()))
     with connect() as client, ThreadPoolExecutor() as pool:
         slow = pool.submit(client.post, "/v1/learn", json={"embeddings": [[1.0]]})
         entered.wait(60)
@@ -192,20 +186,24 @@ def test_waiting_predictions_share_a_batch_and_get_their_own_answers():
     batches, started, leave = [], threading.Semaphore(0), threading.Event()
 
     class Echo:
-        def predict(self, photos, **question):
+        batch, workers = 8, 2
+
+        def encode(self, prepared):
             started.release()
             leave.wait(60)
-            return photos
+            return prepared
 
     batcher = Batcher(Echo(), batches.append)
-    futures = []
-    for number in range(6):
-        futures.append(batcher.submit([number, -number], Question()))
+    requests = []
+    for number in range(7):
+        requests.append(batcher.submit([number, -number]))
         if number < 2:
             started.acquire()
     leave.set()
-    assert [future.result() for future in futures] == [[n, -n] for n in range(6)]
-    assert batches == [2, 2, 8]
+    assert [[one.result() for one in futures] for futures in requests] == [
+        [n, -n] for n in range(7)
+    ]
+    assert sorted(batches) == [2, 2, 2, 8]
 
 
 def test_two_servers_share_a_model_and_a_kill_loses_nothing_acknowledged(serve, tmp_path):
@@ -213,11 +211,20 @@ def test_two_servers_share_a_model_and_a_kill_loses_nothing_acknowledged(serve, 
 
     def teach(number):
         body = {"embeddings": [[float(number), 1.0]], "label": f"c{number % 3}"}
-        return httpx.post(f"{(one, two)[number % 2]}/v1/learn", json=body).json()["ids"][0]
+        return httpx.post(f"{(one, two)[number % 2]}/v1/learn", json=body, timeout=120).json()[
+            "ids"
+        ][0]
 
     with ThreadPoolExecutor(8) as pool:
         acknowledged = set(pool.map(teach, range(24)))
-    assert httpx.get(f"{one}/v1/classes").json()["examples"] == 24
+    assert httpx.get(f"{one}/v1/classes", timeout=120).json()["examples"] == 24
     first.kill()
     second.kill()
     assert {example.id for example in Classifier(tmp_path / "m.ken").examples()} == acknowledged
+
+
+def test_the_reference_defines_every_type_that_it_names(connect):
+    reference = connect().get("/docs").text
+    named = set(re.findall(r'href="#([\w-]+)"', reference))
+    assert {"Prediction", "Suspect", "Change", "Expectation"} <= named
+    assert named <= set(re.findall(r'<section id="([\w-]+)"', reference))

@@ -28,14 +28,21 @@ def begin(url, words):
     return connection
 
 
-def test_stalled_clients_hold_no_place_and_a_crowd_of_them_is_dropped(serve, tmp_path):
-    url, _ = serve(tmp_path / "m.ken")
+def test_stalled_clients_hold_no_place_and_a_crowd_of_them_is_dropped(live, monkeypatch):
+    monkeypatch.setattr(limits, "STALL_SECONDS", 3600)
+    url = live(encoder=None).url
     with ExitStack() as stack:
         halves = [HALF_AN_UPLOAD] * (limits.QUEUE + 6) + [HEAD, b""] * 10
         stalled = [stack.enter_context(begin(url, half)) for half in halves]
         assert httpx.post(f"{url}/v1/learn", json=LESSON, timeout=120).status_code == 200
         with suppress(ConnectionResetError):
             assert stalled[0].recv(1) == b""
+
+
+def test_a_lone_stalled_client_is_dropped_in_the_end(live, monkeypatch):
+    monkeypatch.setattr(limits, "STALL_SECONDS", 1)
+    with begin(live().url, HALF_AN_UPLOAD) as stalled, suppress(ConnectionResetError):
+        assert stalled.recv(1) == b""
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

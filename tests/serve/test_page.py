@@ -1,103 +1,429 @@
-import os
+"""The page, in real browsers."""
+
+import csv
+import re
 import shutil
+import socket
+import subprocess
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from PIL import Image
+from playwright.sync_api import expect
 
 from everken import Classifier
+from everken.serve import starting
+from everken.serve.service import Service
 
-expect.set_options(timeout=180_000)
+PHONE = {"viewport": {"width": 360, "height": 740}}
 
 
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium on the PATH")
-    fake_camera = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=fake_camera)
-        page, errors = browser.new_page(), []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-        browser.close()
-    assert errors == []
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=isinstance(name, str))
 
 
 def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+    button(page, name).first.click()
+
+
+def give_files(page, name, files):
+    with page.expect_file_chooser() as chooser:
+        press(page, name)
+    chooser.value.set_files(files)
+
+
+def go_to(page, view):
+    page.locator(f"nav a[href='#{view}']").click()
+
+
+def open_class(page, label):
+    page.locator("#classes").get_by_title(label, exact=True).click()
 
 
 def create_class(page, label):
     page.get_by_label("New class name").fill(label)
     page.keyboard.press("Enter")
+    expect(page.locator("#class-title")).to_have_text(label)
 
 
-def test_teach_predict_correct_reload_and_delete(page, serve, data, tmp_path):
-    page.goto(serve(path := tmp_path / "shop.ken")[0])
-    for total, product in [(5, "Banana"), (10, "Arla-Standard-Milk")]:
-        create_class(page, product)
-        expect(page.get_by_role("button", name="Add photos")).to_be_focused()
-        with page.expect_file_chooser() as chooser:
-            press(page, "Add photos")
-        chooser.value.set_files(sorted((data / "grocery/train" / product).iterdir())[:5])
-        expect(page.locator("#summary")).to_contain_text(f"{total} photos")
-    expect(page.locator("#examples img")).to_have_count(5)
+def says(page, text):
+    expect(page.locator("#notices")).to_contain_text(text)
 
-    page.set_input_files("#try-input", sorted((data / "grocery/test/Banana").iterdir())[0])
-    expect(page.locator("#candidates li").first).to_contain_text("Banana")
-    press(page, "Teach this photo as Arla-Standard-Milk")
-    expect(page.locator("#summary")).to_contain_text("11 photos")
-    assert Classifier(path).classes == {"Arla-Standard-Milk": 6, "Banana": 5}
-    press(page, "Look for problems")
-    press(page, "Move it")
-    expect(page.locator("#classes")).to_have_text("Arla-Standard-Milk5Banana6")
 
+def holds(page, text):
+    expect(page.locator("#summary")).to_contain_text(text)
+
+
+def teach_try_and_label(page, model, photos):
+    """The main path, from an empty model."""
+    expect(page.get_by_text("This model has no classes yet")).to_be_visible()
+    for total, label in [(4, "red"), (8, "blue")]:
+        create_class(page, label)
+        give_files(page, "Add photos", sorted((photos / label).iterdir())[:4])
+        holds(page, f"{total} photos")
+    expect(page.locator("#examples img")).to_have_count(4)
+
+    give_files(page, "Try a photo", photos / "red/4.png")
+    expect(page.locator("#candidates li").first).to_contain_text("red")
+    press(page, "Teach as this: blue")
+    says(page, "Taught 4.png as “blue”.")
+    press(page, "Move here: red")
+    says(page, "Moved 4.png from “blue” to “red”.")
+
+    go_to(page, "inbox")
+    give_files(page, "Add photos or a zip", photos / "blue/5.png")
+    expect(page.locator("#card img")).to_be_visible()
+    page.keyboard.press("1")
+    says(page, "Taught 5.png as “blue”.")
+    assert model.classes == {"blue": 5, "red": 5}
+
+    go_to(page, "history")
+    press(page, f"Undo change {model.history()[0].id}")
+    holds(page, "9 photos")
+
+
+@pytest.fixture
+def taught(model, photos):
+    model.learn([photos / "red", photos / "blue"])
+    return model
+
+
+@pytest.fixture
+def nginx(tmp_path, until):
+    """Start the proxy that the manual shows, in front of a port, and give its address."""
+    if not (program := shutil.which("nginx") or shutil.which("/usr/sbin/nginx")):
+        pytest.skip("needs nginx")
+    manual = (Path(__file__).parents[2] / "docs/serving.md").read_text()
+    pem, processes = tmp_path / "both.pem", []
+    keys = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=x -keyout {pem} -out {pem}"
+    subprocess.run(keys.split(), check=True, capture_output=True)
+
+    def listening(port):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    def nginx(behind):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        server = re.search(r"```nginx\n(.*?)```", manual, re.DOTALL)[1]
+        server = server.replace("443", f"127.0.0.1:{port}").replace(":8000", f":{behind}")
+        server = re.sub(r"/etc/ssl/shop\.\w+", str(pem), server)
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        folders = "".join(f"{kind}_temp_path {tmp_path / kind};" for kind in kinds)
+        (tmp_path / "nginx.conf").write_text(
+            f"daemon off; master_process off; pid {tmp_path}/pid; events {{}}"
+            f"http {{ access_log off; {folders} {server} }}"
+        )
+        processes.append(subprocess.Popen([program, "-e", "stderr", "-c", tmp_path / "nginx.conf"]))
+        until(lambda: listening(port))
+        return f"https://127.0.0.1:{port}/shop/"
+
+    yield nginx
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+def test_the_main_path_behind_the_documented_proxy(new_tab, live, nginx, model, photos, axe):
+    page, server = new_tab(ignore_https_errors=True), live(token="sésame")
+    page.goto(nginx(server.port))
+    for typed in ("wrong", "sésame"):
+        page.get_by_label("Token").fill(typed)
+        page.keyboard.press("Enter")
+        if typed == "wrong":
+            expect(page.get_by_text("did not accept that token")).to_be_visible()
+            assert axe(page) == []
+    teach_try_and_label(page, model, photos)
+    with page.expect_download() as download:
+        press(page, "Download model")
+    assert Classifier(download.value.path()).classes == model.classes
+
+    server.stop()
+    expect(page.locator("#offline")).to_be_visible()
+    assert axe(page) == []
+    server.start()
+    expect(page.locator("#history")).to_be_visible()
+    press(page, "Sign out")
     page.reload()
-    expect(page.locator("#classes")).to_have_text("Arla-Standard-Milk5Banana6")
-    press(page, "Delete class")
+    expect(page.locator("#signed-out")).to_be_visible()
+
+
+def test_the_main_path_in_firefox(playwright, live, model, photos):
+    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("needs Firefox on the PATH")
+    options = {"channel": "moz-firefox", "executable_path": program, "timeout": 300_000}
+    with playwright.firefox.launch(**options) as firefox:
+        # Playwright would set these through a command that a stock Firefox lacks.
+        unset = dict.fromkeys(
+            ("color_scheme", "contrast", "forced_colors", "reduced_motion"), "null"
+        )
+        page, errors = firefox.new_page(**unset), []
+        page.set_default_timeout(180_000)
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(live().url)
+        teach_try_and_label(page, model, photos)
+        assert errors == []
+
+
+def test_a_new_model_starts_from_names_alone(page, live, photos, axe, monkeypatch):
+    monkeypatch.setattr(starting, "ENCODER_FOR", {"things": "named-colours", "text": "words"})
+    monkeypatch.setattr(starting, "download_progress", lambda name: (20_000_000, 90_000_000))
+    identify, downloaded = starting.identify, threading.Event()
+    monkeypatch.setattr(
+        starting, "identify", lambda *given: downloaded.wait(600) and identify(*given)
+    )
+    page.goto(live(encoder=None).url)
+    expect(button(page, re.compile("Photos of things"))).to_contain_text("70 MB to download")
+    assert axe(page) == []
+    press(page, re.compile("Photos of things"))
+    expect(page.locator("#start")).to_contain_text("Downloaded 20 MB of 90 MB")
+    downloaded.set()
+    for label in ("red", "blue"):
+        create_class(page, label)
+    Image.open(photos / "blue/0.png").save(tiff := photos / "blue.tiff")
+    give_files(page, "Try a photo", tiff)
+    expect(page.locator("#candidates li").first).to_contain_text("blue")
+    expect(page.locator("#tried img")).to_have_js_property("naturalWidth", 28)
+
+
+def test_an_upload_accounts_for_every_file(page, live, model, photos):
+    (photos / "red/notes.doc").write_text("not a photo")
+    (photos / "green/bad.jpg").write_text("nor this")
+    shutil.copy(photos / "red/0.png", photos / "loose.png")
+    page.goto(live().url)
+    held = []
+    page.route("**/v1/learn?*", lambda route: held.append(route), times=1)
+    give_files(page, "Choose a folder", photos)
+    press(page, "Cancel")
+    expect(page.locator("#uploads")).to_contain_text("20 files not sent")
+    held[0].abort()
+    expect(page.locator("#uploads")).to_contain_text("may have arrived")
+    press(page, "Retry")
+    expect(page.locator("#uploads")).to_contain_text("3 files left out")
+    holds(page, "18 photos")
+
+    open_class(page, "red")
+    page.route("**/v1/learn?*", lambda route: held.append(route), times=1)
+    give_files(page, "Add photos", photos / "blue/0.png")
+    expect(button(page, "Cancel")).to_be_visible()
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.reload()
+    page.unroute_all(behavior="ignoreErrors")
+    for line in (
+        "photos/green/bad.jpg: not a photo",
+        "notes.doc",
+        "loose.png",
+        "0.png: not confirmed",
+    ):
+        expect(page.locator("#uploads")).to_contain_text(line)
+    press(page, "Undo")
+    holds(page, "0 photos")
+
+
+def test_nothing_is_redirected_when_a_class_changes(page, live, taught, photos, monkeypatch):
+    leave, teach = threading.Event(), Service.teach
+
+    def slowly(*given, **named):
+        leave.wait(180)
+        return teach(*given, **named)
+
+    monkeypatch.setattr(Service, "teach", slowly)
+    page.goto(live().url)
+    open_class(page, "red")
+    button(page, "Forget 0.png").dblclick()
+    expect(page.get_by_role("dialog")).to_be_visible()
     page.keyboard.press("Escape")
-    assert len(Classifier(path).classes) == 2
-    press(page, "Delete class")
-    press(page, "Delete")
-    expect(page.locator("#classes")).to_have_text("Banana6")
-    assert len(list((tmp_path / "shop.ken.thumbnails").iterdir())) == 6
+    give_files(page, "Add photos", sorted((photos / "green").iterdir()))
+    expect(button(page, "Cancel")).to_be_visible()
+    taught.rename("red", "crimson")
+    leave.set()
+    expect(page.locator("#uploads")).to_contain_text("6 files left out")
+    expect(page.locator("#class-title")).to_have_text("“red” has been renamed or removed")
+    assert taught.classes == {"blue": 6, "crimson": 6}
 
-
-def test_folders_camera_token_and_hostile_labels(page, serve, tiny_encoder, photos, tmp_path):
-    environment = os.environ | {"EVERKEN_TOKEN": "sesame"}
-    page.goto(serve(path := tmp_path / "m.ken", "--encoder", tiny_encoder, env=environment)[0])
-    page.get_by_role("textbox", name="This server needs its token.").fill("sesame")
-    page.keyboard.press("Enter")
-    (photos / "red" / "notes.txt").write_text("not a photo")
-    (photos / "red" / "bad.jpg").write_text("nor this")
-    page.set_input_files("#folder-input", photos)
-    expect(page.locator("#classes")).to_have_text("blue6green6red6")
-    expect(page.locator("#status")).to_contain_text("Skipped bad.jpg: not a photo")
-
-    create_class(page, "lens")
-    press(page, "Capture from camera")
-    expect(page.locator("#verdict")).to_have_text("Unknown")
-    press(page, "Capture")
-    expect(page.locator("#summary")).to_contain_text("19 photos")
-    press(page, "Stop camera")
-
+    open_class(page, "blue")
     press(page, "Rename")
     page.keyboard.type(hostile := "<img src=x onerror=alert(1)>")
     page.keyboard.press("Enter")
     expect(page.locator("#class-title")).to_have_text(hostile)
-    assert Classifier(path).classes[hostile] == 1
     assert page.locator("img[src=x]").count() == 0
 
 
-def test_a_thousand_classes_on_a_phone(page, serve, tmp_path):
-    labels = [f"product {number:04} {'long' * 20}" for number in range(1000)]
-    Classifier(tmp_path / "m.ken").learn(np.random.default_rng(0).normal(size=(1000, 8)), labels)
-    page.set_viewport_size({"width": 360, "height": 740})
-    page.goto(serve(tmp_path / "m.ken", "--read-only")[0])
-    expect(page.locator("#classes li")).to_have_count(50)
-    page.get_by_label("Find a class").fill("0987")
-    page.locator("#classes button").click()
-    expect(page.locator("#class-title")).to_have_text(labels[987])
-    expect(page.locator("#delete-class")).to_be_hidden()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+def test_class_folders_dropped_on_one_class_raise_a_question(page, live, taught, photos):
+    page.goto(live().url)
+    open_class(page, "red")
+    zone = page.locator("#teach-drop").bounding_box()
+    drag = {"x": zone["x"] + 9, "y": zone["y"] + 9}
+    drag["data"] = {"items": [], "files": [str(photos)], "dragOperationsMask": 1}
+    session = page.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": step, **drag})
+    press(page, "As 3 classes")
+    expect(page.locator("#uploads")).to_contain_text("6 photos taught, 12 already there")
+    assert taught.classes == {"blue": 6, "green": 6, "red": 6}
+
+
+def test_a_refused_a_held_and_an_unplugged_camera(page, live, taught):
+    page.add_init_script("""{
+        const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+        window.tracks = [];
+        navigator.mediaDevices.getUserMedia = async (wanted) => {
+            const stream = await open(wanted);
+            tracks.push(...stream.getTracks());
+            return stream;
+        };
+    }""")
+    page.goto(live().url)
+    press(page, "Start camera")
+    expect(page.locator("#camera-bar")).to_contain_text("The camera was refused")
+
+    page.context.grant_permissions(["camera"])
+    page.route("**/v1/verdict?*", lambda route: route.abort(), times=1)
+    button(page, "Start camera").dblclick()
+    expect(page.locator("#live #verdict")).to_be_visible()
+    expect(page.locator("#live #candidates button")).to_have_count(0)
+    with page.expect_response(lambda response: "verdict" in response.url):
+        press(page, "Hold this frame")
+    expect(page.locator("#tried .held")).to_contain_text("Held frame")
+    expect(page.locator("#try video")).to_have_count(0)
+    press(page, "Teach as this: red")
+    holds(page, "13 photos")
+    press(page, "Stop camera")
+    assert page.evaluate("tracks.map((track) => track.readyState)") == ["ended"]
+
+    open_class(page, "blue")
+    press(page, "Start camera")
+    press(page, "Capture")
+    holds(page, "14 photos")
+    page.evaluate("tracks[1].stop()")
+    press(page, "Capture")
+    expect(page.locator("#camera-bar")).to_contain_text("The camera was disconnected")
+    assert taught.classes == {"blue": 7, "red": 7}
+
+
+def tab_to(page, name):
+    """Press Tab until the control of that name has the focus."""
+    names = """() => {
+        const node = document.activeElement;
+        return node.matches("a, button, input") ? node.ariaLabel ?? node.textContent : "";
+    }"""
+    for _ in range(80):
+        if page.evaluate(names).startswith(name):
+            return
+        page.keyboard.press("Tab")
+    raise AssertionError(f"Tab never reaches {name}")
+
+
+def test_a_text_model_by_keyboard_alone_on_a_dark_phone(new_tab, live, tmp_path, axe):
+    texts = [f"{topic} {word}" for topic in ("lost my card", "refund the money") for word in "abcd"]
+    (pile := tmp_path / "pile.csv").write_text("\n".join(["text", *texts]))
+    page, keys = (page := new_tab(color_scheme="dark", **PHONE)), page.keyboard
+
+    def enter(name, typed=""):
+        tab_to(page, name)
+        keys.type(typed)
+        keys.press("Enter")
+
+    page.goto(live(encoder="words").url)
+    holds(page, "0 texts")
+    enter("New class name", "Lost-Card")
+    expect(page.locator("#class-title")).to_be_visible()
+    enter("An example of this class", "lost my card today")
+    expect(page.locator("#examples")).to_contain_text("lost my card today")
+    enter("Inbox")
+    expect(page.locator("#inbox")).to_be_visible()
+    with page.expect_file_chooser() as chooser:
+        enter("Add a file")
+    chooser.value.set_files(pile)
+    expect(page.locator("#inbox-counts")).to_contain_text("8 waiting")
+    for number in range(1, 5):
+        shown = page.locator("#card .picture").inner_text()
+        keys.press("/")
+        keys.type("lost card" if "card" in shown else "refund")
+        if number == 1:
+            assert axe(page) == []
+        keys.press("Enter")
+        expect(page.locator("#inbox-counts")).to_contain_text(f"{number} labelled")
+    keys.press("u")
+    expect(page.locator("#card .picture")).to_have_text(shown)
+    keys.press("s")
+    expect(page.locator("#inbox-counts")).to_have_text("4 waiting · 3 labelled · 1 skipped")
+    assert axe(page) == []
+    with page.expect_download() as download:
+        enter("Download CSV")
+    rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
+    assert sorted(row["text"] for row in rows) == sorted(texts)
+    enter("Try")
+    expect(page.locator("#try")).to_be_visible()
+    enter("A text to try", "lost my card again")
+    expect(page.locator("#tried")).to_contain_text("Lost-Card")
+    enter("Teach as this: Lost-Card")
+    says(page, "Taught “lost my card again” as “Lost-Card”.")
+    assert "photo" not in page.inner_text("body")
+    examples = Classifier(tmp_path / "m.ken").examples()
+    assert [("card" in one.text) == (one.label == "Lost-Card") for one in examples] == [True] * 5
+
+
+@pytest.mark.parametrize("look", [{}, {"color_scheme": "dark", **PHONE}], ids=["wide", "phone"])
+def test_groups_and_the_audit_and_every_view_passes_axe(new_tab, live, taught, photos, axe, look):
+    def sound(view):
+        assert axe(page) == [], view
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), view
+
+    odd = [one.id for one in taught.examples("red")[:1] + taught.examples("blue")[:1]]
+    taught.relabel(odd[0], "blue")
+    taught.relabel(odd[1], "red")
+    page = new_tab(**look)
+    page.goto((url := live(picture_folders=[photos]).url) + "/#quality")
+    expect(page.locator("#suspects img")).to_have_count(2)
+    expect(page.locator("#accuracy")).to_contain_text("83% of 6")
+    sound("quality")
+    press(page, "Move to “red”")
+    expect(page.locator("#suspects")).to_contain_text("Moved.")
+    press(page, "This one is right")
+    says(page, "Dismissed")
+    assert (taught.classes, taught.audit().suspects) == ({"blue": 5, "red": 7}, [])
+
+    go_to(page, "inbox")
+    give_files(page, "Add a folder", photos / "green")
+    expect(page.locator("#inbox-counts")).to_contain_text("6 waiting")
+    expect(page.locator("#card img")).to_be_visible()
+    sound("cards")
+    press(page, "In groups")
+    page.get_by_label("0.png").and_(page.get_by_role("checkbox")).uncheck()
+    sound("groups")
+    press(page, "Name 5…")
+    page.keyboard.type("green\n")
+    says(page, "Taught 5 photos as “green”.")
+
+    go_to(page, "classes")
+    open_class(page, "green")
+    expect(page.locator("#class-title")).to_be_in_viewport()
+    expect(page.locator("#examples img")).to_have_count(5)
+    sound("class")
+    go_to(page, "try")
+    give_files(page, "Try a photo", photos / "green/0.png")
+    expect(page.locator("#verdict")).to_be_in_viewport()
+    sound("try")
+    go_to(page, "history")
+    expect(page.locator("#history li").first).to_be_visible()
+    sound("history")
+    if look:
+        page.goto(f"{url}/docs")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_long_lists_hold_only_what_is_in_view(page, live, tmp_path):
+    labels = [f"Crème-{number:04}" for number in range(1000)] + ["Crème-0987"] * 4999
+    Classifier(tmp_path / "m.ken").learn(np.random.default_rng(0).normal(size=(5999, 4)), labels)
+    page.goto(live(encoder=None, read_only=True).url)
+    page.get_by_label("Find a class").fill("creme 0987")
+    page.keyboard.press("Enter")
+    expect(page.locator("#examples")).to_contain_text("[987]")
+    page.locator("#examples").evaluate("(list) => list.scrollTo(0, list.scrollHeight)")
+    expect(page.locator("#examples")).to_contain_text("[5998]")
+    page.get_by_label("Find a class").fill("")
+    assert page.locator("li").count() < 200
+    expect(button(page, "Delete class")).to_have_count(0)

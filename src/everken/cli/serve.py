@@ -1,5 +1,6 @@
 """The `serve` command."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -20,6 +21,14 @@ def serve(
     thumbnails: Annotated[
         bool, Option(help="Keep small pictures of taught photos in MODEL.thumbnails/.")
     ] = True,
+    inbox: Annotated[
+        list[Path] | None,
+        Option(metavar="SOURCE", help="Offer these unlabelled photos or texts for labelling."),
+    ] = None,
+    pictures: Annotated[
+        list[Path] | None,
+        Option(metavar="FOLDER", help="Show the photos that commands taught from this folder."),
+    ] = None,
     encoder: options.NewEncoder = None,
     int8: options.Int8 = False,
     device: options.Device = None,
@@ -38,5 +47,7 @@ def serve(
         port,
         read_only=read_only,
         thumbnails=thumbnails,
+        inbox=inbox or (),
+        pictures=pictures or (),
         announce=lambda url: note(f"serving {model} at {url} (API reference at {url}/docs)"),
     )

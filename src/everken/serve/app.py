@@ -12,14 +12,15 @@ from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from jinja2 import Environment, PackageLoader
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import ValidationError
 
 from everken import __version__
 from everken.errors import Conflict, EverkenError, NotFound, StorageError, TooLarge, printable
-from everken.serve import limits
+from everken.serve import limits, notes
 from everken.serve.bodies import one_line
 from everken.serve.guard import Guard
 from everken.serve.metrics import Measured
-from everken.serve.routes import router
+from everken.serve.routes import ROUTERS
 from everken.serve.service import Service
 
 _PAGE = Path(__file__).parent / "page"
@@ -38,7 +39,9 @@ class _PageFiles(StaticFiles):
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     # More threads than the queue can fill, so that health checks never wait behind it.
     to_thread.current_default_thread_limiter().total_tokens = limits.QUEUE + 8
-    yield
+    with notes.diverting():
+        yield
+    app.state.service.inbox.stop_encoding()
 
 
 def create_app(service: Service, token: str | None = None) -> FastAPI:
@@ -46,7 +49,8 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         title="everken", version=__version__, docs_url=None, redoc_url=None, lifespan=_lifespan
     )
     app.state.service = service
-    app.include_router(router)
+    for router in ROUTERS:
+        app.include_router(router)
     app.mount("/page", _PageFiles(directory=_PAGE))
     app.add_middleware(Guard, token=token)
     app.add_middleware(Measured, metrics=service.metrics)
@@ -54,10 +58,14 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     @app.exception_handler(EverkenError)
     async def refuse(request: Request, error: EverkenError) -> Response:
         detail = printable(str(error).replace(str(service.path), service.path.name))
-        return JSONResponse({"detail": detail}, _STATUS.get(type(error), 422))
+        status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 422)
+        return JSONResponse({"detail": detail}, status)
 
+    @app.exception_handler(ValidationError)
     @app.exception_handler(RequestValidationError)
-    async def refuse_field(request: Request, error: RequestValidationError) -> Response:
+    async def refuse_field(
+        request: Request, error: ValidationError | RequestValidationError
+    ) -> Response:
         return JSONResponse({"detail": one_line(error.errors())}, 422)
 
     @app.get("/", include_in_schema=False)

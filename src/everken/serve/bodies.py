@@ -1,65 +1,93 @@
-"""Request bodies: photos as multipart `files`, or embeddings as JSON."""
+"""Request bodies that carry examples: multipart `files`, or JSON `texts` or `embeddings`."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, FailFast, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, FailFast, Field
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import UploadFile
+from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from everken.errors import printable
 from everken.serve import limits
 from everken.serve.sizing import check_size
-from everken.sources.items import Vectors
+from everken.serve.uploads import Upload
+from everken.sources.items import Text, Vectors
 from everken.sources.vectors import as_matrix
 
 _NAME_LENGTH = 300
 # Otherwise a million wrong values would make a million complaints.
-Row = Annotated[list[float], FailFast()]
+_Matrix = Annotated[list[Annotated[list[float], FailFast()]], FailFast()]
 
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Embeddings(Strict):
-    embeddings: Annotated[list[Row], FailFast()] = Field(
-        min_length=1, description="One row per example."
+class Expectation(Strict):
+    """What the client saw. If any of it is no longer so, the change is refused with 409."""
+
+    classes: dict[str, int | None] = Field(
+        {}, description="Each label's class id, or null if there must be no such class."
+    )
+    examples: dict[str, str | None] = Field(
+        {}, description="A class that holds each example id, or null if none may hold it."
     )
 
 
-class LabelledEmbeddings(Embeddings):
+class Changing(Strict):
+    message: str | None = Field(None, description="A note for the history.")
+    expect: Expectation = Field(default_factory=Expectation, description="In a form, as JSON text.")
+
+
+class Examples(Strict):
+    texts: list[str] = Field([], description="One per example, for a model that reads text.")
+    embeddings: _Matrix = Field([], description="Or one row per example.")
+
+
+class LabelledExamples(Changing, Examples):
     label: str | None = Field(None, description="One label for all.")
     labels: list[str] | None = Field(None, description="Or one each.")
     relabel: bool = Field(False, description="Move examples held under another label.")
     skip_bad: bool = Field(False, description="Pass over unusable examples, and list them.")
 
 
-class Upload(NamedTuple):
-    name: str
-    data: bytes
+Fields = TypeVar("Fields", bound=Examples)
 
 
-class Body(NamedTuple):
-    """Either `uploads` or `vectors`, and the other fields by name."""
+class Body(NamedTuple, Generic[Fields]):
+    """Examples as exactly one of `uploads`, `texts` and `vectors`, and the other fields."""
 
     uploads: list[Upload]
+    texts: list[Text]
     vectors: Vectors | None
-    fields: dict[str, Any]
+    fields: Fields
 
 
-def describe(schema: type[Embeddings]) -> dict[str, Any]:
+def openapi_body(schema: type[Examples]) -> dict[str, Any]:
     """The OpenAPI for a route that takes either kind of body."""
-    as_json = schema.model_json_schema()
-    files = {"type": "array", "items": {"type": "string", "format": "binary"}}
-    fields = {name: kind for name, kind in as_json["properties"].items() if name != "embeddings"}
-    form = {"properties": {"files": files | {"description": "Photos."}, **fields}}
-    content = {
-        "multipart/form-data": {"schema": {"type": "object", "required": ["files"], **form}},
-        "application/json": {"schema": as_json},
+    as_json = schema.model_json_schema(ref_template="#/components/schemas/{model}")
+    as_json.pop("$defs", None)
+    others = {k: v for k, v in as_json["properties"].items() if k not in Examples.model_fields}
+    files = files_field("Photos, or zips of them. For a text model, lists such as a CSV.")
+    extra = openapi_form("files", files=files, **others)
+    extra["requestBody"]["content"]["application/json"] = {"schema": as_json}
+    return extra
+
+
+def openapi_form(required: str, **fields: Any) -> dict[str, Any]:
+    schema = {"type": "object", "required": [required], "properties": fields}
+    return {
+        "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}
     }
-    return {"requestBody": {"required": True, "content": content}}
+
+
+def file_field(description: str) -> dict[str, Any]:
+    return {"type": "string", "format": "binary", "description": description}
+
+
+def files_field(description: str) -> dict[str, Any]:
+    return {"type": "array", "items": file_field(""), "description": description}
 
 
 def one_line(errors: Any) -> str:
@@ -68,50 +96,75 @@ def one_line(errors: Any) -> str:
     return printable(f"{where}: {errors[0]['msg']}")
 
 
-async def read_body(request: Request, schema: type[Embeddings]) -> Body:
+async def read_body(request: Request, schema: type[Fields]) -> Body[Fields]:
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if kind == "application/json":
+        text = bytearray()  # grown in place, where `request.body()` would hold it twice
+        async for block in request.stream():
+            text += block
+        return await run_in_threadpool(_from_json, text, schema)
+    if kind == "multipart/form-data":
+        return await _from_form(request, schema)
+    raise HTTPException(415, "send multipart `files`, or `texts` or `embeddings` as JSON")
+
+
+async def read_file_and_others(request: Request, name: str) -> tuple[Upload, list[Upload]]:
+    """A form's one file called `name`, and any `files`."""
+    form = await _form(request)
     try:
-        if kind == "application/json":
-            text = bytearray()  # grown in place, where `request.body()` would hold it twice
-            async for block in request.stream():
-                text += block
-            return await run_in_threadpool(_from_json, text, schema)
-        if kind == "multipart/form-data":
-            return await _from_form(request, schema)
-    except ValidationError as error:
-        raise HTTPException(422, one_line(error.errors())) from error
-    raise HTTPException(415, "send photos as multipart `files`, or embeddings as application/json")
+        if len(main := await _uploads(form, name)) != 1:
+            raise HTTPException(422, f"{name}: attach one file")
+        return main[0], await _uploads(form, "files")
+    finally:
+        await form.close()
 
 
-def _from_json(text: bytearray, schema: type[Embeddings]) -> Body:
+def _from_json(text: bytearray, schema: type[Fields]) -> Body[Fields]:
     check_size(text)
-    parsed = schema.model_validate_json(text)
-    values = as_matrix(parsed.embeddings, "embeddings")
-    vectors = Vectors("embeddings", values, [None] * len(values))
-    return Body([], vectors, parsed.model_dump(exclude={"embeddings"}))
+    fields = schema.model_validate_json(text)
+    if bool(fields.texts) == bool(fields.embeddings):
+        raise HTTPException(422, "give either `texts` or `embeddings`, with at least one example")
+    if fields.texts:
+        texts = [Text(one, source=f"texts[{n}]") for n, one in enumerate(fields.texts)]
+        return Body([], texts, None, fields)
+    values = as_matrix(fields.embeddings, "embeddings")
+    return Body([], [], Vectors("embeddings", values, [None] * len(values)), fields)
 
 
-async def _from_form(request: Request, schema: type[Embeddings]) -> Body:
+async def _from_form(request: Request, schema: type[Fields]) -> Body[Fields]:
+    form = await _form(request)
     try:
-        form = await request.form(max_files=limits.FILES, max_fields=limits.FILES + 8)
+        if not (uploads := await _uploads(form, "files")):
+            raise HTTPException(422, "files: attach one or more file uploads")
+        given: dict[str, Any] = {name: form[name] for name in form if name != "files"}
+        if mixed := given.keys() & Examples.model_fields:
+            raise HTTPException(422, f"{min(mixed)}: send these in a JSON body")
+        if "labels" in given:
+            given["labels"] = form.getlist("labels")
+        if isinstance(given.get("expect"), str):
+            given["expect"] = Expectation.model_validate_json(given["expect"])
+        return Body(uploads, [], None, schema.model_validate(given, strict=False))
+    finally:
+        await form.close()
+
+
+async def _form(request: Request) -> FormData:
+    try:
+        return await request.form(max_files=limits.FILES, max_fields=limits.FILES + 8)
     except HTTPException as error:
         if error.detail.startswith("Too many"):
             raise HTTPException(413, f"more than the limit of {limits.FILES} files") from error
         raise
     except (ValueError, LookupError) as error:
         raise HTTPException(400, "the multipart body is malformed") from error
-    try:
-        files = form.getlist("files")
-        photos = [file for file in files if isinstance(file, UploadFile)]
-        if not photos or len(photos) != len(files):
-            raise HTTPException(422, "files: attach one or more photos as file uploads")
-        given = {name: form.getlist(name) if name == "labels" else form[name] for name in form}
-        del given["files"]
-        fields = schema.model_validate(given | {"embeddings": [[]]}, strict=False)
-        uploads = [
-            Upload(printable(photo.filename or "upload")[-_NAME_LENGTH:], await photo.read())
-            for photo in photos
-        ]
-        return Body(uploads, None, fields.model_dump(exclude={"embeddings"}))
-    finally:
-        await form.close()
+
+
+async def _uploads(form: FormData, name: str) -> list[Upload]:
+    uploads = []
+    for file in form.getlist(name):
+        if not isinstance(file, UploadFile):
+            raise HTTPException(422, f"{name}: attach these as file uploads")
+        uploads.append(
+            Upload(printable(file.filename or "upload")[-_NAME_LENGTH:], await file.read())
+        )
+    return uploads

@@ -14,3 +14,8 @@ STALL_SECONDS = 30
 """How long a client may leave the server waiting for its next kilobyte."""
 CROWD = 64
 """With more connections open than this, a client may do so for only a moment."""
+
+UNPACKED = 20_000
+"""Examples in one request's zips and lists, and files in one dropped folder."""
+INBOX_ITEMS = 20_000
+INBOX_BYTES = 2_000_000_000

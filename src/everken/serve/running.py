@@ -3,19 +3,20 @@
 import os
 import socket
 import threading
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from types import FrameType
 
 import python_multipart  # noqa: F401  (missing, it would fail only at the first upload)
 import uvicorn
 
 from everken.classifier import Classifier
-from everken.errors import EverkenError, EverkenWarning, cause
+from everken.errors import EverkenError, cause, counted, option, warn
 from everken.serve.app import create_app
 from everken.serve.connections import Connection
 from everken.serve.guard import is_loopback
 from everken.serve.service import Service
+from everken.sources.inputs import read_inputs
 
 _GRACE_SECONDS = 3
 
@@ -41,14 +42,21 @@ def run(
     *,
     read_only: bool,
     thumbnails: bool,
+    inbox: Sequence[Path],
+    pictures: Sequence[Path],
     announce: Callable[[str], None],
 ) -> None:
     token = os.environ.get("EVERKEN_TOKEN", "").strip() or None
     if token is None and not is_loopback(host):
         raise EverkenError(f"serving on {host} needs a bearer token in EVERKEN_TOKEN")
-    service = Service(classifier, read_only=read_only, thumbnails=thumbnails)
+    service = Service(
+        classifier, read_only=read_only, thumbnails=thumbnails, picture_folders=pictures
+    )
     if not (service.path.exists() if read_only else service.path.parent.is_dir()):
         raise EverkenError(f"{service.path}: no such {'model' if read_only else 'folder'}")
+    for folder in pictures:
+        if not folder.is_dir():
+            raise EverkenError(f"{folder}: no such folder")
     service.warm_up()
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -57,8 +65,16 @@ def run(
         raise EverkenError(f"cannot listen on {host}, port {port}: {cause(error)}") from error
     # Accepted sockets inherit this; without it each answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    # Responses carry these warnings, and Python would remember each distinct one for ever.
-    warnings.simplefilter("ignore", EverkenWarning)
+    if inbox:
+        _fill_inbox(service, inbox)
     shown = f"[{host}]" if ":" in host else host
     announce(f"http://{shown}:{listener.getsockname()[1]}")
     Server(uvicorn.Config(create_app(service, token), http=Connection, ws="none")).run([listener])
+
+
+def _fill_inbox(service: Service, sources: Sequence[Path]) -> None:
+    if service.read_only:
+        raise EverkenError(f"a read-only server cannot take {option('inbox')}")
+    arrival = service.inbox.add(read_inputs(list(sources), None, service.reading("predict")))
+    if skipped := arrival.skipped:
+        warn(f"left {counted(len(skipped), 'item')} out of the inbox, such as {skipped[0]}")

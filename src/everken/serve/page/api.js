@@ -1,59 +1,82 @@
-// Talking to the server.
-import { ask, element } from "./ui.js";
+// Talking to the server. Addresses are relative, so that the page works under any prefix.
+import { update } from "./state.js";
 
-let askingForToken = null;
+const BUSY_TRIES = 5;
+// What a proxy says when the server behind it is down or slow.
+const NO_ANSWER = [502, 504];
 
-export async function request(method, path, { query = {}, body } = {}) {
-  const headers = {}, token = sessionStorage.getItem("token");
-  if (token) headers.Authorization = `Bearer ${token}`;
+export class RequestFailed extends Error {
+  /** `status` is 0 if no answer came, in which case the server may still have acted. */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+const noAnswer = () => new RequestFailed("The server did not answer.", 0);
+
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+export const token = {
+  get: () => sessionStorage.getItem("token"),
+  set: (text) => sessionStorage.setItem("token", text),
+  clear: () => sessionStorage.removeItem("token"),
+};
+
+/** `body` is a FormData or goes as JSON. `as` is "json" or "blob". */
+export async function call(method, path, { query = {}, body, as = "json", signal } = {}) {
+  const offered = token.get();
+  const headers = {};
+  // A header holds bytes, and the server compares them with the token's UTF-8.
+  if (offered) {
+    headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(offered))}`;
+  }
   const json = body && !(body instanceof FormData);
   if (json) headers["Content-Type"] = "application/json";
-  const options = { method, headers, body: json ? JSON.stringify(body) : body };
-  const response = await fetch(`v1/${path}?${new URLSearchParams(query)}`, options).catch(() => {
-    throw new Error("The server does not answer. Is `everken serve` still running?");
-  });
-  if (response.ok) return response;
-  if (response.status === 401) {
-    askingForToken ??= ask("This server needs its token.", "Sign in", { type: "password" });
-    const typed = await askingForToken;
-    askingForToken = null;
-    if (typed) sessionStorage.setItem("token", typed.replace(/[^\x20-\x7e]/g, "?"));
-    if (typed) return request(method, path, { query, body });
+  const given = Object.entries(query).filter(([, value]) => value !== null && value !== undefined);
+  const address = `v1/${path}?${new URLSearchParams(given)}`;
+  const options = { method, headers, signal, body: json ? JSON.stringify(body) : body };
+
+  let response;
+  try {
+    response = await fetch(address, options);
+    for (let tries = 1; response.status === 429 && tries < BUSY_TRIES; tries++) {
+      await pause(1000);
+      response = await fetch(address, options);
+    }
+    if (response.ok) return await response[as]();
+  } catch {
+    throw noAnswer();
   }
-  if (response.status === 429) {
-    await new Promise((resolve) => setTimeout(resolve, 1000));
-    return request(method, path, { query, body });
+  if (NO_ANSWER.includes(response.status)) throw noAnswer();
+  if (response.status === 401 && offered === token.get()) {
+    signOut(offered && "The server did not accept that token.");
   }
-  const refusal = await response.json().catch(() => ({ detail: `Error ${response.status}` }));
-  throw new Error(refusal.detail);
+  const refusal = await response.json().catch(() => ({}));
+  throw new RequestFailed(refusal.detail ?? `Error ${response.status}.`, response.status);
 }
 
-export const call = async (...args) => (await request(...args)).json();
-
-export function photoForm(files, fields = []) {
-  const form = new FormData();
-  for (const file of files) form.append("files", file, file.name);
-  for (const [name, value] of fields) form.append(name, value);
-  return form;
+export function signOut(connectionProblem = null) {
+  token.clear();
+  update({ connection: "signed-out", connectionProblem, dialog: null });
 }
 
-// Pictures load as they scroll into view, by fetch, since an <img> cannot send the token.
-const comingIntoView = new IntersectionObserver((entries) => {
-  for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-    comingIntoView.unobserve(target);
-    request("GET", `examples/${target.dataset.id}/thumbnail`).then(async (response) => {
-      const src = URL.createObjectURL(await response.blob());
-      const onload = () => URL.revokeObjectURL(src);
-      target.replaceChildren(element("img", { src, onload, alt: target.textContent }));
-    }, () => {}); // Photos taught elsewhere have none, and show their name.
+/** A multipart body from [{file, path}] and other fields. */
+export function form(files, fields = {}) {
+  const data = new FormData();
+  for (const { file, path } of files) data.append("files", file, path ?? file.name);
+  for (const [name, value] of Object.entries(fields)) {
+    data.append(name, typeof value === "string" ? value : JSON.stringify(value));
   }
-});
+  return data;
+}
 
-export const shortName = (example) => example.source.split(/[\\/]/).pop();
+/** The body for one example, which is a file or a text. */
+export const bodyOf = ({ file, text }, fields = {}) =>
+  file ? form([{ file }], fields) : { texts: [text], ...fields };
 
-export function picture(example) {
-  const frame = element("div", { className: "picture", title: example.source }, shortName(example));
-  frame.dataset.id = example.id;
-  comingIntoView.observe(frame);
-  return frame;
+export async function download(path, name) {
+  const href = URL.createObjectURL(await call("GET", path, { as: "blob" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -1,53 +1,60 @@
-// Photos from drops and pickers, each with its path below what was dropped.
-import { action, byId } from "./ui.js";
-
-const PHOTO = /\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|hei[cf])$/i;
-const hidden = (name) => name.startsWith(".") || name === "__MACOSX";
-
-/** Loose files all count, so that the server can say what is wrong with one. */
-const wanted = ({ path }) => path.length === 1 || (PHOTO.test(path.at(-1)) && !path.some(hidden));
+// Files from drops and pickers, as [{file, path}]. A path starts at what was dropped.
+import { fail } from "./changes.js";
+import { h } from "./dom.js";
+import { button } from "./widgets.js";
 
 async function walk(entry, above) {
-  const path = [...above, entry.name];
-  if (entry.isFile) return [{ path, file: await new Promise((...to) => entry.file(...to)) }];
-  const reader = entry.createReader(), found = [];
-  for (let some; (some = await new Promise((...to) => reader.readEntries(...to))).length; ) {
-    for (const child of some) found.push(...(await walk(child, path)));
+  const path = above + entry.name;
+  if (entry.isFile) {
+    // A file that cannot be read is still listed, so that the upload accounts for it.
+    return [
+      { path, file: await new Promise((resolve) => entry.file(resolve, () => resolve(null))) },
+    ];
   }
-  return found;
+  const reader = entry.createReader();
+  const found = [];
+  for (;;) {
+    const children = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+    if (!children.length) return found.flat();
+    found.push(...(await Promise.all(children.map((child) => walk(child, `${path}/`)))));
+  }
 }
+
+const listed = (files) =>
+  [...files].map((file) => ({ file, path: file.webkitRelativePath || file.name }));
 
 async function dropped(transfer) {
   const entries = [...transfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
-  if (!entries.length) return [...transfer.files].map((file) => ({ path: [file.name], file }));
-  return (await Promise.all(entries.map((entry) => walk(entry, [])))).flat();
+  if (!entries.length) return listed(transfer.files);
+  return (await Promise.all(entries.map((entry) => walk(entry, "")))).flat();
 }
 
-/** Wire a drop zone and its picker to `receive([{path, file}])`. */
-export function accept(zoneId, buttonId, inputId, receive) {
-  const zone = byId(zoneId), input = byId(inputId);
-  zone.ondragover = () => zone.classList.add("over");
-  zone.ondragleave = () => zone.classList.remove("over");
-  zone.ondrop = action(async (event) => {
-    zone.classList.remove("over");
-    await receive((await dropped(event.dataTransfer)).filter(wanted));
-  });
-  byId(buttonId).onclick = () => input.click();
-  input.onchange = action(async () => {
-    const files = [...input.files];
-    input.value = "";
-    const found = files.map((file) => ({ path: (file.webkitRelativePath || file.name).split("/"), file }));
-    await receive(found.filter(wanted));
-  });
+export function dropZone(id, receive, ...children) {
+  const ondragover = (event) => event.currentTarget.classList.add("over");
+  const ondragleave = (event) => event.currentTarget.classList.remove("over");
+  const ondrop = (event) => {
+    ondragleave(event);
+    dropped(event.dataTransfer).then(
+      (files) => files.length && receive(files),
+      (error) => fail(`Could not read what was dropped. ${error.message}`),
+    );
+  };
+  return h("div", { id, class: "drop", ondragover, ondragleave, ondrop }, ...children);
 }
 
-/** As the command reads folders: a label is the path below the folder given, or else its name. */
-export function labelledByFolder(found) {
-  const nested = new Set(found.filter(({ path }) => path.length > 2).map(({ path }) => path[0]));
-  const stray = found.find(({ path }) => path.length <= (nested.has(path[0]) ? 2 : 1));
-  if (stray) throw new Error(`${stray.path.join("/")} is in no class folder, so it has no label.`);
-  return found.map(({ path, file }) => ({ file, label: path.slice(path.length > 2 ? 1 : 0, -1).join("/") }));
+// The input lives outside the views. So the files go to the `receive` that was drawn when the button
+// was pressed, whatever the page has drawn while the system's picker was open.
+const input = Object.assign(document.createElement("input"), { type: "file", hidden: true });
+document.body.append(input);
+
+export function filePicker(text, receive, { folder = false, multiple = true, kind = null } = {}) {
+  const pick = () => {
+    Object.assign(input, { value: "", multiple, webkitdirectory: folder });
+    input.onchange = () => input.files.length && receive(listed(input.files));
+    input.click();
+  };
+  return button(text, pick, { class: kind });
 }
 
-// A drop that misses its zone would otherwise replace the page with the photo.
+// A drop that misses its zone would otherwise replace the page with the file.
 for (const name of ["dragover", "drop"]) addEventListener(name, (event) => event.preventDefault());

@@ -1,30 +1,106 @@
-// The header, and keeping up with changes made elsewhere.
-import { request } from "./api.js";
-import "./audit.js";
-import "./classes.js";
-import { model, refresh } from "./model.js";
-import "./trying.js";
-import { action, byId, counted, element, say } from "./ui.js";
+// The whole page as a function of the state.
+import { download, signOut, token } from "./api.js";
+import { cameraBar } from "./camera.js";
+import { fail, notices } from "./changes.js";
+import { classDetail, classList } from "./classes.js";
+import { dialogView } from "./dialogs.js";
+import { h, render } from "./dom.js";
+import { historyView } from "./history.js";
+import { inboxView } from "./inbox.js";
+import { qualityView } from "./quality.js";
+import { loadingScreen, offlineScreen, signInScreen, startScreen } from "./screens.js";
+import { onUpdate, state, update } from "./state.js";
+import { poll } from "./sync.js";
+import { tryView } from "./trying.js";
+import { uploading, uploadsView } from "./uploads.js";
+import { button } from "./widgets.js";
+import { counted, noun } from "./words.js";
 
-const POLL_MS = 5000;
+const SCREENS = { loading: loadingScreen, "signed-out": signInScreen, offline: offlineScreen };
+const TABS = {
+  classes: ["Classes", (state) => [classList(state), classDetail(state), tryView(state)]],
+  try: ["Try", tryView],
+  inbox: ["Inbox", inboxView],
+  quality: ["Quality", qualityView],
+  history: ["History", historyView],
+};
 
-model.addEventListener("change", () => {
-  if (!model.about) return;
-  const { model: name, examples, read_only: readOnly } = model.about;
-  const classes = counted(model.classes.size, "class", "classes");
-  byId("summary").textContent = `${name} · ${classes} · ${counted(examples, "photo")}${readOnly ? " · read-only" : ""}`;
-  document.body.classList.toggle("read-only", readOnly);
-  for (const control of document.querySelectorAll(".needs-model")) control.disabled = !examples;
+const saveModel = (name) =>
+  download("model", name).catch((error) => fail(`Could not download the model. ${error.message}`));
+
+function tabLinks({ tab, model }) {
+  const link = ([name, [title]]) => {
+    const waiting = name === "inbox" && model.inbox.waiting;
+    return h(
+      "a",
+      { href: `#${name}`, "aria-current": name === tab ? "page" : null },
+      title,
+      waiting > 0 && h("span", { class: "badge" }, waiting),
+    );
+  };
+  return h("nav", { "aria-label": "Views" }, Object.entries(TABS).map(link));
+}
+
+function summary({ model, classes }) {
+  const examples = classes.reduce((sum, { count }) => sum + count, 0);
+  const parts = [
+    model.name,
+    counted(classes.length, "class", "classes"),
+    counted(examples, noun(model)),
+    model.read_only && "read-only",
+  ];
+  return h("p", { id: "summary", class: "quiet" }, parts.filter(Boolean).join(" · "));
+}
+
+function page(state) {
+  const { connection, model, classes, tab, opened } = state;
+  const ready = connection === "ready";
+  const screen = SCREENS[connection] ?? (model.start && startScreen);
+  const layout = screen
+    ? "screen"
+    : `${tab} ${opened ? "opened" : ""} ${classes.length ? "" : "empty"}`;
+  const showsUploads = ready
+    ? ["classes", "inbox"].includes(tab) || uploading(state)
+    : connection === "offline" && model;
+  return [
+    h(
+      "header",
+      {},
+      h("h1", {}, "everken"),
+      !screen && tabLinks(state),
+      !screen && summary(state),
+      cameraBar(state),
+    ),
+    h(
+      "main",
+      { class: layout, tabindex: -1 },
+      screen ? screen(state) : TABS[tab][1](state),
+      showsUploads && uploadsView(state),
+    ),
+    h(
+      "footer",
+      { class: "row" },
+      ready && classes.length > 0 && button("Download model", () => saveModel(model.name)),
+      ready && token.get() && button("Sign out", () => signOut()),
+      h("a", { href: "docs" }, "API reference"),
+    ),
+    notices(state),
+    dialogView(state),
+  ];
+}
+
+function followAddress() {
+  const name = location.hash.slice(1);
+  update({ tab: Object.hasOwn(TABS, name) ? name : "classes" });
+}
+
+onUpdate((state) => {
+  render(document.getElementById("app"), page(state));
+  if (location.hash !== `#${state.tab}`) history.replaceState(null, "", `#${state.tab}`);
 });
-
-byId("dismiss").onclick = () => say("");
-byId("download").onclick = action(async () => {
-  const href = URL.createObjectURL(await (await request("GET", "model")).blob());
-  element("a", { href, download: model.about.model }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+addEventListener("hashchange", followAddress);
+addEventListener("beforeunload", (event) => {
+  if (state.unanswered || uploading(state)) event.preventDefault();
 });
-
-await action(refresh)();
-setInterval(() => {
-  if (model.about && !document.hidden) refresh({ onlyIfChanged: true }).catch(() => {});
-}, POLL_MS);
+followAddress();
+poll();

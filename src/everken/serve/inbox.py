@@ -1,0 +1,206 @@
+"""The inbox: a pile of unlabelled items, encoded in the background.
+
+An item counts as labelled whenever the model holds it, so undoing its lesson puts it back in line.
+Embeddings are held in memory only. After a restart they come from the shared cache.
+"""
+
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from everken.classifier import Classifier
+from everken.classifier.results import example_id
+from everken.errors import BadExample, EverkenError, NotFound, TooLarge, printable
+from everken.serve import limits
+from everken.serve.inbox_folder import InboxFolder, Item
+from everken.serve.pictures import make_thumbnail
+from everken.sources.items import Photo, Text, Vectors, digest_of
+from everken.store.leftovers import beside
+from everken.store.rows import Row, Rows
+
+_PROBLEMS_SHOWN = 5
+_ITEMS_PER_PASS = 256
+
+
+@dataclass(frozen=True)
+class InboxStatus:
+    """Each item is `labelled`, `skipped`, `encoding`, `waiting` for a label, or unreadable."""
+
+    total: int
+    labelled: int
+    skipped: int
+    encoding: int
+    waiting: int
+    bytes: int
+    byte_limit: int
+    problems: list[str]
+
+
+@dataclass
+class Arrival:
+    """`skipped` has a line for each item that was unusable, or for which there was no room."""
+
+    added: int = 0
+    already_known: int = 0
+    skipped: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Inbox:
+    def __init__(self, classifier: Classifier, model: Path) -> None:
+        self.classifier, self.folder = classifier, InboxFolder(beside(model, "inbox"))
+        self._embeddings: dict[str, np.ndarray] = {}
+        self._unreadable: dict[str, str] = {}
+        self._failure: str | None = None
+        self._cache_key: str | None = None
+        self._stopping = False
+        self._adding, self._encoding = threading.Lock(), threading.Lock()
+
+    def add(self, examples: Iterable[Photo | Text | Vectors]) -> Arrival:
+        """A photo that has a location stays there. Any other is copied in."""
+        arrival, spec = Arrival(), self.classifier.intake.spec()
+        with self._adding:
+            items = dict(self.folder.contents().items)
+            used = sum(item.size for item in items.values())
+            for example in examples:
+                try:
+                    item, copy = _item_of(example, spec and spec.reads)
+                    if (known := items.get(item.id)) and not self._needs_mending(known, item):
+                        arrival.already_known += 1
+                        continue
+                    _require_room(item, len(items), used)
+                except BadExample as error:
+                    arrival.skipped.append(str(error))
+                    continue
+                self.folder.put(item, copy)
+                self._unreadable.pop(item.id, None)
+                items[item.id], used = item, used + item.size
+                arrival.added += 1
+        self.start_encoding()
+        return arrival
+
+    def _needs_mending(self, known: Item, new: Item) -> bool:
+        """The same photo has come again, and is no longer where it was."""
+        moved = known.location not in (None, new.location) and new.location is not None
+        return moved or known.id in self._unreadable
+
+    def status(self) -> InboxStatus:
+        items, skipped = self.folder.contents()
+        taught = self.classifier.model.is_taught([item.digest for item in items.values()])
+        unlabelled = {id_ for id_, held in zip(items, taught, strict=True) if not held}
+        unreadable = [self._unreadable.get(id_) for id_ in items if id_ in self._unreadable]
+        in_line = unlabelled - skipped - set(self._unreadable)
+        waiting = sum(id_ in self._embeddings for id_ in in_line)
+        problems = [line for line in (self._failure, *unreadable[:_PROBLEMS_SHOWN]) if line]
+        if len(unreadable) > _PROBLEMS_SHOWN:
+            problems.append(f"{len(unreadable) - _PROBLEMS_SHOWN} more cannot be read")
+        if items.keys() != self._embeddings.keys() | self._unreadable.keys():
+            self.start_encoding()
+        return InboxStatus(
+            total=len(items),
+            labelled=len(items) - len(unlabelled),
+            skipped=len(unlabelled & skipped),
+            encoding=len(in_line) - waiting,
+            waiting=waiting,
+            bytes=sum(item.size for item in items.values()),
+            byte_limit=limits.INBOX_BYTES,
+            problems=problems,
+        )
+
+    def item(self, id_: str) -> Item:
+        if (item := self.folder.get(id_)) is None:
+            raise NotFound(f"the inbox has no item with the id {id_!r}")
+        return item
+
+    def examples(self, ids: Sequence[str]) -> list[Photo | Text]:
+        return [self.folder.example(self.item(id_)) for id_ in ids]
+
+    def rows(self, *, with_skipped: bool = False) -> Rows:
+        """The items encoded so far, labelled ones included."""
+        items, skipped = self.folder.contents()
+        return Rows.of(
+            Row(item.digest, "", item.source, embedding, None, item.text)
+            for id_, item in items.items()
+            if (embedding := self._embeddings.get(id_)) is not None
+            and (with_skipped or id_ not in skipped)
+        )
+
+    def skip(self, ids: Sequence[str]) -> None:
+        for item in list(map(self.item, ids)):
+            self.folder.mark_skipped(item.id, True)
+
+    def restore_skipped(self) -> int:
+        for id_ in (skipped := self.folder.contents().skipped):
+            self.folder.mark_skipped(id_, False)
+        return len(skipped)
+
+    def empty(self) -> int:
+        with self._adding:
+            items = self.folder.contents().items
+            self.folder.empty()
+        return len(items)
+
+    def start_encoding(self) -> None:
+        if self._encoding.acquire(blocking=False):
+            threading.Thread(target=self._encode_all, name="everken-inbox", daemon=True).start()
+
+    def stop_encoding(self) -> None:
+        self._stopping = True
+
+    def _encode_all(self) -> None:
+        try:
+            while not self._stopping and self._encode_some():
+                self._failure = None
+        except EverkenError as error:
+            self._failure = str(error)
+        except RuntimeError:  # the encoder's threads take no more work once Python is exiting
+            if not self._stopping:
+                raise
+        finally:
+            self._encoding.release()
+
+    def _encode_some(self) -> bool:
+        """False once there is nothing left, or while a new model has no encoder."""
+        if (spec := self.classifier.intake.spec()) is None:
+            return False
+        items = self.folder.contents().items
+        kept = items if spec.cache_key == self._cache_key else {}
+        self._cache_key = spec.cache_key
+        self._embeddings = {id_: z for id_, z in self._embeddings.items() if id_ in kept}
+        self._unreadable = {id_: why for id_, why in list(self._unreadable.items()) if id_ in kept}
+        done = self._embeddings.keys() | self._unreadable.keys()
+        if not (some := [item for id_, item in items.items() if id_ not in done][:_ITEMS_PER_PASS]):
+            return False
+        reasons: list[str] = []
+        pipeline = self.classifier.intake.pipeline("pile", skip_bad=True, skipped=reasons)
+        for rows in pipeline.rows(map(self.folder.example, some)):
+            self._embeddings |= {example_id(row.digest): row.embedding for row in rows.each()}
+        # The pipeline keeps its inputs' order, also in what it skips.
+        failed = [item.id for item in some if item.id not in self._embeddings]
+        self._unreadable |= dict(zip(failed, reasons, strict=True))
+        return True
+
+
+def _item_of(example: Photo | Text | Vectors, reads: str | None) -> tuple[Item, bytes | None]:
+    """The item, and the photo to keep with it."""
+    if isinstance(example, Vectors):
+        raise EverkenError(f"{example.source}: the inbox takes photos and texts, not vectors")
+    content, source = example.load(), printable(example.source or "input")
+    if reads not in (None, "text" if isinstance(example, Text) else "photos"):
+        raise BadExample(f"{source}: the model reads {reads}")
+    if isinstance(content, str):
+        return Item(digest_of(content), source, len(content.encode()), text=content), None
+    if example.location:
+        return Item(digest_of(content), source, 0, location=example.location), None
+    make_thumbnail(content, source)
+    return Item(digest_of(content), source, len(content)), content
+
+
+def _require_room(item: Item, count: int, used: int) -> None:
+    if count >= limits.INBOX_ITEMS:
+        raise TooLarge(f"{item.source}: the inbox is full, at {limits.INBOX_ITEMS:,} items")
+    if used + item.size > limits.INBOX_BYTES:
+        raise TooLarge(f"{item.source}: the inbox is full, at {limits.INBOX_BYTES / 1e6:,.0f} MB")

@@ -1,0 +1,71 @@
+// Describing elements, and bringing the document into line with a description.
+
+const PROPERTIES = new Set(["value", "checked", "muted", "srcObject"]);
+
+/**
+ * Describe an element. Children that are null or false are left out.
+ *
+ * An element is reused only for a description with its `key`, or else with its position. So a
+ * button under a new key is a new button, and a click begun on the old one does not reach it.
+ * `mounted(element)` runs once the element is in the document.
+ */
+export function h(tag, props, ...children) {
+  return { tag, props: props ?? {}, children: children.flat() };
+}
+
+export function render(root, children) {
+  const ancestors = [];
+  for (let node = document.activeElement; node; node = node.parentElement) ancestors.push(node);
+  const created = [];
+  patchChildren(root, children, created);
+  // Focus would otherwise fall back to the top of the page when its element goes.
+  if (ancestors.length && !ancestors[0].isConnected) {
+    const home = ancestors.find((node) => node.isConnected && node.hasAttribute("tabindex"));
+    home?.focus({ preventScroll: true });
+  }
+  for (const node of created) node.described.mounted?.(node);
+}
+
+function patchChildren(parent, children, created) {
+  const before = parent.keyed ?? new Map();
+  const after = new Map();
+  children.forEach((child, position) => {
+    if (child === null || child === undefined || child === false) return;
+    const key = `${child.tag} ${child.props?.key ?? `#${position}`}`;
+    let node = before.get(key);
+    if (!child.tag) {
+      node ??= document.createTextNode("");
+      if (node.data !== String(child)) node.data = child;
+    } else {
+      if (!node) {
+        node = document.createElement(child.tag);
+        created.push(node);
+      }
+      patchProps(node, child.props);
+      patchChildren(node, child.children, created);
+    }
+    after.set(key, node);
+  });
+  for (const [key, node] of before) if (!after.has(key)) node.remove();
+  let next = parent.firstChild;
+  for (const node of after.values()) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+  parent.keyed = after;
+}
+
+function patchProps(node, props) {
+  const old = node.described ?? {};
+  for (const name of Object.keys({ ...old, ...props })) {
+    const value = props[name];
+    if (value === old[name] || name === "key" || name === "mounted") continue;
+    if (name === "style") Object.assign(node.style, value);
+    else if (name.startsWith("on") || PROPERTIES.has(name)) node[name] = value ?? null;
+    else if (value === null || value === undefined) node.removeAttribute(name);
+    else if (typeof value === "boolean" && !name.startsWith("aria-")) {
+      node.toggleAttribute(name, value);
+    } else node.setAttribute(name, value);
+  }
+  node.described = props;
+}

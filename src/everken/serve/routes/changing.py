@@ -1,0 +1,156 @@
+"""Routes that change the model. An answer's `change` is its id in the history, for `undo`."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+
+from everken.classifier.results import Change
+from everken.serve.bodies import Changing, Expectation, LabelledExamples, openapi_body, read_body
+from everken.serve.routes.access import Writer
+from everken.serve.service import Taught
+from everken.sources.labels import normalised
+
+router = APIRouter()
+
+
+class Describing(Changing):
+    label: str
+    text: str | None = Field(None, description="Without it, the class is only created.")
+
+
+class Relabelling(Changing):
+    id: str = Field(description="The example's id.")
+    label: str = Field(description="Its right label.")
+    old: str | None = Field(None, description="Take it from this class only.")
+
+
+class Renaming(Changing):
+    old: str
+    new: str
+    merge: bool = Field(False, description="Join the two if `new` exists.")
+
+
+class Dismissing(Changing):
+    id: str = Field(description="The finding's id, from the audit.")
+
+
+class Undoing(Changing):
+    id: int | None = Field(None, description="The change to take back. By default, the last.")
+
+
+@dataclass(frozen=True)
+class Changed:
+    """`change` is null if there was nothing to do."""
+
+    change: int | None
+
+
+@dataclass(frozen=True)
+class Described(Changed):
+    label: str
+    class_id: int | None
+
+
+@dataclass(frozen=True)
+class Moved(Changed):
+    id: str
+    label: str
+    class_id: int | None
+
+
+@dataclass(frozen=True)
+class Renamed(Changed):
+    old: str
+    new: str
+    merge: bool
+    class_id: int | None
+
+
+@dataclass(frozen=True)
+class Erased:
+    """How many examples went, per class. Forgetting cannot be undone."""
+
+    forgotten: dict[str, int]
+
+
+def _id(change: Change | None) -> int | None:
+    return change.id if change else None
+
+
+async def _from_query(
+    message: Annotated[str | None, Query(description="A note for the history.")] = None,
+    expect: Annotated[str, Query(description="An Expectation, as JSON text.")] = "{}",
+) -> Changing:
+    return Changing(message=message, expect=Expectation.model_validate_json(expect))
+
+
+InQuery = Annotated[Changing, Depends(_from_query)]
+
+
+@router.post("/v1/learn", openapi_extra=openapi_body(LabelledExamples))
+async def learn(request: Request, service: Writer) -> Taught:
+    """Teach examples, all or none. They are on disk when this answers."""
+    return await run_in_threadpool(service.learn, await read_body(request, LabelledExamples))
+
+
+@router.post("/v1/describe")
+def describe(body: Describing, service: Writer) -> Described:
+    """Say in words what a class is, creating it if need be."""
+    with service.expecting(body.expect):
+        change = service.classifier.describe(body.label, body.text, message=body.message)
+    return Described(_id(change), normalised(body.label), service.class_id(body.label))
+
+
+@router.post("/v1/relabel")
+def relabel(body: Relabelling, service: Writer) -> Moved:
+    """Move one example to another class."""
+    with service.expecting(body.expect):
+        change = service.classifier.relabel(body.id, body.label, old=body.old, message=body.message)
+    return Moved(_id(change), body.id, normalised(body.label), service.class_id(body.label))
+
+
+@router.post("/v1/rename")
+def rename(body: Renaming, service: Writer) -> Renamed:
+    """Rename a class."""
+    old, new = normalised(body.old), normalised(body.new)
+    with service.expecting(body.expect):
+        change = service.classifier.rename(old, new, merge=body.merge, message=body.message)
+    return Renamed(_id(change), old, new, body.merge, service.class_id(new))
+
+
+@router.post("/v1/dismiss")
+def dismiss(body: Dismissing, service: Writer) -> Changed:
+    """Leave a finding out of every later audit."""
+    with service.expecting(body.expect):
+        return Changed(_id(service.classifier.dismiss(body.id, message=body.message)))
+
+
+@router.post("/v1/undo")
+def undo(service: Writer, body: Undoing | None = None) -> Change:
+    """Take back one change, as if it had never been made. The answer is the undo's own entry."""
+    body = body or Undoing.model_validate({})
+    with service.expecting(body.expect):
+        return service.classifier.undo(body.id, message=body.message)
+
+
+@router.delete("/v1/classes")
+def forget_class(label: str, service: Writer, given: InQuery) -> Erased:
+    """Forget a whole class, and its pictures."""
+    with service.expecting(given.expect):
+        return Erased(dict(service.classifier.forget(label=label, message=given.message)))
+
+
+@router.delete("/v1/examples/{id}")
+def forget_example(
+    id: str,
+    service: Writer,
+    given: InQuery,
+    label: Annotated[str | None, Query(description="Only from this class.")] = None,
+) -> Erased:
+    """Forget one example, and its pictures."""
+    with service.expecting(given.expect):
+        gone = service.classifier.forget(examples=[id], label=label, message=given.message)
+    return Erased(dict(gone))

@@ -1,0 +1,163 @@
+"""Routes that exist for the page's sake."""
+
+import base64
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request
+from starlette.concurrency import run_in_threadpool
+
+from everken.classifier.fitted import FittedModel
+from everken.classifier.model import spec_of
+from everken.classifier.naming import descriptions
+from everken.classifier.results import example_id
+from everken.errors import BadExample, Conflict, TooLarge
+from everken.serve import limits, offers, pictures
+from everken.serve.bodies import (
+    Body,
+    Examples,
+    Strict,
+    file_field,
+    files_field,
+    openapi_body,
+    openapi_form,
+    read_body,
+    read_file_and_others,
+)
+from everken.serve.inbox import InboxStatus
+from everken.serve.routes.access import Reader, Writer
+from everken.serve.service import Service
+from everken.serve.starting import Start
+from everken.serve.uploads import Plan, plan_folders
+from everken.sources.items import digest_of
+from everken.sources.tables import LIST_SUFFIXES
+
+router = APIRouter()
+_VERDICT_LABELS = 3
+_FORM_OVERHEAD = 2**16
+
+
+@dataclass(frozen=True)
+class ListedClass(offers.NamedClass):
+    count: int
+    description: str | None
+
+
+@dataclass(frozen=True)
+class UploadLimits:
+    """A file with one of the `list_suffixes` may hold its folder's labels."""
+
+    file_bytes: int
+    list_suffixes: list[str]
+
+
+@dataclass(frozen=True)
+class State:
+    """`start` is null once there is an encoder, and `classes` if the revision is unchanged."""
+
+    name: str
+    read_only: bool
+    revision: str
+    reads: str | None
+    reads_names: bool
+    classes: list[ListedClass] | None
+    start: Start | None
+    inbox: InboxStatus
+    limits: UploadLimits
+
+
+@dataclass(frozen=True)
+class Verdict(offers.Opinion):
+    """`picture` is a data URL, and `holders` are the classes that were taught this example."""
+
+    id: str
+    picture: str | None
+    holders: list[offers.NamedClass]
+
+
+class Starting(Strict):
+    purpose: Literal["things", "textures", "text"]
+
+
+@router.get("/v1/state")
+def state(
+    service: Reader,
+    since: Annotated[str | None, Query(description="The revision last seen.")] = None,
+) -> State:
+    """All that the page polls for."""
+    with service.model.reading() as tables:
+        revision, spec, classes = tables.settings.get("revision", "new"), spec_of(tables), None
+        if revision != since:
+            words = descriptions(tables)
+            classes = [
+                ListedClass(one.id, one.label, one.examples, words.get(one.label))
+                for one in tables.existing()
+            ]
+    spec = spec or service.classifier.intake.spec()
+    return State(
+        name=service.path.name,
+        read_only=service.read_only,
+        revision=revision,
+        reads=spec and spec.reads,
+        reads_names=bool(spec and spec.reads_names),
+        classes=classes,
+        start=None if spec else service.starter.status(),
+        inbox=service.inbox.status(),
+        limits=UploadLimits(limits.BODY_BYTES - _FORM_OVERHEAD, list(LIST_SUFFIXES)),
+    )
+
+
+@router.post("/v1/start")
+def start(body: Starting, service: Writer) -> Start:
+    """Give a new model the encoder for its purpose. `/v1/state` shows the progress."""
+    service.starter.begin(body.purpose)
+    return service.starter.status()
+
+
+@router.post("/v1/verdict", openapi_extra=openapi_body(Examples))
+async def verdict(request: Request, service: Reader) -> Verdict:
+    """A prediction for one photo or text, with what is needed to show and to correct it."""
+    return await run_in_threadpool(_verdict, service, await read_body(request, Examples))
+
+
+def _verdict(service: Service, body: Body[Examples]) -> Verdict:
+    if len(examples := [*body.texts, *(upload.photo() for upload in body.uploads)]) != 1:
+        raise BadExample("send one photo or one text")
+    embeddings, content = service.embedded(examples).values, examples[0].load()
+    picture, id_ = None, example_id(digest_of(content))
+    if isinstance(content, bytes):
+        jpeg = pictures.make_preview(content, str(examples[0].source))
+        picture = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    fitted, ids = _fitted_if_any(service), service.model.class_ids()
+    (opinion,) = offers.opinions(fitted, ids, embeddings, _VERDICT_LABELS)
+    held = [label for label in service.model.holders([id_]).labels if label in ids]
+    holders = [offers.NamedClass(ids[label], label) for label in held]
+    return Verdict(opinion.candidates, opinion.unknown, id_, picture, holders)
+
+
+def _fitted_if_any(service: Service) -> FittedModel | None:
+    try:
+        return service.model.fitted()
+    except Conflict:
+        return None
+
+
+@router.post(
+    "/v1/plan",
+    openapi_extra=openapi_form(
+        "paths",
+        paths=file_field("Each file's path, from its folder's name on, with NULs between them."),
+        files=files_field("Those of the files that may hold labels."),
+    ),
+)
+async def plan(
+    request: Request,
+    service: Writer,
+    labelled: Annotated[bool, Query(description="False for a pile, as for the inbox.")] = True,
+) -> Plan:
+    """Which files of a client's folders to upload, and as what. No path is opened here."""
+    paths, label_files = await read_file_and_others(request, "paths")
+    if paths.data.count(0) >= limits.UNPACKED:
+        raise TooLarge(f"more than the limit of {limits.UNPACKED:,} files")
+    names = paths.data.decode(errors="replace").split("\0")
+    return await run_in_threadpool(plan_folders, names, label_files, labelled)
