@@ -21,8 +21,8 @@ from everken import Classifier
 
 
 @contextmanager
-def server(model):
-    command = [sys.executable, "-m", "everken", "serve", model, "--port=0"]
+def server(model, *options):
+    command = [sys.executable, "-m", "everken", "serve", model, "--port=0", *options]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     try:
         port = int(re.search(r"127\.0\.0\.1:(\d+)", process.stderr.readline())[1])
