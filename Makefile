@@ -8,14 +8,20 @@ BIN := $(VENV)/bin
 demo: install
 	$(BIN)/everken demo
 
-test: install
+test: install node_modules
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
-lint: install
+lint: install node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/biome check --error-on-warnings
+
+# Tools that check the page. Both are pinned and have no loose dependencies, so no lock file is kept.
+node_modules: package.json
+	npm install --no-package-lock --no-audit --no-fund
+	touch $@
 
 docs: install
 	$(BIN)/python tools/reference.py
