@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.linalg import fractional_matrix_power
 
 from everken import Classifier
-from everken.classifier import piles, sorting, suggesting
+from everken.classifier import piles, sorting
 from everken.errors import EverkenError
 from everken.pile.geometry import Directions, unit_rows
 from everken.pile.spreading import random_walk, spread
@@ -104,7 +104,7 @@ def test_each_untaught_class_gets_one_group(clusters, shots):
 
 
 def test_a_pile_larger_than_the_sample_is_covered_and_sorted_whole(clusters, monkeypatch):
-    for module in (piles, suggesting, sorting):
+    for module in (piles, sorting):
         monkeypatch.setattr(module, "SAMPLE_ITEMS", 256)
     z, labels = clusters(5, 200, apart=3)
     assert [one.stands_for for one in Classifier().suggest(z, count=5)] == [200] * 5

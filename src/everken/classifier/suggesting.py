@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from everken.classifier.fitted import FittedModel
-from everken.classifier.piles import SAMPLE_ITEMS, Survey, blocks, particulars
+from everken.classifier.piles import Survey, blocks, particulars
 from everken.errors import EverkenError
 from everken.pile.cover import greedy_cover
 from everken.pile.geometry import denoised
@@ -12,7 +12,6 @@ from everken.pile.results import Suggestion
 from everken.store.rows import Rows
 
 MAX_COUNT = 2000
-_LIKENESS_POWER = 3
 # The model's doubt starts to count at this many examples a class, and counts fully at this many.
 _DOUBT_FROM, _DOUBT_UNTIL = 2.5, 5.0
 _DOUBT_STRENGTH = 2.0
@@ -29,8 +28,7 @@ def suggest(fitted: FittedModel | None, taught: Rows, pile: Rows, count: int) ->
     survey = Survey(taught, pile)
     if not len(survey.untaught):
         return []
-    weights = _doubt(fitted, pile.embeddings[survey.untaught[:SAMPLE_ITEMS]])
-    chosen = _cover(survey, weights, count)
+    chosen = choose(fitted, survey, pile, count)
     similar = _similar(survey, pile, chosen)
     indices = survey.untaught[chosen].tolist()
     guesses = _guesses(fitted, pile.embeddings[indices])
@@ -44,6 +42,16 @@ def suggest(fitted: FittedModel | None, taught: Rows, pile: Rows, count: int) ->
         )
         for index, (label, probability), others in zip(indices, guesses, similar, strict=True)
     ]
+
+
+def choose(fitted: FittedModel | None, survey: Survey, pile: Rows, count: int) -> list[int]:
+    """Places among the survey's untaught items, best first."""
+    size = len(survey.sample_points)
+    points = denoised(np.vstack([survey.sample_points, survey.anchor_points]))
+    likeness = np.maximum(points @ points[:size].T, 0)
+    likeness *= likeness * likeness  # cubed, so that only a close likeness counts
+    likeness *= _doubt(fitted, pile.embeddings[survey.untaught[:size]]).astype(np.float32)
+    return greedy_cover(likeness[:size], likeness[size:].max(axis=0, initial=0), count)
 
 
 def _doubt(fitted: FittedModel | None, embeddings: np.ndarray) -> np.ndarray:
@@ -63,16 +71,6 @@ def _doubt(fitted: FittedModel | None, embeddings: np.ndarray) -> np.ndarray:
         leads.append(best[:, -1] - best[:, -2])
     lead = np.concatenate(leads)
     return np.exp(-strength * lead / (np.median(lead) or 1.0))
-
-
-def _cover(survey: Survey, weights: np.ndarray, count: int) -> list[int]:
-    """Places in the sample, best first."""
-    size = len(survey.sample_points)
-    points = denoised(np.vstack([survey.sample_points, survey.anchor_points]))
-    likeness = np.maximum(points @ points[:size].T, 0)
-    likeness **= _LIKENESS_POWER
-    likeness *= weights.astype(np.float32)
-    return greedy_cover(likeness[:size], likeness[size:].max(axis=0, initial=0), count)
 
 
 def _similar(survey: Survey, pile: Rows, chosen: list[int]) -> list[list[int]]:

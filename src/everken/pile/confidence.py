@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from everken.pile.spreading import Votes
 
-WEIGHTS = {"vote": 0.87, "support": 2.27, "crowding": -0.83, "agreement": 0.0, "constant": -0.7}
+WEIGHTS = {"vote": 1.01, "support": 1.47, "crowding": -1.23, "agreement": 1.84, "constant": -2.05}
 IN_NEW_GROUP = 0.25
 """The chance that a member of a new group is of a taught class after all."""
 _UNSEEN_WEIGHT = 0.25
