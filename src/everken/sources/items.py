@@ -1,6 +1,8 @@
 """One example on its way in: a photo not yet read, a text, or a vector."""
 
 import hashlib
+import os
+import stat
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -144,13 +146,14 @@ def digest_of(content: Any) -> bytes:
     return hashlib.sha256(repr(content.size).encode() + content.tobytes()).digest()
 
 
-def read_file(file: Path | str) -> bytes:
-    path = Path(file)
+def read_file(path: Path | str) -> bytes:
     try:
-        if path.exists() and not path.is_file():
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
             raise BadExample(f"{path}: not a regular file")
-        if path.stat().st_size > MAX_FILE_BYTES:
+        if status.st_size > MAX_FILE_BYTES:
             raise TooLarge(f"{path}: larger than the limit of 1 GiB for a file")
-        return path.read_bytes()
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
     except (OSError, ValueError) as error:
         raise BadExample(f"{path}: {cause(error)}") from error

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import chain
 
 from everken.errors import EverkenError, option
@@ -25,6 +26,7 @@ _FILLER = "set|data|dataset|split|image|img|photo|file|label|list|seg|v"
 _WORD = re.compile(rf"({'|'.join(_SPLITS)})(?:(?:{_FILLER})s?)?")
 
 
+@lru_cache(maxsize=1024)
 def _parsed(name: str) -> tuple[str | None, str]:
     """The one split that a name mentions, and the words that say something else."""
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())

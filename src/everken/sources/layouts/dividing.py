@@ -1,6 +1,5 @@
 """Dividing a folder's files into splits, by the names of its folders or of its lists."""
 
-import os
 import posixpath
 import re
 from collections import defaultdict
@@ -37,14 +36,13 @@ def divided(tree: Tree, names: list[str], reading: Reading, log: Log) -> dict[st
 
 def _sorted_out(tree: Tree, names: list[str], reading: Reading, log: Log) -> Group:
     photos = list(filter(is_photo, names))
-    lists = [name for name in names if suffix_of(name) in LIST_SUFFIXES + UNREADABLE_LISTS]
+    lists = [name for name in names if name.lower().endswith(LIST_SUFFIXES + UNREADABLE_LISTS)]
     if reading.reads == "text" or reading.text_column:
         photos, lists = _texts_or_tables(lists) if lists else (photos, lists)
     elif lists:
         # A file named after a photo describes that photo alone.
-        stems = {os.path.splitext(photo)[0] for photo in photos}
-        stems.update(photos)
-        lists = [name for name in lists if os.path.splitext(name)[0] not in stems]
+        stems = {*photos, *(photo.rpartition(".")[0] for photo in photos)}
+        lists = [name for name in lists if name.rpartition(".")[0] not in stems]
     if not photos and not lists:
         if tree.zipped and not names:
             raise EverkenError(f"{tree.root}: no such folder, or an empty one")

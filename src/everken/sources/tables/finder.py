@@ -2,11 +2,12 @@
 
 import os
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import PurePosixPath
 
 from everken.errors import EverkenError
 from everken.sources.folders import is_photo
@@ -15,6 +16,8 @@ from everken.sources.locations import photo_at
 from everken.sources.splits import split_mentioned, split_named
 from everken.sources.tables.label_studio import local_names
 from everken.sources.trees import Folder, Tree, shared_levels
+
+_MEMBER_OR_ROW = re.compile(r"\.(zip|tm)[/\\]|\]$", re.IGNORECASE)
 
 
 class Finder:
@@ -46,8 +49,9 @@ class Finder:
     def existing(self, written: str, where: str) -> Photo | None:
         if name := self._as_written(written):
             return self._tree.photo(name)
-        if self.reaches_out and (inside := photo_at(self._tree.path(self._name(written)))):
-            return inside  # a member of a zip file, or a row
+        may_be_inside = self.reaches_out and _MEMBER_OR_ROW.search(written)
+        if may_be_inside and (inside := photo_at(self._tree.path(self._name(written)))):
+            return inside
         if self._searching or local_names(written) or _is_absolute(written):
             for spelling in local_names(written) or [written]:
                 if name := self._search(spelling, where):
@@ -56,12 +60,15 @@ class Finder:
         return photo_at(written) if self._searching and self.reaches_out else None
 
     def _name(self, written: str) -> str:
-        return PurePosixPath(self._folder, written).as_posix()
+        name = posixpath.join(self._folder, written)
+        # Not `normpath`, whose ".." would go another way than the system's through a link.
+        return PurePosixPath(name).as_posix() if "./" in name or "//" in name else name
 
     def _may_name(self, written: str) -> bool:
+        if self.reaches_out or not isinstance(self._tree, Folder):
+            return True
         name = posixpath.normpath(self._name(written.replace("\\", "/")))
-        leaves = _is_absolute(name) or name.split("/")[0] == ".."
-        return self.reaches_out or not leaves or not isinstance(self._tree, Folder)
+        return not _is_absolute(written) and name.split("/")[0] != ".."
 
     def _as_written(self, written: str) -> str | None:
         """Though Windows wrote its slashes, or macOS its accents."""
@@ -102,7 +109,7 @@ class Finder:
         return names[0] if names else None
 
     def _shared_folders(self, name: str, folders: list[str]) -> int:
-        own = _folded(Path(self._tree.location(name)).parent.as_posix()).split("/")
+        own = _folded(self._tree.location(name)).split(os.sep)[:-1] if folders else []
         return shared_levels([own[::-1], folders[::-1]])
 
     def _is_below_list(self, name: str) -> bool:
@@ -131,4 +138,4 @@ def _folded(text: str) -> str:
 
 
 def _is_absolute(written: str) -> bool:
-    return written.startswith(("/", "\\")) or bool(PureWindowsPath(written).drive)
+    return bool(re.match(r"[/\\]|[A-Za-z]:", written))
