@@ -1,5 +1,6 @@
 """Time and peak memory of whole commands as models and sources grow."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,8 +18,8 @@ EVERKEN = [sys.executable, "-m", "everken"]
 
 
 def measured(*words):
-    """Seconds, and the largest resident memory seen in the command and its children together."""
-    start, peak = time.perf_counter(), 0
+    """Processor seconds, and the most resident memory of the command and its children together."""
+    start, peak = sum(os.times()[2:4]), 0
     process = psutil.Popen([*EVERKEN, *words], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
@@ -26,7 +27,7 @@ def measured(*words):
             peak = max(peak, sum(member.memory_info().rss for member in family))
         time.sleep(0.02)
     assert process.returncode == 0
-    return {"seconds": time.perf_counter() - start, "megabytes": peak / 1e6}
+    return {"processor_seconds": sum(os.times()[2:4]) - start, "megabytes": peak / 1e6}
 
 
 def clusters(path, classes, shots, seed=0):
@@ -92,4 +93,5 @@ def photos(options):
 
 
 if __name__ == "__main__":
+    os.environ["EVERKEN_CACHE_MB"] = "0"  # or a second run would encode nothing
     run_parts(__doc__, "scale", models, examples, photos)

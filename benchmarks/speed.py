@@ -13,8 +13,7 @@ from common import embedded, first_of_each_class, median_seconds, run_parts, run
 from PIL import Image
 
 from everken import Classifier
-from everken.encoders import identify, load_runtime
-from everken.encoders.identity import DEFAULT_ENCODER
+from everken.encoders import DEFAULT_ENCODER, identify, open_encoder
 from everken.sources import read_source
 from everken.sources.images import decode, to_pixels
 
@@ -85,20 +84,20 @@ def teaching_ranks(options):
 
 def feeding(options):
     """Photos a second from files, against the encoder alone, on the fastest device present."""
-    runtime = load_runtime(identify(DEFAULT_ENCODER))
+    encoder = open_encoder(identify(DEFAULT_ENCODER))
     items = list(read_source(options.data / "grocery/train"))[
-        : 32 * runtime.batch * runtime.workers
+        : 32 * encoder.batch * encoder.workers
     ]
     pixels = np.stack([to_pixels(decode(item.load(), item.source), 224) for item in items])
-    batches = [pixels[n : n + runtime.batch] for n in range(0, len(items), runtime.batch)]
+    batches = [pixels[n : n + encoder.batch] for n in range(0, len(items), encoder.batch)]
     model = Classifier()
-    model.embed(items[: runtime.batch])
-    runtime(batches[0])
-    with ThreadPoolExecutor(runtime.workers) as pool:
-        alone = median_seconds(lambda: list(pool.map(runtime, batches)), 1)
+    model.embed(items[: encoder.batch])
+    encoder.encode(batches[0])
+    with ThreadPoolExecutor(encoder.workers) as pool:
+        alone = median_seconds(lambda: list(pool.map(encoder.encode, batches)), 1)
     fed = median_seconds(lambda: model.embed(items), 1)
     return {
-        "device": str(getattr(runtime, "device", "cpu")),
+        "device": encoder.device,
         "photos_a_second": {"encoder_alone": len(items) / alone, "from_files": len(items) / fed},
     }
 
@@ -216,6 +215,7 @@ def student_t(options):
 
 
 if __name__ == "__main__":
+    os.environ["EVERKEN_CACHE_MB"] = "0"  # or a second timing would encode nothing
     parts = (
         cold_start,
         teaching,

@@ -3,7 +3,7 @@
 import numpy as np
 from common import CIFAR, FLOWERS, first_of_each_class
 
-from everken.encoders.identity import DEFAULT_ENCODER
+from everken.encoders import DEFAULT_ENCODER
 from everken.sources.images import decode, to_pixels
 
 VALIDATION = {

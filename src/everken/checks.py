@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from everken.encoders.checking import check_encoder
+from everken.errors import EverkenError
 from everken.heads.base import Head, Hints, find_head, head_of
 from everken.maths.moments import Statistics, statistics_of
 
@@ -13,7 +14,7 @@ _CLASSES, _SHOTS, _DIM = 5, 12, 8
 
 
 def check_head(head: Any, hints: Hints | None = None) -> None:
-    """Raise `AssertionError`, naming the cause, unless the head keeps everken's promises.
+    """Raise `EverkenError`, naming the cause, unless the head keeps everken's promises.
 
     `head` is its name, or a module or class that defines `fit`. `hints` are what its encoder
     would bring, for a head that needs a prior or settings. The features have a width of 8.
@@ -49,7 +50,7 @@ class _Trial:
 
     def require(self, kept: Any, promise: str) -> None:
         if not kept:
-            raise AssertionError(f"the head {self.head.name} must {promise}")
+            raise EverkenError(f"the head {self.head.name} must {promise}")
 
     def scored(self, z: np.ndarray, y: np.ndarray, queries: Any) -> tuple[np.ndarray, np.ndarray]:
         statistics, untouched = (self._statistics(z, y) for _ in range(2))

@@ -50,6 +50,13 @@ def test_an_example_that_a_later_lesson_repeated_stays(model, clusters):
     assert model.classes == {"c0": 2}
 
 
+def test_a_relabelling_lesson_that_repeats_an_example_can_be_undone(model, clusters):
+    z, before = clusters(3, 6, apart=3)[0], model.examples()
+    model.learn(z[[7, 0]], "c0", relabel=True)
+    model.undo()
+    assert sorted(model.examples(), key=str) == sorted(before, key=str)
+
+
 def test_an_old_lesson_is_taken_back_from_a_class_renamed_since(model, clusters):
     lesson = model.learn(*clusters(1, 2, seed=1, apart=3))
     model.rename("c0", "zero")

@@ -40,7 +40,7 @@ def spoiled(change):
     ],
 )
 def test_a_broken_promise_is_named(change, complaint):
-    with pytest.raises(AssertionError, match=complaint):
+    with pytest.raises(EverkenError, match=complaint):
         check_head(spoiled(change))
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 
-from everken import Classifier, EverkenError, EverkenWarning
+from everken import Classifier, EverkenError, EverkenWarning, Text, prepare
 from everken.export import export_onnx, write_report
 
 
@@ -37,12 +38,25 @@ def test_the_documented_script_agrees_with_predict(tiny_encoder, photos, monkeyp
     model = Classifier(encoder=tiny_encoder if encoder == "tiny" else encoder)
     model.learn(photos, shots=5)
     export_onnx(model, "shop.onnx")
-    (photos / "red" / "5.png").rename("photo.jpg")
+    see_through = Image.open(photos / "red" / "5.png").resize((40, 28))
+    see_through.putalpha(150)
+    see_through.save("photo.jpg", "PNG")
     manual = (Path(__file__).parents[2] / "docs" / "integrations.md").read_text()
     script = next(s for s in re.findall(r"```python\n(.*?)```", manual, re.S) if "shop.onnx" in s)
     exec(script, names := {})
-    assert_agrees(model, "shop.onnx", "photo.jpg", {"pixels": names["pixels"]})
+    assert_agrees(model, "shop.onnx", "photo.jpg", names["inputs"])
     assert str(Path(__file__).parents[2]).encode() not in Path("shop.onnx").read_bytes()
+
+
+def test_a_text_model_exports_with_its_descriptions(data, tmp_path):
+    model = Classifier(encoder="text")
+    model.learn(data / "banking77" / "train.csv", shots=2)
+    model.describe("weather", "questions about rain and sunshine")
+    export_onnx(model, path := tmp_path / "m.onnx")
+    texts, session = ["my card has not arrived", "will it rain"], onnxruntime.InferenceSession(path)
+    assert_agrees(model, path, list(map(Text, texts)), prepare(texts, session))
+    assert model.predict(Text(texts[1]))[0].label == "weather"
+    assert "sunshine" in session.get_modelmeta().custom_metadata_map["descriptions"]
 
 
 def test_what_cannot_be_exported_is_explained(tmp_path):

@@ -9,9 +9,13 @@ from everken.classifier.checking import require_sound_version_1
 from everken.classifier.model import Model
 from everken.errors import EverkenError
 from everken.sources import read_source
+from everken.sources.archives import ZIP_SUFFIXES
+from everken.sources.folders import is_photo, suffix_of
 from everken.sources.items import Photo, Text, digest_of
 from everken.sources.locations import read_location
+from everken.sources.log import silent
 from everken.sources.reading import Reading
+from everken.sources.trees import tree_of
 from everken.store.rows import Row
 
 
@@ -60,7 +64,18 @@ def _first_holding(digest: bytes, places: list[str]) -> str | None:
 
 
 def _by_content(root: Path) -> Iterator[tuple[bytes, str]]:
-    for photo in read_source(root, Reading(purpose="predict", reads="photos")):
+    for photo in _photos_under(root):
         with suppress(EverkenError):
             if photo.location:
                 yield digest_of(photo.load()), photo.location
+
+
+def _photos_under(root: Path) -> Iterator[Photo]:
+    """Every one, whatever the folder's splits and label files say."""
+    tree, file = tree_of(root)
+    for name in tree.walk(silent()) if file is None else [file]:
+        if is_photo(name):
+            yield tree.photo(name)
+        elif suffix_of(name) in (".parquet", *ZIP_SUFFIXES):
+            with suppress(EverkenError):  # an unrelated file may be anything
+                yield from read_source(tree.path(name), Reading(purpose="predict"))

@@ -31,6 +31,8 @@ def reencode(
         raise EverkenError(f"{out}: the new model must not exist yet, and its folder must")
     if spec is None or spec.reads != was.reads:
         raise EverkenError(f"{old.name}: holds {was.reads}, which {choice.name} does not read")
+    if root is not None and not root.exists():
+        raise EverkenError(f"{root}: no such folder")
     inputs, lost = find_originals(old, root)
     for row in lost:
         warn(f"cannot find {row.source} ({row.label})")

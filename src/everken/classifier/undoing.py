@@ -31,8 +31,9 @@ class Replay:
             if step.change not in undone and not self._take(step, contents):
                 self.impossible.add(step)
 
-    def places(self) -> set[tuple[int, int]]:
-        return {(id_, content) for id_, held in self.members.items() for content in held.values()}
+    def places(self) -> dict[tuple[int, bytes], int]:
+        """The content at each class and digest."""
+        return {(id_, d): c for id_, held in self.members.items() for d, c in held.items()}
 
     def _take(self, step: Step, contents: Mapping[int, Content]) -> bool:
         """Carry the step out as far as it can be. Returns whether it was possible."""
@@ -98,12 +99,12 @@ def undo(edit: Edit, change: int | None) -> None:
         raise _refusal(entry, root, blocked, entries, undone, edit.where)
 
     digests = {content.digest for content in contents.values()}
-    held = {(m.class_id, m.content.id): m for m in tables.members_with(digests - {None})}
-    tables.records.require(before.places() == set(held), "its history and examples disagree")
-    places = after.places()
-    edit.ledger.leave(member for place, member in held.items() if place not in places)
-    entering = sorted(places - set(held), key=lambda place: place[1])
-    edit.ledger.enter([(id_, contents[content]) for id_, content in entering])
+    held = {(m.class_id, m.content.digest): m for m in tables.members_with(digests - {None})}
+    was, now = before.places(), after.places()
+    tables.records.require(set(was) == set(held), "its history and examples disagree")
+    edit.ledger.leave(member for place, member in held.items() if now.get(place) != was[place])
+    entering = sorted((c, place[0]) for place, c in now.items() if was.get(place) != c)
+    edit.ledger.enter([(id_, contents[content]) for content, id_ in entering])
     described = (id_ for id_ in classes if id_ in before.descriptions | after.descriptions)
     edit.set_descriptions({id_: after.descriptions.get(id_) for id_ in described})
     edit.undoes, edit.summary = entry.id, f"Took back change {entry.id}"

@@ -2,14 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 from everken.cli import inspecting
 from everken.cli.output import progress_bar
-from everken.errors import EverkenError
 
 _OPTIONS = {
     "split": inspecting.Split,
@@ -49,10 +48,7 @@ def reading_progress(
         from everken.sources import count_photos
         from everken.sources.reading import Reading
 
-        # A count that fails is no count. The command itself will say what is wrong.
-        with suppress(EverkenError):
-            return count_photos(sources, shots, Reading(purpose, **reading)) if sources else None
-        return None
+        return count_photos(sources, shots, Reading(purpose, **reading)) if sources else None
 
     with progress_bar(doing, total) as progress:
         yield progress

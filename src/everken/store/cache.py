@@ -40,6 +40,8 @@ class EmbeddingCache:
         return cls(cache_folder() / "embeddings", int(megabytes) * 2**20)
 
     def get(self, digest: bytes, encoder: str) -> np.ndarray | None:
+        if not self.limit:
+            return None
         path = self._path(digest, encoder)
         with suppress(OSError):
             entry = path.read_bytes()
@@ -50,9 +52,9 @@ class EmbeddingCache:
         return None
 
     def put(self, digest: bytes, encoder: str, embedding: np.ndarray) -> None:
-        path = self._path(digest, encoder)
         if not self.limit:
             return
+        path = self._path(digest, encoder)
         with suppress(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             path.parent.mkdir(exist_ok=True)
