@@ -206,7 +206,7 @@ def test_old_and_new_models_of_a_rightly_read_backbone_may_merge(name, tmp_path)
     np.testing.assert_array_equal(embed(old, [noise(50)]), embed(new, [noise(50)]))
 
 
-@pytest.mark.parametrize("name", ["ViT", "IJepa", "Swin"])
+@pytest.mark.parametrize("name", ["EfficientNet", "IJepa", "Swin"])
 def test_a_model_taught_through_wrong_preprocessing_keeps_it_even_when_moved(name, tmp_path):
     model, _ = build(name, here := tmp_path / "here")
     old = version_1_record(here)
@@ -214,10 +214,21 @@ def test_a_model_taught_through_wrong_preprocessing_keeps_it_even_when_moved(nam
         require_same(old, identify(str(here)), "old.ken")
     moved = relocate(old, str(here.rename(tmp_path / "there")), "old.ken")
     assert moved == replace(old, name=str(tmp_path / "there"))
-    pixels = torch.tensor(np.array(noise(50).resize((32, 32), Image.Resampling.BICUBIC)))
+    side = 24 if name == "EfficientNet" else 32
+    pixels = torch.tensor(np.array(noise(50).resize((side, side), Image.Resampling.BICUBIC)))
     output = model((pixels.permute(2, 0, 1)[None] / 255 - 0.5) / 0.5)
     expected = output.last_hidden_state[:, 0] if name == "IJepa" else output.pooler_output
     np.testing.assert_allclose(embed(moved, [noise(50)]), normalize(expected).detach(), atol=1e-5)
+
+
+def test_a_corrected_filter_alone_leaves_models_mergeable(tmp_path):
+    build("ViT", tmp_path)
+    old, new = version_1_record(tmp_path), identify(str(tmp_path))
+    assert (old.preprocessing.resample, new.preprocessing.resample) == ("bicubic", "bilinear")
+    assert old.fingerprint == new.fingerprint
+    bicubic = replace(new.preprocessing, resample="bicubic")
+    assert new.cache_key != replace(new, preprocessing=bicubic).cache_key
+    assert relocate(old, f"{tmp_path}/.", "old.ken") == old
 
 
 def test_the_same_weights_with_another_processor_are_another_encoder(tmp_path):

@@ -8,20 +8,35 @@ from typing import Any
 from filelock import FileLock
 from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url, snapshot_download
 from huggingface_hub.file_download import http_get
-from huggingface_hub.utils import build_hf_headers
+from huggingface_hub.utils import build_hf_headers, tqdm
 
-from everken.encoders.hub import CONFIG, INDEX, MODULES, PROCESSORS, WEIGHTS, part_of, read_json
+from everken.encoders.hub import (
+    CONFIG,
+    INDEX,
+    MODULES,
+    PROCESSORS,
+    TOKENIZER,
+    WEIGHTS,
+    part_of,
+    weight_files,
+)
 from everken.encoders.presets import PRESETS
 from everken.encoders.spec import file_hash
 from everken.errors import EverkenError, cause, option
 
-_SMALL_FILES = [
+_SETTINGS = [
     *(CONFIG, *PROCESSORS, INDEX),
     *(MODULES, "sentence_bert_config.json", "config_sentence_transformers.json"),
-    *(f"[0-9]_*/{CONFIG}", f"[0-9]_Dense/{WEIGHTS}"),
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    *("vocab.txt", "vocab.json", "merges.txt"),
+    *(f"[0-9]_*/{CONFIG}", "tokenizer_config.json"),
 ]
+_SMALLER_PARTS = [TOKENIZER, f"[0-9]_Dense/{WEIGHTS}"]
+
+
+class _NoBar(tqdm):
+    """Only the weights are worth a progress bar."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"disable": True})
 
 
 def download(name: str, revision: str | None) -> Path:
@@ -29,63 +44,54 @@ def download(name: str, revision: str | None) -> Path:
     # Its retry notices would bury the one line that explains a failure.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
-        folder = Path(
-            snapshot_download(
-                name, revision=revision, allow_patterns=_SMALL_FILES, tqdm_class=_silent_bar()
-            )
-        )
-        _download_weights(name, folder)
+        folder = _fetch(name, revision, _SETTINGS)
+        commit = folder.name
+        urls = {path: hf_hub_url(name, path.name, revision=commit) for path in _missing(folder)}
+        remote = {path: get_hf_file_metadata(url) for path, url in urls.items()}
+        if remote:
+            _announce(name, {path: about.size or 0 for path, about in remote.items()})
+        _fetch(name, commit, _SMALLER_PARTS)
+        for path, about in remote.items():
+            _resume(urls[path], path, about.size, about.etag or "")
         return folder
     except EverkenError:
         raise
     except Exception as error:  # the Hub client passes on its HTTP library's errors as they are
-        raise EverkenError(f"{name}: {_explained(error)}") from error
+        raise EverkenError(f"{name}: {_explained(name, error)}") from error
 
 
-def _explained(error: Exception) -> str:
-    if isinstance(error, errors.GatedRepoError) or isinstance(
-        error.__cause__, errors.GatedRepoError
-    ):
+def _fetch(name: str, revision: str | None, patterns: list[str]) -> Path:
+    return Path(
+        snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=_NoBar)
+    )
+
+
+def _missing(folder: Path) -> list[Path]:
+    return [path for path in weight_files(folder) if not path.exists()]
+
+
+def _announce(name: str, sizes: dict[Path, int]) -> None:
+    done = sum(part_of(path).stat().st_size for path in sizes if part_of(path).exists())
+    resuming = f", resuming at {done / 1e6:,.0f} MB" if done else ""
+    total = sum(sizes.values())
+    print(f"Downloading {name} ({total / 1e6:,.0f} MB{resuming}), once.", file=sys.stderr)
+
+
+def _explained(name: str, error: Exception) -> str:
+    if any(isinstance(one, errors.GatedRepoError) for one in (error, error.__cause__)):
         return "this model is gated; accept its terms on its Hub page, then log in: hf auth login"
-    if isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError):
+    if isinstance(error, errors.RemoteEntryNotFoundError):
+        return f"holds no {WEIGHTS}, and everken loads no pickles"
+    unknown = isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError)
+    if unknown or "/" not in name:
         return (
             f"no such encoder; choose {', '.join(PRESETS)}, handwriting, a folder or a Hub model "
             "(for a private one, log in: hf auth login)"
         )
-    if isinstance(error, errors.RemoteEntryNotFoundError):
-        return f"holds no {WEIGHTS}, and everken loads no pickles"
     return (
         "cannot download this encoder; check its name and the network, "
         f"or give a folder in {option('encoder')} ({cause(error)[:200]})"
     )
-
-
-def _silent_bar() -> Any:
-    from huggingface_hub.utils import tqdm
-
-    class Silent(tqdm):
-        def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"disable": True})
-
-    return Silent
-
-
-def _download_weights(name: str, folder: Path) -> None:
-    index = read_json(folder / INDEX)
-    # Only the last part of a name is kept, so that an index cannot point outside the folder.
-    files = {Path(file).name for file in index["weight_map"].values()} if index else {WEIGHTS}
-    missing = [file for file in sorted(files) if not (folder / file).exists()]
-    urls = {file: hf_hub_url(name, file, revision=folder.name) for file in missing}
-    remote = {file: get_hf_file_metadata(url) for file, url in urls.items()}
-    if not remote:
-        return
-    total = sum(about.size or 0 for about in remote.values())
-    parts = [part for file in remote if (part := part_of(folder / file)).exists()]
-    done = sum(part.stat().st_size for part in parts)
-    resuming = f", resuming at {done / 1e6:,.0f} MB" if done else ""
-    print(f"Downloading {name} ({total / 1e6:,.0f} MB{resuming}), once.", file=sys.stderr)
-    for file, about in remote.items():
-        _resume(urls[file], folder / file, about.size, about.etag or "")
 
 
 def _resume(url: str, target: Path, size: int | None, etag: str) -> None:

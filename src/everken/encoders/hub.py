@@ -73,14 +73,20 @@ def _cached(name: str, revision: str | None) -> Path | None:
 
 def _is_whole(folder: Path) -> bool:
     """Another program may have fetched only some of the files."""
-    index = read_json(folder / INDEX)
-    needed = set(index["weight_map"].values()) if index else {WEIGHTS}
+    needed = weight_files(folder)
     if (folder / MODULES).exists() and not has_processor(folder):
         modules = read_json(folder / MODULES)
-        needed |= {f"{m['path']}/{CONFIG}" for m in modules if m["type"].endswith("Pooling")}
+        needed += [folder / m["path"] / CONFIG for m in modules if m["type"].endswith("Pooling")]
     elif not has_processor(folder):
         return False
-    return all((folder / name).exists() for name in needed)
+    return all(path.exists() for path in needed)
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """Those that a whole snapshot has. An index cannot point outside the folder."""
+    index = read_json(folder / INDEX)
+    names = {Path(file).name for file in index["weight_map"].values()} if index else {WEIGHTS}
+    return [folder / name for name in sorted(names)]
 
 
 def has_processor(folder: Path) -> bool:

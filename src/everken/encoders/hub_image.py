@@ -75,10 +75,10 @@ def _fingerprint(spec: EncoderSpec, folder: Path, hashes: list[str]) -> str:
     plain = plain_preprocessing(folder)
     model_type = hub.read_json(folder / hub.CONFIG).get("model_type")
     parts = [hashes, model_type, plain and plain.basics(), _PLAIN_POOLING, spec.int8]
-    used = replace(spec.preprocessing, fit="crop", decoding=1)
-    if used != plain or spec.pooling:
-        parts += [used.basics(), used.resample, used.margin, used.bgr, spec.pooling]
-    return with_fit(fingerprint_of(*parts), spec.preprocessing.fit)
+    used = spec.preprocessing
+    if replace(used.essentials(), fit="crop") != plain or spec.pooling:
+        parts += [used.basics(), used.margin, used.bgr, spec.pooling]
+    return with_fit(fingerprint_of(*parts), used.fit)
 
 
 def _inspected(name: str, folder: Path, hashes: list[str]) -> Backbone:

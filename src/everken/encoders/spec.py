@@ -39,6 +39,10 @@ class Preprocessing:
     bgr: bool = False
     """The network reverses the channels before it applies `mean` and `std`."""
 
+    def essentials(self) -> "Preprocessing":
+        """Without the decoding and the filter. They refine a picture, and leave it the same one."""
+        return replace(self, decoding=1, resample="bicubic")
+
     def basics(self) -> dict[str, Any]:
         """The fields of version 1, in the form that fingerprints have always hashed."""
         return {"size": self.size, "channels": self.channels, "mean": self.mean, "std": self.std}
@@ -91,9 +95,9 @@ class EncoderSpec:
     @property
     def cache_key(self) -> str:
         """Differs whenever one file's embedding could."""
-        if self.preprocessing is None or self.preprocessing.decoding == 1:
+        if (photos := self.preprocessing) is None:
             return self.fingerprint
-        return fingerprint_of(self.fingerprint, self.preprocessing.decoding)
+        return fingerprint_of(self.fingerprint, photos.decoding, photos.resample)
 
     def to_json(self) -> str:
         return json.dumps({"version": SPEC_VERSION, **asdict(self)})
@@ -135,7 +139,7 @@ def require_same(expected: EncoderSpec, found: EncoderSpec, where: str) -> None:
 
 
 def _as_prepared(spec: EncoderSpec) -> tuple[Any, ...]:
-    return spec.pooling, spec.preprocessing and replace(spec.preprocessing, decoding=1)
+    return spec.pooling, spec.preprocessing and spec.preprocessing.essentials()
 
 
 def fingerprint_of(*parts: Any) -> str:
