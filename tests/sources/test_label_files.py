@@ -109,7 +109,7 @@ def test_one_metadata_file_serves_every_split(make, read):
     assert read("d", purpose="evaluate").by_source == {"d/test/1.jpg": "b"}
 
 
-def test_class_folders_stand_unless_a_standard_file_cuts_across_them(make, read):
+def test_class_folders_stand_unless_a_standard_file_says_otherwise(make, read):
     make("d/a/1.jpg d/a/2.jpg d/b/3.jpg")
     make({"d/quality.csv": "path,label\na/1.jpg,good\na/2.jpg,poor"})
     make({"d/metadata.csv": "file_name,label\na/1.jpg,0\nb/3.jpg,1"})
@@ -118,6 +118,9 @@ def test_class_folders_stand_unless_a_standard_file_cuts_across_them(make, read)
     assert found.notes.count("this label file was not used") == 2
     make({"d/metadata.csv": "file_name,label\na/1.jpg,x\na/2.jpg,y\nb/3.jpg,x"})
     assert read("d").labels == ["x", "y", "x"]
+    make({"d/metadata.csv": "file_name,label\na/1.jpg,x\na/2.jpg,x\nb/3.jpg,y"})
+    found = read("d")
+    assert found.labels == ["x", "x", "y"] and "not from the folders" in found.notes
 
 
 def test_a_class_folder_keeps_its_name_beside_other_tables(make, read):
@@ -130,7 +133,7 @@ def test_a_class_folder_keeps_its_name_beside_other_tables(make, read):
 
 def test_photos_that_a_label_file_omits_are_counted(make, read):
     make("d/1.jpg d/2.jpg", {"d/metadata.csv": "file_name,label\n1.jpg,a"})
-    assert "left out 1 photos that have no label" in read("d").notes
+    assert "left out 1 photo with no label" in read("d").notes
 
 
 def test_doubt_lists_the_columns_and_an_option_settles_it(make, read):

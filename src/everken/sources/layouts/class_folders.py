@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from everken.errors import EverkenError, option
+from everken.errors import EverkenError, counted, option
 from everken.sources.folders import is_photo
 from everken.sources.items import Part, Text
 from everken.sources.labels import a_few
@@ -85,6 +85,8 @@ def _names_no_class(name: str) -> bool:
 
 def _note_doubts(group: Group, own_label: str | None, reading: Reading, log: Log) -> None:
     root, classes = group.tree.root, group.class_folders or [own_label]
+    if column := reading.label_column or reading.path_column or reading.text_column:
+        log.say(f"{root}: has no label file with a column {column!r}, so folders give the labels")
     batches = [label for label in group.class_folders if _BATCH.fullmatch(label)]
     if batches and reading.label_depth is None:
         log.say(
@@ -101,7 +103,7 @@ def _note_doubts(group: Group, own_label: str | None, reading: Reading, log: Log
     if kinds or _names_no_class(label) or reading.purpose == "embed":
         hint = f", though file names suggest {a_few(kinds)}" if kinds else ""
         log.say(
-            f"{root}: all {len(group.examples):,} examples are taken as one class, {label!r}"
+            f"{root}: took its {counted(len(group.examples), 'example')} for one class, {label!r}"
             f"{hint}; if they are several, sort them into class folders or add a label file"
         )
 

@@ -16,6 +16,7 @@ from everken.sources.tables import LIST_SUFFIXES
 from everken.sources.trees import Tree, shared_levels
 
 _DEEPEST_SPLIT = 3
+_BY_PRODUCT = re.compile(r"readme|(?<![a-z])logs?\b|submission|result|predict", re.IGNORECASE)
 
 
 def divided(tree: Tree, names: list[str], reading: Reading, log: Log) -> dict[str, Group]:
@@ -38,7 +39,7 @@ def _sorted_out(tree: Tree, names: list[str], reading: Reading, log: Log) -> Gro
     photos = list(filter(is_photo, names))
     lists = [name for name in names if name.lower().endswith(LIST_SUFFIXES + UNREADABLE_LISTS)]
     if reading.reads == "text" or reading.text_column:
-        photos, lists = _texts_or_tables(lists) if lists else (photos, lists)
+        photos, lists = _texts_or_tables(photos, lists)
     elif lists:
         # A file named after a photo describes that photo alone.
         stems = {*photos, *(photo.rpartition(".")[0] for photo in photos)}
@@ -52,11 +53,15 @@ def _sorted_out(tree: Tree, names: list[str], reading: Reading, log: Log) -> Gro
     return Group(tree, photos, lists, photos)
 
 
-def _texts_or_tables(lists: list[str]) -> tuple[list[str], list[str]]:
+def _texts_or_tables(photos: list[str], lists: list[str]) -> tuple[list[str], list[str]]:
     """For a text model: tables if there are any, and otherwise a text in each .txt file."""
     if tables := [name for name in lists if suffix_of(name) != ".txt"]:
         return [], tables
-    return [name for name in lists if "/" in name] or lists, []
+    if len(photos) > len(lists):  # for the model to refuse, and not their read-me to pass for data
+        return photos, []
+    if in_folders := [name for name in lists if "/" in name]:
+        return in_folders, []
+    return ([], lists) if any(map(split_mentioned, lists)) else (lists, [])
 
 
 def _by_folders(whole: Group, reading: Reading) -> dict[str, Group]:
@@ -132,7 +137,8 @@ def _by_lists(whole: Group, reading: Reading) -> dict[str, Group]:
     """For `train.csv` beside `test.csv`, or shards such as `train-00000-of-00002.parquet`."""
     members = defaultdict(list)
     for name in whole.lists:
-        if (split := split_mentioned(name)) and (suffix_of(name) == ".parquet" or _is_named(name)):
+        by_product = suffix_of(name) != ".parquet" and _BY_PRODUCT.search(posixpath.basename(name))
+        if (split := split_mentioned(name)) and not by_product:
             members[split].append(name)
     if whole.examples and len(members) < 2:
         return {}
@@ -141,13 +147,6 @@ def _by_lists(whole: Group, reading: Reading) -> dict[str, Group]:
         for split, lists in members.items()
     }
     return {s: g for s, g in groups.items() if not whole.examples or lists_examples(g, reading)}
-
-
-def _is_named(name: str) -> bool:
-    """Whether a list is no mere by-product of its split, such as a log or a read-me."""
-    return not re.search(
-        r"readme|(?<![a-z])logs?\b|submission|result|predict", posixpath.basename(name).lower()
-    )
 
 
 def _unwrapped(whole: Group) -> Group:

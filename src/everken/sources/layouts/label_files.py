@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from everken.errors import EverkenError, option
+from everken.errors import EverkenError, counted, option
 from everken.sources.folders import suffix_of
 from everken.sources.items import Part, Photo
 from everken.sources.labels import a_few
@@ -33,11 +33,8 @@ _SEARCH_DEPTH = 3
 
 
 def named_splits(tree: Tree, name: str, reading: Reading) -> Splits:
-    if (
-        isinstance(tree, Folder)
-        and tree.root.name.lower() in _LIST_FOLDERS
-        and not reading.confined
-    ):
+    kept_apart = isinstance(tree, Folder) and tree.root.name.lower() in _LIST_FOLDERS
+    if kept_apart and not reading.confined:  # its photos are beside its folder, not in it
         tree, name = Folder(tree.root.parent), f"{tree.root.name}/{name}"
     finder = Finder(tree, name, partial(_nearby_files, tree), reading.confined)
     return Examples(open_table(tree, name, reading), finder, reading).splits()
@@ -93,6 +90,8 @@ def found_splits(group: Group, reading: Reading, log: Log) -> Splits | None:
             _note_unused(group, name, name in usable, reasons.get(name), reading, log)
     if not chosen:
         return None
+    if only_for_labels and len(group.class_folders) > 1 and reading.wants_labels:
+        log.say(f"{group.tree.path(chosen[0])}: taking labels from this file, not from the folders")
     readers: dict[str, list[Reader]] = defaultdict(list)
     for name in chosen:
         for split, reader in usable[name].splits(from_folders=group.by_list).items():
@@ -176,7 +175,7 @@ def _gives_labels(group: Group, name: str, examples: Examples, reading: Reading)
 
 
 def _differs_from_folders(group: Group, lists: list[Examples]) -> bool:
-    """Whether the lists group photos in another way than their folders, which are then batches."""
+    """False if the lists only repeat the folders' names, or give each folder a number."""
     folders = {location: group.folder_of(name) for location, name in group.by_location.items()}
     pairs = set()
     with suppress(EverkenError):
@@ -185,8 +184,10 @@ def _differs_from_folders(group: Group, lists: list[Examples]) -> bool:
                 return False
             parts = (part for read in examples.splits().values() for part in read(silent()))
             photos = (part for part in parts if isinstance(part, Photo) and part.label)
-            pairs |= {(folders[p.location], p.label) for p in photos if p.location in folders}
-    return any(len({pair[side] for pair in pairs}) < len(pairs) for side in (0, 1))
+            pairs |= {(folders[p.location], str(p.label)) for p in photos if p.location in folders}
+    one_each = all(len({pair[side] for pair in pairs}) == len(pairs) for side in (0, 1))
+    renamed = any(not label.isdigit() and not folder.endswith(label) for folder, label in pairs)
+    return renamed or not one_each
 
 
 def _blocking(group: Group, reasons: dict[str, EverkenError]) -> EverkenError | None:
@@ -242,6 +243,6 @@ def _read(group: Group, readers: list[Reader], complete: bool, log: Log) -> Iter
         paths = [group.tree.path(name) for name in unlisted.values()]
         log.left_out.update(dict.fromkeys(paths, "has no label in the label file"))
         log.say(
-            f"{group.tree.root}: left out {len(paths):,} photos that have no label in the label "
-            f"file: {a_few(paths, quoted=False)}"
+            f"{group.tree.root}: left out {counted(len(paths), 'photo')} with no label in the "
+            f"label file: {a_few(paths, quoted=False)}"
         )
