@@ -172,6 +172,7 @@ class Mistake:
     label: str
     predicted: str
     probability: float
+    text: str | None = None
 
 
 @dataclass(frozen=True)
