@@ -117,21 +117,16 @@ def serve():
 
 
 @pytest.fixture(scope="module")
-def playwright():
+def chromium():
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=1000 * PATIENCE_SECONDS)
-    with sync_playwright() as playwright:
-        yield playwright
-
-
-@pytest.fixture(scope="module")
-def chromium(playwright):
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs Chromium on the PATH")
     flags = ["--use-fake-device-for-media-stream", "--disable-gpu", "--disable-quic"]
-    with playwright.chromium.launch(executable_path=program, args=flags) as browser:
-        yield browser
+    with sync_playwright() as playwright:
+        yield (browser := playwright.chromium.launch(executable_path=program, args=flags))
+        browser.close()
 
 
 @pytest.fixture

@@ -98,5 +98,4 @@ def test_only_what_was_shown_is_taught_and_every_success_is_true(new_tab, live, 
     assert [message for message in unexplained if not message.startswith("Took back")] == []
     assert unexplained.total() <= undos
 
-    print(taught.total(), said.total(), Counter(effect[0] for effect in witness.effects))
     assert taught.total() > 20 and said.total() > 20 and all(log["dropped"] for log in logs)

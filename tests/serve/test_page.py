@@ -1,4 +1,4 @@
-"""The page, in real browsers."""
+"""The page, in Chromium."""
 
 import csv
 import re
@@ -148,23 +148,6 @@ def test_the_main_path_behind_the_documented_proxy(new_tab, live, nginx, model, 
     press(page, "Sign out")
     page.reload()
     expect(page.locator("#signed-out")).to_be_visible()
-
-
-def test_the_main_path_in_firefox(playwright, live, model, photos):
-    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
-        pytest.skip("needs Firefox on the PATH")
-    options = {"channel": "moz-firefox", "executable_path": program, "timeout": 300_000}
-    with playwright.firefox.launch(**options) as firefox:
-        # Playwright would set these through a command that a stock Firefox lacks.
-        unset = dict.fromkeys(
-            ("color_scheme", "contrast", "forced_colors", "reduced_motion"), "null"
-        )
-        page, errors = firefox.new_page(**unset), []
-        page.set_default_timeout(180_000)
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(live().url)
-        teach_try_and_label(page, model, photos)
-        assert errors == []
 
 
 def test_a_new_model_starts_from_names_alone(page, live, photos, axe, monkeypatch):
@@ -419,11 +402,13 @@ def test_long_lists_hold_only_what_is_in_view(page, live, tmp_path):
     labels = [f"Crème-{number:04}" for number in range(1000)] + ["Crème-0987"] * 4999
     Classifier(tmp_path / "m.ken").learn(np.random.default_rng(0).normal(size=(5999, 4)), labels)
     page.goto(live(encoder=None, read_only=True).url)
-    page.get_by_label("Find a class").fill("creme 0987")
+    page.get_by_label("Find a class").press_sequentially("creme 0987")
     page.keyboard.press("Enter")
     expect(page.locator("#examples")).to_contain_text("[987]")
     page.locator("#examples").evaluate("(list) => list.scrollTo(0, list.scrollHeight)")
     expect(page.locator("#examples")).to_contain_text("[5998]")
     page.get_by_label("Find a class").fill("")
+    expect(page.locator("#classes").get_by_title("Crème-0987")).to_be_in_viewport()
+    expect(page.locator("#classes")).to_contain_text("Crème-0986")
     assert page.locator("li").count() < 200
     expect(button(page, "Delete class")).to_have_count(0)

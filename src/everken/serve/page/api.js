@@ -58,7 +58,7 @@ export async function call(method, path, { query = {}, body, as = "json", signal
 
 export function signOut(connectionProblem = null) {
   token.clear();
-  update({ connection: "signed-out", connectionProblem, dialog: null });
+  update({ connection: "signed-out", connectionProblem, dialog: null, notice: null });
 }
 
 /** A multipart body from [{file, path}] and other fields. */

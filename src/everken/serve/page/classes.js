@@ -81,6 +81,7 @@ async function create(classes, typed) {
   const movedOn = state.opened !== opened || state.tab !== tab || state.dialog;
   if (made && !movedOn && !document.getElementById("new-class")?.value) {
     setOpened({ id: made.class_id, label: made.label });
+    update({ search: "" });
   }
 }
 
@@ -156,6 +157,15 @@ export function classList({ model, classes, search, opened, viewports }) {
     );
   };
   const shape = { id: "classes", key: search, count: found.length, rowHeight: CLASS_HEIGHT };
+  const openedPlace = found.findIndex(({ id }) => id === opened?.id);
+  const revealOpened = () => {
+    const list = document.getElementById("classes");
+    const top = openedPlace * CLASS_HEIGHT;
+    list.scrollTop = Math.min(
+      top,
+      Math.max(list.scrollTop, top + CLASS_HEIGHT - list.clientHeight),
+    );
+  };
   const receive = (files) => teachLabelled(classes, files);
   const photos = model.reads === "photos";
   return panel(
@@ -185,6 +195,8 @@ export function classList({ model, classes, search, opened, viewports }) {
         filePicker(photos ? "Choose a folder" : "Choose a file", receive, { folder: photos }),
       ),
     found.length > 0 && longList(viewports, shape, "All classes", item),
+    openedPlace >= 0 &&
+      h("span", { key: `${opened.id} ${search}`, hidden: true, mounted: revealOpened }),
     classes.length > 0 && !found.length && quiet(`No class matches ${quoted(search)}.`),
   );
 }
@@ -237,7 +249,7 @@ function welcome({ model, classes }) {
   return [
     h("h2", {}, "This model has no classes yet"),
     model.reads_names
-      ? quiet("Type a few class names, then try a photo. Names alone are enough to start.")
+      ? quiet(`Type a few class names, then try a ${noun(model)}. Names alone are enough to start.`)
       : quiet(`Create a class and give it about five ${noun(model)}s. Then try a new one.`),
     quiet(`If your ${noun(model)}s are not labelled yet, put them in the Inbox.`),
   ];

@@ -55,13 +55,19 @@ function patchChildren(parent, children, created) {
   parent.keyed = after;
 }
 
+/** A handler that happened to return false would cancel its event. */
+const ignoringResult = (handler) => (event) => {
+  handler(event);
+};
+
 function patchProps(node, props) {
   const old = node.described ?? {};
   for (const name of Object.keys({ ...old, ...props })) {
     const value = props[name];
     if (value === old[name] || name === "key" || name === "mounted") continue;
     if (name === "style") Object.assign(node.style, value);
-    else if (name.startsWith("on") || PROPERTIES.has(name)) node[name] = value ?? null;
+    else if (name.startsWith("on")) node[name] = value ? ignoringResult(value) : null;
+    else if (PROPERTIES.has(name)) node[name] = value ?? null;
     else if (value === null || value === undefined) node.removeAttribute(name);
     else if (typeof value === "boolean" && !name.startsWith("aria-")) {
       node.toggleAttribute(name, value);

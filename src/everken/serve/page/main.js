@@ -91,7 +91,8 @@ function page(state) {
 
 function followAddress() {
   const name = location.hash.slice(1);
-  update({ tab: Object.hasOwn(TABS, name) ? name : "classes" });
+  update({ tab: Object.hasOwn(TABS, name) ? name : "classes", notice: null });
+  scrollTo(0, 0);
 }
 
 onUpdate((state) => {

@@ -21,6 +21,9 @@ function edit(key, changes) {
   update({ uploads: state.uploads.map(edited) });
 }
 
+const isList = ({ path }) =>
+  state.model.limits.list_suffixes.some((end) => path.toLowerCase().endsWith(end));
+
 const reasons = (files, reason) => files.map(({ path }) => `${path}: ${reason}`);
 
 /** Ask the server which files of the dropped folders the command would take, and as what. */
@@ -28,9 +31,7 @@ async function plan(files, labelled) {
   const inFolders = files.filter(({ path }) => path.includes("/"));
   const loose = files.filter(({ path }) => !path.includes("/"));
   if (!inFolders.length) return { taken: loose, leftOut: [], notes: [] };
-  const mayHoldLabels = ({ file, path }) =>
-    file && state.model.limits.list_suffixes.some((end) => path.toLowerCase().endsWith(end));
-  const body = form(inFolders.filter(mayHoldLabels));
+  const body = form(inFolders.filter((one) => one.file && isList(one)));
   body.append("paths", new Blob([inFolders.map(({ path }) => path).join("\0")]));
   const {
     labels,
@@ -119,13 +120,17 @@ function nextBatch([first, ...rest]) {
   return batch;
 }
 
+/** A lone bad photo is refused in plainer words if it is not to be skipped. */
+const mayHoldSeveral = (batch) =>
+  batch.length > 1 || isList(batch[0]) || batch[0].path.toLowerCase().endsWith(".zip");
+
 async function send({ key, inbox, waiting }) {
   const batch = nextBatch(waiting);
   const { to } = batch[0];
   const rest = (upload) => upload.waiting.slice(batch.length);
   const fields = to ? { label: to.label, expect: expecting(to.id ? [to] : []) } : {};
   try {
-    const body = form(batch, inbox ? {} : { ...fields, skip_bad: true });
+    const body = form(batch, inbox ? {} : { ...fields, skip_bad: mayHoldSeveral(batch) });
     const answer = await call("POST", inbox ? "inbox" : "learn", { body });
     // A class that this batch made is from now on known by its id, like any other.
     const made = to && !to.id && { ...to, id: answer.class_ids[to.label] };
