@@ -17,6 +17,10 @@ WEIGHTS = bytes(range(250)) * 12_000
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     state = SimpleNamespace(starts=[], gated=False, weights=tmp_path / "model.safetensors")
+    state.files = ["model.safetensors", "pytorch_model.bin", "onnx/model.safetensors"]
+
+    def listing(name, revision):
+        return SimpleNamespace(siblings=[SimpleNamespace(rfilename=file) for file in state.files])
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self, start=0):
@@ -46,6 +50,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(download, "snapshot_download", lambda *_, **__: tmp_path)
         monkeypatch.setattr(download, "hf_hub_url", lambda *_, **__: url)
+        monkeypatch.setattr(download, "model_info", listing)
         yield state
         server.shutdown()
 
@@ -66,6 +71,16 @@ def test_a_damaged_download_is_not_kept(hub):
     assert not hub.weights.exists()
     download.download("maker/model", None)
     assert hub.weights.read_bytes() == WEIGHTS
+
+
+def test_every_file_that_a_fingerprint_covers_is_fetched_and_no_pickle(hub, tmp_path):
+    hub.files.append("model.fp16.safetensors")
+    download.download("maker/model", None)
+    fetched = {path.name for path in tmp_path.glob("[!.]*")}
+    assert fetched == {"model.safetensors", "model.fp16.safetensors"}
+    hub.files = ["pytorch_model.bin"]
+    with pytest.raises(EverkenError, match="loads no pickles"):
+        download.download("maker/model", None)
 
 
 def test_a_gated_model_says_to_log_in(hub):

@@ -1,12 +1,13 @@
 """Downloading a model into the Hub's cache, so that an interrupted download resumes."""
 
 import logging
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url, snapshot_download
+from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url, model_info, snapshot_download
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import build_hf_headers, tqdm
 
@@ -30,6 +31,7 @@ _SETTINGS = [
     *(f"[0-9]_*/{CONFIG}", "tokenizer_config.json"),
 ]
 _SMALLER_PARTS = [TOKENIZER, f"[0-9]_Dense/{WEIGHTS}"]
+_WEIGHTS_NAME = re.compile(r"model[\w.-]*\.safetensors")
 
 
 class _NoBar(tqdm):
@@ -46,7 +48,9 @@ def download(name: str, revision: str | None) -> Path:
     try:
         folder = _fetch(name, revision, _SETTINGS)
         commit = folder.name
-        urls = {path: hf_hub_url(name, path.name, revision=commit) for path in _missing(folder)}
+        urls = {
+            path: hf_hub_url(name, path.name, revision=commit) for path in _missing(name, folder)
+        }
         remote = {path: get_hf_file_metadata(url) for path, url in urls.items()}
         if remote:
             _announce(name, {path: about.size or 0 for path, about in remote.items()})
@@ -66,8 +70,14 @@ def _fetch(name: str, revision: str | None, patterns: list[str]) -> Path:
     )
 
 
-def _missing(folder: Path) -> list[Path]:
-    return [path for path in weight_files(folder) if not path.exists()]
+def _missing(name: str, folder: Path) -> list[Path]:
+    """Fingerprints cover every such file, so variants are fetched too, ahead of the main ones."""
+    listed = [file.rfilename for file in model_info(name, revision=folder.name).siblings or []]
+    paths = [folder / file for file in sorted(filter(_WEIGHTS_NAME.fullmatch, listed))]
+    if not paths:
+        raise EverkenError(f"{name}: holds no {WEIGHTS}, and everken loads no pickles")
+    main = weight_files(folder)
+    return sorted((path for path in paths if not path.exists()), key=main.__contains__)
 
 
 def _announce(name: str, sizes: dict[Path, int]) -> None:
@@ -80,8 +90,6 @@ def _announce(name: str, sizes: dict[Path, int]) -> None:
 def _explained(name: str, error: Exception) -> str:
     if any(isinstance(one, errors.GatedRepoError) for one in (error, error.__cause__)):
         return "this model is gated; accept its terms on its Hub page, then log in: hf auth login"
-    if isinstance(error, errors.RemoteEntryNotFoundError):
-        return f"holds no {WEIGHTS}, and everken loads no pickles"
     unknown = isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError)
     if unknown or "/" not in name:
         return (

@@ -26,8 +26,7 @@ def inspect_backbone(name: str, folder: Path, plain: Preprocessing | None) -> Ba
     if "pretrained_cfg" in hub.read_json(folder / hub.CONFIG) and not find_spec("timm"):
         raise EverkenError(f"{name}: this is a timm model, which needs `pip install timm`")
     model, has_pooler = load_pretrained(folder)
-    vision = getattr(model, "vision_model", model)
-    if vision.main_input_name != "pixel_values":
+    if not hasattr(model, "vision_model") and model.main_input_name != "pixel_values":
         raise EverkenError(f"{name}: not a vision backbone")
     preprocessing = match_processor(name, folder, plain)
     size = preprocessing.size
