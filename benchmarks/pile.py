@@ -260,8 +260,9 @@ def scale(options):
             figures[size] = {
                 "suggest, new model": cost("suggest", new, pile, "--count=100"),
                 "suggest, 1,000 examples": cost("suggest", taught, pile, "--count=100"),
-                "sort, 1,000 examples": cost("sort", taught, pile),
             }
+            if size == 10_000:  # sorting takes a batch at a time, so more would only repeat this
+                figures[size]["sort, 1,000 examples"] = cost("sort", taught, pile)
     return figures
 
 

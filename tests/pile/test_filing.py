@@ -92,7 +92,8 @@ def test_a_failure_leaves_no_half_result(photos, tmp_path):
 
 def test_the_sheet_holds_no_formula_and_no_label_for_what_was_set_aside(tmp_path):
     sorting = sorting_of(("/=1.png", "=SUM(1)", None), ("/2.png", "pear", "new-1"))
-    write_sorting(sorting, tmp_path / "out", photos=False)
+    with pytest.warns(UserWarning, match="no photo files"):
+        write_sorting(sorting, tmp_path / "out", photos=False)
     with (tmp_path / "out/sorted.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = [(row["label"], row["guess"], row["group"]) for row in csv.DictReader(file)]
     assert rows == [("'=SUM(1)", "'=SUM(1)", ""), ("", "pear", "new-1")]

@@ -21,7 +21,7 @@ from everken.store.rows import Rows
 DEFAULT_MIN_PROBABILITY = 0.7
 # A cluster is new below this mean familiarity; or, in an uncalibrated model, below this mean rank
 # among the items that lie beside an example.
-_NEW_FAMILIARITY, _NEW_RANK = 0.25, 0.03
+_NEW_FAMILIARITY, _NEW_RANK = 0.3, 0.03
 _STRANGER_FAMILIARITY = 0.01
 _SCORES_PER_BATCH = 2**23
 

@@ -1,7 +1,6 @@
 """Which items of a pile to label next. docs/sorting.md describes the method."""
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin_min
 
 from everken.classifier.fitted import FittedModel
 from everken.classifier.piles import Survey, blocks, particulars
@@ -80,12 +79,11 @@ def _similar(survey: Survey, pile: Rows, chosen: list[int]) -> list[list[int]]:
     others = np.flatnonzero([digest in untaught for digest in pile.digests])
     others = np.setdiff1d(others, survey.untaught[chosen])
     found: list[list[tuple[float, int]]] = [[] for _ in chosen]
-    for block in blocks(others, pile.embeddings.shape[1]):
-        points = survey.directions(pile.embeddings[block])
-        nearest, distances = pairwise_distances_argmin_min(points, labelled)
-        for index, number, distance in zip(block.tolist(), nearest, distances, strict=True):
-            if number < len(chosen):
-                found[number].append((distance, index))
+    for block in blocks(others, max(labelled.shape)):
+        cosines = survey.directions(pile.embeddings[block]) @ labelled.T
+        nearest = cosines.argmax(axis=1)
+        for row in np.flatnonzero(nearest < len(chosen)):
+            found[nearest[row]].append((1 - cosines[row, nearest[row]], int(block[row])))
     return [[index for _, index in sorted(members)] for members in found]
 
 

@@ -115,10 +115,13 @@ def _print_sorting(sorting: "Sorting", out: Path | None) -> None:
     print_table(["class or group", "items"], [*rows, ("unsure", len(sorting.unsure))])
     filed, grouped = sum(classes.values()), sum(map(len, groups.values()))
     where = printable(f" into {out}") if out else ""
-    print(
-        f"\nSorted {counted(total, 'item')}{where}: {filed:,} in {counted(len(classes), 'class')}, "
-        f"{grouped:,} in {counted(len(groups), 'new group')} and {len(sorting.unsure):,} unsure."
-    )
+    parts = {
+        f"in {counted(len(classes), 'class')}": filed,
+        f"in {counted(len(groups), 'new group')}": grouped,
+        "unsure": len(sorting.unsure),
+    }
+    shares = ", ".join(f"{count:,} {place}" for place, count in parts.items() if count)
+    print(f"\nSorted {counted(total, 'item')}{where}: {shares}.")
     if (overall := sorting.estimated_accuracy) is None:
         print("An estimate of how many are right needs examples of two classes.")
         return

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+from sklearn import config_context
 from sklearn.neighbors import NearestNeighbors
 
-_WHITENING_ROWS = 2048
-_RIDGE = 1.5
+_RIDGE, _WHITENED_AXES = 1.5, 256
+_SEARCH_MEGABYTES = 64
 _DENOISING_NEIGHBOURS = 2
 
 
@@ -20,12 +21,13 @@ class Directions:
     def __init__(self, pile: np.ndarray, examples: np.ndarray, labels: Sequence[str]) -> None:
         self.centre = pile.mean(axis=0, dtype=np.float64)
         self.axes, self.shrinkage = np.empty((0, pile.shape[1]), np.float32), np.empty(0, "f4")
-        residuals, freedom = _residuals(examples[:_WHITENING_ROWS], labels[:_WHITENING_ROWS])
+        residuals, freedom = _residuals(examples, labels)
         if residuals.any():
             _, lengths, axes = np.linalg.svd(residuals, full_matrices=False)
             ridge = _RIDGE * np.sum(lengths**2) / freedom
-            self.axes = axes.astype(np.float32)
-            self.shrinkage = (1 - np.sqrt(ridge / (ridge + lengths**2))).astype(np.float32)
+            shrinkage = 1 - np.sqrt(ridge / (ridge + lengths**2))
+            self.axes = axes[:_WHITENED_AXES].astype(np.float32)
+            self.shrinkage = shrinkage[:_WHITENED_AXES].astype(np.float32)
 
     def __call__(self, embeddings: np.ndarray) -> np.ndarray:
         points = unit_rows(embeddings - self.centre).astype(np.float32)
@@ -50,9 +52,10 @@ def neighbours(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The cosines and row numbers of each unit row's nearest others, both [N, up to `count`]."""
     if len(points) == 1:
         return np.empty((1, 0), points.dtype), np.empty((1, 0), int)
-    search = NearestNeighbors(n_neighbors=min(count, len(points) - 1), algorithm="brute")
-    distances, rows = search.fit(points).kneighbors()
-    return (1 - distances**2 / 2).astype(points.dtype), rows
+    search = NearestNeighbors(n_neighbors=min(count, len(points) - 1), metric="cosine")
+    with config_context(working_memory=_SEARCH_MEGABYTES):
+        distances, rows = search.fit(points).kneighbors()
+    return 1 - distances, rows
 
 
 def denoised(points: np.ndarray) -> np.ndarray:
