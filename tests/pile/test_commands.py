@@ -65,7 +65,7 @@ def test_photos_go_round_a_spreadsheet_and_into_folders(run, pile, photos, tiny_
     sheet = run(*asking, "--format=csv").out
     saved = filled(sheet, lambda row: answers.get(row["source"]), Path("elsewhere/filled.csv"))
     lesson = run("learn", "m.ken", saved, "--encoder", tiny_encoder)
-    assert "Added 9" in lesson.out and re.search(r"\b1 row", lesson.err)
+    assert "Added 9" in lesson.out and "skipped 1 of 10 rows" in lesson.err
     assert all(by_id[one.id] == one.label for one in Classifier("m.ken").examples())
 
     result = run("sort", "m.ken", pile, "--out=sorted")
