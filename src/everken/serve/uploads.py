@@ -19,6 +19,7 @@ from everken.sources.inputs import read_inputs
 from everken.sources.items import Photo, Text, Vectors
 from everken.sources.layouts import CONTAINER_SUFFIXES, read_listing
 from everken.sources.reading import Reading
+from everken.sources.tables import LIST_SUFFIXES
 
 
 class Upload(NamedTuple):
@@ -110,7 +111,12 @@ def plan_folders(paths: Sequence[str], label_files: Sequence[Upload], labelled: 
             plan.left_out.append(str(error))
     for path in paths:
         if path not in plan.labels and not any(map(is_clutter, path.split("/")[1:])):
-            is_photo = os.path.splitext(path)[1].lower() in PHOTO_SUFFIXES
-            why = "not in the part that is read" if is_photo else "not a photo"
-            plan.left_out.append(f"{printable(path)}: {why}")
+            plan.left_out.append(f"{printable(path)}: {_why_left_out(path)}")
     return plan
+
+
+def _why_left_out(path: str) -> str:
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in PHOTO_SUFFIXES:
+        return "not in the part of its folder that is read"
+    return "not a photo, so read only for labels" if suffix in LIST_SUFFIXES else "not a photo"

@@ -13,6 +13,7 @@ import { counted, megabytes, noun, quoted, sentence } from "./words.js";
 
 const BATCH_FILES = 8;
 const BATCH_BYTES = 16 * 2 ** 20;
+const LABEL_FILES = 32;
 const LISTED = 200;
 const REFUSED_FOR_CONTENT = [400, 413, 422];
 
@@ -26,12 +27,27 @@ const isList = ({ path }) =>
 
 const reasons = (files, reason) => files.map(({ path }) => `${path}: ${reason}`);
 
+/** The lists nearest the top, as many as one request can take. The server notes any that it lacks. */
+function labelFiles(files) {
+  const depth = ({ path }) => path.split("/").length;
+  let room = state.model.limits.file_bytes - BATCH_BYTES;
+  const fits = ({ file }) => {
+    room -= file.size;
+    return room >= 0;
+  };
+  const lists = files.filter((one) => one.file && isList(one));
+  return lists
+    .sort((a, b) => depth(a) - depth(b))
+    .slice(0, LABEL_FILES)
+    .filter(fits);
+}
+
 /** Ask the server which files of the dropped folders the command would take, and as what. */
 async function plan(files, labelled) {
   const inFolders = files.filter(({ path }) => path.includes("/"));
   const loose = files.filter(({ path }) => !path.includes("/"));
   if (!inFolders.length) return { taken: loose, leftOut: [], notes: [] };
-  const body = form(inFolders.filter((one) => one.file && isList(one)));
+  const body = form(labelFiles(inFolders));
   body.append("paths", new Blob([inFolders.map(({ path }) => path).join("\0")]));
   const {
     labels,
