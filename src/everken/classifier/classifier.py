@@ -81,7 +81,8 @@ class Classifier:
         self.path = None if path is None else Path(path)
         # These two are for everken's other packages, and are not part of the public API.
         self.model = Model(self.path)
-        self.intake = Intake(self.model, EncoderChoice(encoder and str(encoder), device, int8, fit))
+        name = None if encoder is None else str(encoder)
+        self.intake = Intake(self.model, EncoderChoice(name, device, int8, fit))
         self._head = None if head is None else find_head(head).name
         self._names = names
 

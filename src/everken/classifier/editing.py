@@ -63,7 +63,8 @@ class Edit:
     def _store(self, rows: Rows) -> list[Content]:
         """A content for each row: the same one again if it was taught so before."""
         stored = {content[1:4]: content for content in self.tables.contents_of(rows.digests)}
-        first, new, contents = self.tables.records.next_id("contents"), [], []
+        first, contents = self.tables.records.next_id("contents"), []
+        new: list[Content] = []
         for row in rows.each():
             key = (row.digest, row.source, os.fsencode(row.location) if row.location else None)
             if key not in stored:
@@ -113,7 +114,7 @@ class Edit:
         self.ledger.enter([(target, m.content) for m in members if m.content.digest not in held])
         kept = self.tables.classes[target].description or former.description
         self.set_descriptions({former.id: None, target: kept})
-        action = Action.join if merge else Action.rename
+        action = Action.rename_or_join if merge else Action.rename
         self.log.add_steps(self.id, action, [(target, None, former.id)])
 
     def describe(
@@ -134,7 +135,7 @@ class Edit:
     def store_texts(
         self, texts: Sequence[str | None], embeddings: Mapping[str, np.ndarray]
     ) -> range:
-        blobs = [_blob(embeddings[text]) if text in embeddings else None for text in texts]
+        blobs = [_blob(embeddings[text]) if text and text in embeddings else None for text in texts]
         rows = [(None, None, None, *pair) for pair in zip(texts, blobs, strict=True)]
         return self.tables.records.append("contents", rows)
 

@@ -1,6 +1,6 @@
 """A model with the encoder that a caller chose for it: the way from inputs to rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypedDict
 
 import numpy as np
@@ -71,12 +71,12 @@ class Intake:
         inputs: Any,
         labels: Any = None,
         shots: int | None = None,
-        options: ReadingOptions | None = None,
+        options: Mapping[str, Any] | None = None,
     ) -> Iterator[Part]:
         if shots is not None and shots < 1:
             raise EverkenError(f"shots must be at least 1, not {shots}")
         spec = self.spec()
-        reading = Reading(purpose, spec and spec.reads, **(options or {}))
+        reading = Reading(purpose, spec.reads if spec else None, **(options or {}))
         parts = read_inputs(inputs, labels, reading)
         return parts if shots is None else first_shots(parts, shots)
 

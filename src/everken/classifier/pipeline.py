@@ -128,7 +128,8 @@ class Pipeline:
             one if isinstance(one, _Unencoded) else self._read(encoder, one) for one in batch
         ]
         fresh = {place: one for place, one in enumerate(outcomes) if isinstance(one, _Unencoded)}
-        embeddings = encoder.encode([one.prepared for one in fresh.values()]) if fresh else []
+        prepared = [one.prepared for one in fresh.values()]
+        embeddings: Iterable[np.ndarray] = encoder.encode(prepared) if fresh else ()
         for (place, (row, _, cached)), embedding in zip(fresh.items(), embeddings, strict=True):
             if not np.isfinite(embedding).all():
                 outcomes[place] = BadExample(f"{row.source}: the encoder gave NaN for it")

@@ -66,7 +66,7 @@ def predictions(
                 unknown=None if familiar is None else familiar < question.reject_rate,
                 familiarity=familiar,
                 prediction_set=None if members is None else [labels[c] for c in members],
-                nearest=nearest and nearest[n],
+                nearest=nearest[n] if nearest else None,
                 text=row.text,
             )
 

@@ -18,8 +18,8 @@ class Staging:
     """Embeddings wait in a file that has no name, so a kill leaves nothing behind."""
 
     def __init__(self, model: Path | None) -> None:
-        self._folder = model and model.parent
-        if self._folder and not self._folder.is_dir():
+        self._folder = None if model is None else str(model.parent)
+        if model and not model.parent.is_dir():
             raise StorageError(f"{model}: its folder does not exist")
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=self._folder)  # noqa: SIM115
         self._details: list[tuple[bytes, str, str, str | None, str | None]] = []

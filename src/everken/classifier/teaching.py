@@ -44,7 +44,7 @@ def land(
 
 
 def concluded(lesson: Lesson, edit: Edit, notes: list[str]) -> Lesson:
-    lesson.change = edit.change and edit.change.id
+    lesson.change = edit.change.id if edit.change else None
     for note in notes:
         warn(note)
     return lesson

@@ -37,7 +37,7 @@ class Replay:
 
     def _take(self, step: Step, contents: Mapping[int, Content]) -> bool:
         """Carry the step out as far as it can be. Returns whether it was possible."""
-        if step.action in (Action.rename, Action.join):
+        if step.action in (Action.rename, Action.rename_or_join):
             return self._rename(step)
         if step.action == Action.bury:
             return not self._exists(step.class_id)
@@ -64,7 +64,9 @@ class Replay:
 
     def _rename(self, step: Step) -> bool:
         old, new = step.former, step.class_id
-        possible = self._exists(old) and (step.action == Action.join or not self._exists(new))
+        possible = self._exists(old) and (
+            step.action == Action.rename_or_join or not self._exists(new)
+        )
         for digest, content in list(self.members[old].items()):
             self._remove(old, digest)
             self._add(new, digest, content)

@@ -66,7 +66,7 @@ class Running:
             whole[changed] = part
         if factor is not None and isinstance(scorer, Pooled):
             scorer = scorer.updated(self._fitted_with(None).statistics, changed, factor)
-            self._fitted = scorer and self._fitted_with(scorer)
+            self._fitted = self._fitted_with(scorer) if scorer else None
 
     def _make_room(self, classes: int) -> None:
         if classes > len(self._room.count):

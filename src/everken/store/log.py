@@ -19,7 +19,7 @@ class Action(StrEnum):
     """Take the content out of the class for good, while another class keeps it."""
     rename = "rename"
     """Give all of the `former` class to the class, which must not exist."""
-    join = "join"
+    rename_or_join = "join"
     """The same, where the class may exist."""
     describe = "describe"
     """Make the content the class's description."""
