@@ -38,7 +38,8 @@ def summarise(tables: Tables, change: int, kind: str) -> str | None:
         return None
     if kind == "rename":
         action, new, old, *_ = groups[0]
-        return f"{'Joined' if action == Action.rename_or_join else 'Renamed'} {named(old)} to {named(new)}"
+        verb = "Renamed" if action == Action.rename else "Joined"
+        return f"{verb} {named(old)} to {named(new)}"
     names = sorted({named(group[1]) for group in groups})
     classes = ", ".join(names) if len(names) <= _LABELS_SHOWN else counted(len(names), "class")
     examples = sum(n for action, _, _, n in groups if action in (Action.teach, Action.move))
