@@ -1,13 +1,26 @@
-"""Grocery test accuracy of every head, beside scikit-learn on the same embeddings."""
+"""Test accuracy: with and without names, of every head, and of other methods."""
 
 import warnings
 
+import baselines
 import numpy as np
-from common import embedded, mixed_shots, parser, ranks_within_class, record
+from common import embedded, mixed_shots, ranks_within_class, run_parts
+from episodes import TASKS, drawn, episode_of, validation_episode
+from labelled import labelled, opened, taught_model
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 from everken import Classifier
+
+SEEDS, VALIDATION_SEED = range(5), 100
+# Each task's encoder, test set and shots. Without a test set, the untaught examples are scored.
+DRAWN = {
+    "grocery": ("siglip2", "grocery-test", (1, 2, 5, 15)),
+    "steel": ("siglip2", "steel-test", (1, 2, 5, 15)),
+    "cifar100": ("siglip2", None, (1, 2, 5, 15)),
+    "flowers": ("siglip2", None, (1, 2, 5)),
+    "banking77": ("text", "banking77-test", (1, 2, 5, 10)),
+}
 
 
 def shrinkage_lda(z, labels):
@@ -23,8 +36,8 @@ def logistic_regression(z, labels):
     return models[int(np.argmax(scores))].fit(z, labels)
 
 
-def main():
-    options = parser(__doc__).parse_args()
+def heads(options):
+    """Every head and scikit-learn, on DINOv2's embeddings taught as plain vectors."""
     (z, labels), test = embedded(options, "grocery/train"), embedded(options, "grocery/test")
     ranks = ranks_within_class(labels)
     cases = {"5 shots": ranks < 5, "15 shots": ranks < 15, "mixed": mixed_shots(labels)}
@@ -37,8 +50,70 @@ def main():
             figures[case][head] = model.evaluate(*test).accuracy
         for peer in (shrinkage_lda, logistic_regression):
             figures[case][peer.__name__] = peer(z[taught], labels[taught]).score(*test)
-    record("classifier/accuracy", figures)
+    return figures
+
+
+def first_photos(options):
+    """Grocery test photos, from each product's first training photos."""
+    figures = {}
+    for encoder, names in (("siglip2", True), ("siglip2", False), ("dinov2", False)):
+        train, test = (labelled(options, encoder, f"grocery-{part}") for part in ("train", "test"))
+        cases = {str(shots): drawn(train, shots, None)[0] for shots in (1, 2, 5, 15, "mixed")}
+        if encoder == "siglip2":
+            cases["catalogue"] = labelled(options, encoder, "grocery-catalogue")
+        classes = np.unique(train.labels) if names else ()
+        if names:
+            cases["names alone"] = train.first(0)
+            cases["5, a quarter by name alone"] = train.first(5).pick(
+                ~np.isin(train.first(5).labels, classes[::4])
+            )
+        figures[encoder + " with names" * names] = {
+            case: taught_model(options, encoder, taught, names, classes).evaluate(*test).accuracy
+            for case, taught in cases.items()
+        }
+    return figures
+
+
+def banking77(options):
+    train, test = (labelled(options, "text", f"banking77-{part}") for part in ("train", "test"))
+    figures = {}
+    for shots in (1, 5, 10):
+        models = (taught_model(options, "text", drawn(train, shots, seed)[0]) for seed in SEEDS)
+        results = [model.evaluate(*test) for model in models]
+        figures[shots] = {
+            "mean": np.mean([result.accuracy for result in results]),
+            "draws": [result.accuracy for result in results],
+            "calibration_error": np.mean([result.calibration_error for result in results]),
+        }
+    return figures
+
+
+def draws(options):
+    """Means over seeded draws: names against photos, and other methods on the same embeddings."""
+    figures = {}
+    for task, (encoder, test, all_shots) in DRAWN.items():
+        settings = opened(encoder).spec.head_settings
+        examples = labelled(options, encoder, TASKS[task][0])
+        classes, available = np.unique(examples.labels, return_counts=True)
+        for shots in all_shots:
+            validation = validation_episode(options, encoder, task, shots, VALIDATION_SEED)
+            if not len(validation.truth):  # every example is taught, so tune with fewer
+                validation = validation_episode(options, encoder, task, 10, VALIDATION_SEED)
+            tuned, rows = {name: baselines.tuned(name, validation) for name in baselines.GRIDS}, []
+            for seed in SEEDS if shots < available.max() else SEEDS[:1]:
+                taught, rest = drawn(examples, shots, seed)
+                queries = labelled(options, encoder, test) if test else rest
+                one = episode_of(options, encoder, taught, queries, classes)
+                scores = {
+                    "names alone": one.queries @ one.statistics.names.T,
+                    "examples alone": one.with_names(None).scorer(settings)(one.queries).scores,
+                    "both": one.scorer(settings)(one.queries).scores,
+                    "shuffled names": one.shuffled_names(seed).scorer(settings)(one.queries).scores,
+                } | {name: method(one) for name, method in tuned.items()}
+                rows.append({k: np.mean(v.argmax(axis=1) == one.truth) for k, v in scores.items()})
+            figures[f"{task}, {shots}"] = {k: np.mean([row[k] for row in rows]) for k in rows[0]}
+    return figures
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, "classifier", first_photos, banking77, draws, heads)

@@ -2,20 +2,23 @@
 
 import csv
 import re
+import warnings
 from functools import cache
 from itertools import islice
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 from common import CIFAR, FLOWERS, first_of_each_class, ranks_within_class
 
-from everken import encoders
+from everken import Classifier, encoders
+from everken.errors import EverkenWarning
 from everken.sources import read_source
 
 SUBSETS = {"cifar100": CIFAR.format("train"), "flowers": FLOWERS}
-SUBSET_CLASSES, SUBSET_PHOTOS = 20, 17
+SUBSET_CLASSES, SUBSET_PHOTOS = 20, {"cifar100": 17, "flowers": 8}
 # As strangers, every encoder needs only each class's first few.
-UNRELATED_PHOTOS = 3
+UNRELATED_PHOTOS = 2
 
 
 class Labelled(NamedTuple):
@@ -40,7 +43,7 @@ def opened(encoder):
 def contents(data, encoder, name):
     """(content, label) pairs of a set such as `grocery-train`."""
     if name in SUBSETS:
-        photos = SUBSET_PHOTOS if encoder == "siglip2" else UNRELATED_PHOTOS
+        photos = SUBSET_PHOTOS[name] if encoder == "siglip2" else UNRELATED_PHOTOS
         items = list(first_of_each_class(data / SUBSETS[name], photos))
         labels = sorted({item.label for item in items})
         chosen = set(np.random.default_rng(0).choice(labels, SUBSET_CLASSES, replace=False))
@@ -61,6 +64,11 @@ def labelled(options, encoder, name):
             rows.append(network.encode(batch))
         options.cache.mkdir(parents=True, exist_ok=True)
         np.savez(path, embeddings=np.concatenate(rows), labels=[label for _, label in pairs])
+    return _stored(path)
+
+
+@cache
+def _stored(path):
     with np.load(path) as file:
         return Labelled(file["embeddings"], file["labels"])
 
@@ -83,3 +91,20 @@ def name_embeddings(options, encoder, labels):
         known |= zip(missing, described, strict=True)
         np.savez(path, labels=list(known), embeddings=list(known.values()))
     return np.array([known[label] for label in labels], np.float64)
+
+
+def taught_model(options, encoder, examples, names=True, described=()):
+    """A `Classifier` of this encoder, taught stored embeddings of examples and of names."""
+    model = Classifier(encoder=encoder, names=names)
+    model.intake.choice.open = lambda spec: SimpleNamespace(
+        spec=spec, describe=lambda labels: name_embeddings(options, encoder, labels)
+    )
+    if len(described):
+        model.describe(list(described))
+    if len(examples.labels):
+        model.learn(*examples)
+    return model
+
+
+# The model cannot know that these vectors are its own encoder's, and says so.
+warnings.filterwarnings("ignore", category=EverkenWarning)

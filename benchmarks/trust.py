@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 from accuracy import logistic_regression
-from common import CIFAR, FLOWERS, MINI, embedded, ranks_within_class, run_parts, run_peer
+from common import CIFAR, embedded, ranks_within_class, run_parts, run_peer
+from labelled import SUBSETS, Labelled, labelled, taught_model
 from sklearn.neighbors import NearestCentroid
 
 from everken import Classifier
 from everken.export import export_onnx
-from everken.maths.metrics import auroc
 from everken.sources import read_source
 from everken.sources.images import decode, to_pixels
 
@@ -24,32 +24,98 @@ def taught(z, labels):
     return model
 
 
+def grocery(options, encoder):
+    return (labelled(options, encoder, f"grocery-{part}") for part in ("train", "test"))
+
+
+def unrelated(options, encoder):
+    """Two photos from each of 20 CIFAR-100 classes and 20 Flowers classes."""
+    return np.concatenate([labelled(options, encoder, name).first(2).z for name in SUBSETS])
+
+
+def unknown_share(predictions):
+    return None if predictions[0].unknown is None else np.mean([p.unknown for p in predictions])
+
+
 def calibration(options):
-    (z, labels), test = embedded(options, "grocery/train"), embedded(options, "grocery/test")
-    unrelated = [embedded(options, FLOWERS, 2)[0], embedded(options, MINI, 10)[0]]
     figures = {}
-    for shots in (5, 15):
-        kept = ranks_within_class(labels) < shots
-        model = taught(z[kept], labels[kept])
-        result = model.evaluate(*test)
-        sets = [p.prediction_set for p in model.predict(test[0], coverage=0.9)]
-        known = np.delete(np.unique(labels), np.s_[3::4])
-        kept &= np.isin(labels, known)
-        partly = taught(z[kept], labels[kept]).evaluate(*test)
-        softmax = logistic_regression(z[kept], labels[kept]).predict_proba(test[0]).max(axis=1)
-        familiar = np.isin(test[1], known)
-        figures[f"{shots} shots"] = {
-            "calibration_error": result.calibration_error,
-            "taught_rejected": result.rejected,
-            "flowers_rejected": np.mean([p.unknown for p in model.predict(unrelated[0])]),
-            "mini_imagenet_rejected": np.mean([p.unknown for p in model.predict(unrelated[1])]),
-            "untaught_products_auroc": partly.strangers.auroc,
-            "untaught_products_rejected": partly.strangers.rejected,
-            "logistic_regression_auroc": auroc(softmax[familiar], softmax[~familiar]),
-            "coverage_of_90%_sets": np.mean([t in s for t, s in zip(test[1], sets, strict=True)]),
-            "mean_set_size": np.mean([len(s) for s in sets]),
+    for encoder, all_shots in (("siglip2", (0, 1, 2, 5, 15)), ("dinov2", (1, 2, 5, 15))):
+        train, test = grocery(options, encoder)
+        classes = np.unique(train.labels)
+        for shots in all_shots:
+            model = taught_model(
+                options, encoder, train.first(shots), described=() if shots else classes
+            )
+            result = model.evaluate(*test)
+            sets = [p.prediction_set for p in model.predict(test.z, coverage=0.9)]
+            covered = [label in one for label, one in zip(test.labels, sets, strict=True)]
+            figures[f"{encoder}, {shots} shots"] = {
+                "calibration_error": result.calibration_error,
+                "coverage_of_90%_sets": np.mean(covered),
+                "mean_set_size": np.mean([len(one) for one in sets]),
+                "taught_rejected": result.rejected,
+                "unrelated_rejected": unknown_share(model.predict(unrelated(options, encoder))),
+            }
+        parts = (train.pick(~np.isin(train.labels, classes[n::4])) for n in range(4))
+        strangers = [taught_model(options, encoder, p).evaluate(*test).strangers for p in parts]
+        figures[f"{encoder}, a quarter untaught"] = {
+            "auroc": np.mean([one.auroc for one in strangers]),
+            "auroc_by_quarter": [one.auroc for one in strangers],
+            "untaught_rejected": np.mean([one.rejected for one in strangers]),
         }
     return figures
+
+
+def small_models(options):
+    """In 20 draws of 8 products with 2 photos each, the shares that are called unknown."""
+    figures = {}
+    for encoder in ("siglip2", "dinov2"):
+        (train, test), shares = grocery(options, encoder), {"unrelated": [], "taught": []}
+        for seed in range(20):
+            rng = np.random.default_rng(seed)
+            classes = rng.choice(np.unique(train.labels), 8, replace=False)
+            examples = train.pick(np.isin(train.labels, classes)).shuffled(rng).first(2)
+            model = taught_model(options, encoder, examples)
+            shares["unrelated"].append(unknown_share(model.predict(unrelated(options, encoder))))
+            shares["taught"].append(
+                unknown_share(model.predict(test.z[np.isin(test.labels, classes)]))
+            )
+        figures[encoder] = shares
+    return figures
+
+
+def wrong_labels(options):
+    """Shares called likely wrong: of correct labels, and of 5% swapped to a random product."""
+    figures = {}
+    for encoder in ("siglip2", "dinov2"):
+        train = labelled(options, encoder, "grocery-train")
+        sets = {"correct": train}
+        if encoder == "siglip2":
+            parts = (train.first(5), labelled(options, encoder, "grocery-catalogue"))
+            sets["correct, 5 photos and the catalogue"] = Labelled(
+                *map(np.concatenate, zip(*parts, strict=True))
+            )
+        figures[encoder] = {}
+        for name, examples in sets.items():
+            totals = taught_model(options, encoder, examples).audit(top=1).totals
+            figures[encoder][name] = {k: totals[k] / len(examples.z) for k in ("suspects", "hard")}
+        names, y = np.unique(train.labels, return_inverse=True)
+        found = figures[encoder]["swaps_found"] = []
+        for seed in SWAP_SEEDS:
+            swapped, noisy = with_swaps(y, seed)
+            model = taught_model(options, encoder, Labelled(train.z, names[noisy]))
+            suspects = {one.source for one in model.audit().suspects}
+            found.append(np.mean([f"input[{row}]" in suspects for row in swapped]))
+    return figures
+
+
+def with_swaps(y, seed, look_alike=None):
+    """The places of 5% of the labels, and all labels once those name another class."""
+    rng, count, classes = np.random.default_rng(seed), round(0.05 * len(y)), y.max() + 1
+    swapped, noisy = rng.choice(len(y), count, replace=False), y.copy()
+    shifted = (y[swapped] + rng.integers(1, classes, count)) % classes
+    noisy[swapped] = shifted if look_alike is None else look_alike[y[swapped]]
+    return swapped, noisy
 
 
 def audit(options):
@@ -62,11 +128,10 @@ def audit(options):
     for kind in ("random", "look-alike"):
         found = {"everken": [], "cleanlab": []}
         for seed in SWAP_SEEDS:
-            rng = np.random.default_rng(seed)
-            swapped, noisy = rng.choice(len(y), count, replace=False), y.copy()
-            shifted = (y[swapped] + rng.integers(1, len(names), count)) % len(names)
-            noisy[swapped] = shifted if kind == "random" else look_alike[y[swapped]]
-            suspects = {s.source for s in taught(z, names[noisy]).audit(top=count).suspects}
+            swapped, noisy = with_swaps(y, seed, None if kind == "random" else look_alike)
+            report = taught(z, names[noisy]).audit()
+            worst = sorted(report.suspects + report.hard, key=lambda one: -one.margin)[:count]
+            suspects = {one.source for one in worst}
             found["everken"].append(np.mean([f"input[{row}]" in suspects for row in swapped]))
             ranked = run_peer(options, "cleanlab_ranking", z=z, y=noisy)
             found["cleanlab"].append(np.isin(swapped, ranked[:count]).mean())
@@ -142,4 +207,6 @@ def incremental(options):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, "classifier", calibration, audit, export, incremental)
+    run_parts(
+        __doc__, "classifier", calibration, small_models, wrong_labels, audit, export, incremental
+    )

@@ -3,6 +3,7 @@ import pytest
 
 from everken.heads import pooled
 from everken.heads.base import Hints
+from everken.maths import whitening
 from everken.maths.moments import statistics_of
 
 
@@ -28,7 +29,7 @@ def plain_scores(z, y, queries, ridge):
 
 @pytest.mark.parametrize(("large", "tolerance"), [(2**20, 1e-9), (0, 1e-4)])
 def test_scores_match_explicit_whitening(monkeypatch, large, tolerance):
-    monkeypatch.setattr(pooled, "_LARGE", large)
+    monkeypatch.setattr(whitening, "_LARGE", large)
     rng = np.random.default_rng(0)
     y = np.repeat(np.arange(5), [1, 2, 9, 4, 3])
     z = (3 * rng.normal(size=(5, 6))[y] + rng.normal(size=(19, 6))) @ rng.normal(size=(6, 6)) + 100

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from everken.classifier.fitted import FittedModel
 from everken.classifier.results import ID_BYTES, Example, example_id
 from everken.classifier.shell import command
 from everken.classifier.verdicts import near_pairs, verdicts
-from everken.store.tables import Rows
+from everken.store.rows import Rows
 
 AUDITED_ROWS = 50_000
 _ENOUGH_EXAMPLES, _GOOD_RECALL = 5, 0.8
@@ -55,7 +56,9 @@ def audit(
 
 class _Auditor:
     def __init__(self, fitted: FittedModel, rows: Rows, model: str) -> None:
-        self.rows, self.model, self.labels = rows, model, fitted.labels
+        self.rows, self.labels = rows, fitted.labels
+        placeholder = "NEW_TEXTS" if fitted.spec.reads == "text" else "NEW_PHOTOS"
+        self.command = partial(command, model=model, new_examples=placeholder)
         self.y = fitted.numbers(rows.labels)
         self.verdicts = verdicts(fitted.statistics, fitted.fit, rows.embeddings, self.y)
         margin = self.verdicts.margin
@@ -95,7 +98,7 @@ class _Auditor:
                 kept, extra = extra, kept
             first, second, action = self._example(kept), self._example(extra), self._withdraw(extra)
             id_ = _finding_id("duplicate", first.id, second.id)
-            yield Duplicate(first, second, distance, command(action, self.model), action, id_)
+            yield Duplicate(first, second, distance, self.command(action), action, id_)
 
     def confused(self) -> Iterator[ConfusedPair]:
         swaps: dict[tuple[int, ...], list[int]] = {}
@@ -114,7 +117,7 @@ class _Auditor:
                 action = self._teach_more(a if self.counts[a] <= self.counts[b] else b)
             each_way = ([n for n in swapped if self.y[n] == c][:_SHOWN_EACH_WAY] for c in (a, b))
             shown = [self._example(n) for way in each_way for n in way]
-            fix, id_ = command(action, self.model), _finding_id("confused", first, second)
+            fix, id_ = self.command(action), _finding_id("confused", first, second)
             yield ConfusedPair(first, second, rate, fix, action, id_, shown)
 
     def needs_more(self) -> Iterator[NeedyClass]:
@@ -124,16 +127,19 @@ class _Auditor:
             one = self.classes[c]
             if one.count < _ENOUGH_EXAMPLES or (one.scored and one.recall < _GOOD_RECALL):
                 action, id_ = self._teach_more(c), _finding_id("needs more", one.label)
-                fix = command(action, self.model)
+                fix = self.command(action)
                 yield NeedyClass(one.label, one.count, one.recall, fix, action, id_)
 
     def _example(self, n: int) -> Example:
-        return Example(example_id(self.rows.digests[n]), self.rows.labels[n], self.rows.sources[n])
+        rows, text = self.rows, self.rows.texts[n] if self.rows.texts else None
+        return Example(example_id(rows.digests[n]), rows.labels[n], rows.sources[n], text=text)
 
     def _suspect(self, n: int, action: Action, reason: Any) -> Suspect:
         one, suggested = self._example(n), self.labels[self.verdicts.rival[n]]
-        margin, fix = float(np.nan_to_num(self.verdicts.margin[n])), command(action, self.model)
-        return Suspect(one.id, one.label, one.source, suggested, margin, fix, action, reason)
+        margin, fix = float(np.nan_to_num(self.verdicts.margin[n])), self.command(action)
+        return Suspect(
+            one.id, one.label, one.source, suggested, margin, fix, action, reason, text=one.text
+        )
 
     def _teach_more(self, c: int) -> Action:
         return Action("learn", {"label": self.labels[c]})

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from everken.maths.arrays import log_softmax
 from everken.maths.calibration import (
     Familiarity,
     conformal_floor,
+    credible_sizes,
     fit_inverse_temperature,
     near_duplicate_groups,
 )
@@ -33,6 +34,9 @@ SAMPLE_ROWS = 1000
 MIN_HELD_OUT = 8
 _MEAN_LOG_ODDS = 8.0
 _CANCELLATION = 1e7
+# New examples are easier or harder than held-out ones, so those never get the whole say.
+_HELD_OUT_SHARE, _PRIOR_EXAMPLES = 0.6, 20
+_STRANGER_FAMILIARITY = 0.02
 _SCORES_PER_BLOCK = 2**22
 
 Fit = Callable[[Statistics], Scorer]
@@ -131,21 +135,21 @@ class Calibration(NamedTuple):
     familiarity: Familiarity | None
     truth_probabilities: np.ndarray
     """What each held-out example's own class was given. Empty if there were too few."""
-
-    @property
-    def sharpness(self) -> float:
-        return self.inverse_temperature
+    log_odds: bool = False
+    """Whether the head was calibrated beforehand, on episodes."""
 
     def set_sizes(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
         """How many of each row's likeliest labels make a set that covers the truth this often."""
         held_out = len(self.truth_probabilities)
-        if (held_out + 1) * (1 - coverage) < 1 - 1e-9:
-            raise EverkenError(
-                f"too few examples to promise a coverage of {coverage}: {held_out} could be "
-                "held out; teach more or ask for less"
-            )
-        floor = conformal_floor(self.truth_probabilities, coverage)
-        return np.maximum(np.count_nonzero(probabilities >= floor, axis=1), 1)
+        if (held_out + 1) * (1 - coverage) >= 1 - 1e-9:
+            floor = conformal_floor(self.truth_probabilities, coverage)
+            return np.maximum(np.count_nonzero(probabilities >= floor, axis=1), 1)
+        if self.log_odds:
+            return credible_sizes(probabilities, coverage)
+        raise EverkenError(
+            f"too few examples to promise a coverage of {coverage}: {held_out} could be "
+            "held out; teach more or ask for less"
+        )
 
 
 def sample_size(classes: int) -> int:
@@ -160,19 +164,43 @@ def calibrate(
     if edition > 1 and len(y):
         sound = length_ratios(z) == 1
         z, y = z[sound], y[sound]
-    blocks = list(held_out_scores(statistics, fit, z, y, variance))
+    scorer: Any = None
+
+    def fit_and_keep(fewer: Statistics) -> Scorer:
+        """Any fold's head will do for the checks below, and saves fitting another."""
+        nonlocal scorer
+        scorer = fit(fewer)
+        return scorer
+
+    blocks = list(held_out_scores(statistics, fit_and_keep, z, y, variance))
     if sum(len(block.places) for block in blocks) < MIN_HELD_OUT:
-        return Calibration(_rough_inverse_temperature(statistics, fit), None, np.empty(0))
+        return _uncalibrated(statistics, fit(statistics))
     places, scores, typicality = (np.concatenate(column) for column in zip(*blocks, strict=True))
     inverse_temperature = fit_inverse_temperature(scores, y[places])
+    familiarity = Familiarity.of(typicality)
+    if log_odds := getattr(scorer, "log_odds", False):
+        # A weighted geometric mean of this estimate and the episodes' own, which is 1.
+        inverse_temperature **= _HELD_OUT_SHARE * len(places) / (len(places) + _PRIOR_EXAMPLES)
+        if familiarity and not _notices_strangers(scorer, familiarity, z.shape[1]):
+            familiarity = None
     given = log_softmax(inverse_temperature * scores)[np.arange(len(places)), y[places]]
-    return Calibration(inverse_temperature, Familiarity.of(typicality), np.exp(given))
+    return Calibration(inverse_temperature, familiarity, np.exp(given), log_odds)
 
 
-def _rough_inverse_temperature(statistics: Statistics, fit: Fit) -> float:
-    """With nothing to hold out, leave a class's own mean just short of certain."""
-    means = statistics.moments.mean
-    if len(means) == 1:
-        return 1.0
-    ranked = np.sort(fit(statistics)(means[:: len(means) // 100 + 1]).scores, axis=1)
-    return _MEAN_LOG_ODDS / max(float(np.median(ranked[:, -1] - ranked[:, -2])), _MEAN_LOG_ODDS)
+def _notices_strangers(scorer: Scorer, familiarity: Familiarity, dim: int) -> bool:
+    """Whether unit vectors unrelated to anything would be unknown, as they have to be for a
+    verdict of "not unknown" to mean something."""
+    noise = np.random.default_rng(0).normal(size=(16, dim))
+    noise /= np.linalg.norm(noise, axis=1, keepdims=True)
+    return bool(np.median(familiarity(scorer(noise).typicality)) < _STRANGER_FAMILIARITY)
+
+
+def _uncalibrated(statistics: Statistics, scorer: Scorer) -> Calibration:
+    """With nothing held out, trust the head or leave a class's own mean just short of certain."""
+    means, inverse_temperature = statistics.moments.mean, 1.0
+    log_odds = getattr(scorer, "log_odds", False)
+    if len(means) > 1 and statistics.names is None and not log_odds:
+        ranked = np.sort(scorer(means[:: len(means) // 100 + 1]).scores, axis=1)
+        lead = float(np.median(ranked[:, -1] - ranked[:, -2]))
+        inverse_temperature = _MEAN_LOG_ODDS / max(lead, _MEAN_LOG_ODDS)
+    return Calibration(inverse_temperature, None, np.empty(0), log_odds)

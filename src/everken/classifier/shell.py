@@ -5,8 +5,11 @@ import shlex
 from everken.classifier.findings import Action
 
 
-def command(action: Action, model: str) -> str:
-    """The command that carries out `action` on the file `model`."""
+def command(action: Action, model: str, new_examples: str) -> str:
+    """The command that carries out `action` on the file `model`.
+
+    `new_examples` stands for inputs that only the user can supply.
+    """
     given = action.arguments
     options, positional = [], []
     match action.verb:
@@ -17,7 +20,7 @@ def command(action: Action, model: str) -> str:
         case "rename":
             options, positional = ["--merge"], [given["old"], given["new"]]
         case "learn":
-            options = ["NEW_EXAMPLES", f"--label={given['label']}"]
+            options = [new_examples, f"--label={given['label']}"]
     # A word that begins with a dash would be read as an option.
     model = f"./{model}" if model.startswith("-") else model
     guard = ["--"] if any(word.startswith("-") for word in positional) else []

@@ -15,6 +15,7 @@ from everken.maths.scales import length_ratios
 _DUPLICATE = 0.1
 # While no class has two examples, the only yardstick is the far larger distance between classes.
 _DUPLICATE_AMONG_CLASSES = 0.005
+_CLEAN_DEVIATIONS = 5.0
 _PAIRS_PER_BLOCK = 2**23
 
 
@@ -59,7 +60,19 @@ def verdicts(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> 
         found.margin[sound[places]] = log_chances.max(axis=1) - given
         if len(truth) >= MIN_HELD_OUT:
             found.likely_wrong[sound[places]] = given < np.log(WRONG_LABEL_RATE / len(classes))
+    if len(truth) >= MIN_HELD_OUT:
+        found.likely_wrong[:] |= _blatant(found.margin)
     return found
+
+
+def _blatant(margin: np.ndarray) -> np.ndarray:
+    """Among cleanly separated classes, the examples that lie well inside another class.
+
+    With a dozen examples one such mistake flattens the probabilities too far to stand out.
+    """
+    usual_lead = -np.nanmedian(margin)
+    clean = usual_lead > _CLEAN_DEVIATIONS * np.nanmedian(np.abs(margin + usual_lead))
+    return clean & (margin > usual_lead / 2)
 
 
 def near_pairs(z: np.ndarray, y: np.ndarray) -> Iterator[tuple[float, int, int]]:

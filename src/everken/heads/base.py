@@ -8,7 +8,8 @@ that another package lists in the entry point group `everken.heads`. It defines
 and `NEEDS_SCATTER = True` if it reads `statistics.scatter`. It sees class statistics only, which
 is why order, forgetting and merging cannot affect it. `fit` gets NumPy float64. No class is empty,
 unless the head sets `READS_NAMES = True` and so takes `statistics.names` as well. The scorer gets
-NumPy [N, D], or a tensor during export: `maths.arrays.like` serves both.
+NumPy [N, D], or a tensor during export: `maths.arrays.like` serves both. A scorer whose
+scores are log-odds before any calibration may say so with an attribute `log_odds = True`.
 """
 
 from collections.abc import Callable, Mapping

@@ -11,61 +11,80 @@ angles say little, and the score then tends to the Mahalanobis distance.
 
 Typicality is the best score, plus its lead over the next few, since an untaught product falls
 between taught ones; less a share of the distance to the nearest class, which grows for a stranger.
+
+With names, m_c is the posterior mean (n_c m_c + κ g_c) / (n_c + κ), where g_c is where the name
+expects the class to be. docs/methods/names.md derives it all.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from everken.heads.base import Hints, Scored
-from everken.maths.arrays import Array, like, namespace, outer_sum
-from everken.maths.moments import Moments, Statistics
+from everken.heads.base import Hints, Scored, Scorer
+from everken.heads.pooled_names import NamesAlone, WithEmptyClasses
+from everken.heads.pooled_settings import Settings
+from everken.maths.arrays import Array, like, namespace
+from everken.maths.moments import Moments, Statistics, take
+from everken.maths.name_prior import NamePrior, name_prior, noise_ratio
+from everken.maths.scales import Tamed, class_lengths, tamed
+from everken.maths.whitening import Whitening, low_rank_update, squared_lengths, whiten
 
 NEEDS_SCATTER = True
+READS_NAMES = True
 _LIFT = 8.0
-_DISTANCE_WEIGHT, _VARIETY_WEIGHT, _VARIETY_PRIOR = 0.25, 0.3, 3.0
-# From this many values on, class means are float32, which halves the time to score.
-_LARGE = 2**20
-_REFIT_FROM_RANK = 64
-_CACHED_VALUES, _STACKED_ROWS = 2**16, 128
+# Among few classes angles say little, and only distance shows a stranger.
+_DISTANCE_AMONG_FEW = 200.0
+_VARIETY_PRIOR, _MOST_VARIETY = 3.0, 4.0
+_CACHED_VALUES = 2**16
 
 
-@dataclass(frozen=True)
-class Whitening:
-    """The costly part of a fit, which a few more examples change at low rank."""
+class _Names(NamedTuple):
+    """What names change besides the class means."""
 
-    ridge: float
-    inverse: np.ndarray
-    """(S + ridge I)⁻¹."""
-    origin: np.ndarray
-    buffer: np.ndarray
-    """Class means less `origin`, with spare rows for classes to come."""
-    lengths: np.ndarray
-    """Each row's squared length under `inverse`."""
-    total: np.ndarray
-    """The sum of the rows."""
+    noise: np.ndarray
+    """[C]: each posterior mean's sampling variance, as a share of one example's."""
+    unreachable: np.ndarray
+    """[C]: the part of its squared length that no example can match."""
+    directions: np.ndarray
+    """[C, D]: towards the name, as far as typicality heeds it."""
 
 
 class Pooled:
-    def __init__(self, whitening: Whitening, moments: Moments, towards: np.ndarray) -> None:
-        """`towards` is each row's product with the mean row, under `whitening.inverse`."""
-        self.moments, count = moments, moments.count
+    def __init__(
+        self,
+        whitening: Whitening,
+        moments: Moments,
+        hints: Hints,
+        names: _Names | None = None,
+        safe_length: float = 0.0,
+    ) -> None:
+        self.moments, self.hints, self.names = moments, hints, names
+        self.safe_length = safe_length
+        self.settings = settings = Settings.of(hints)
         classes, dim = moments.mean.shape
-        freedom = max(float(count.sum()) - classes, 1.0)
+        freedom = max(float(moments.count.sum()) - classes, 1.0)
         self.whitening, self.rows = whitening, whitening.buffer[:classes]
-        self.scale = freedom + dim
-        self.precision = (self.scale * whitening.inverse).astype(self.rows.dtype)
+        scale, towards = freedom + dim, whitening.towards
+        self.precision = (scale * whitening.inverse).astype(self.rows.dtype)
         self.middle = whitening.total / classes
-        self.lengths = self.scale * (whitening.lengths - 2 * towards + towards.mean())
-        noise = self.scale * (dim - whitening.ridge * np.trace(whitening.inverse)) / freedom
-        spread = float(self.lengths.mean()) + 1
-        self.lift = spread * _LIFT * (1 / min(max(classes - 1, 1), dim) ** 2 + 1 / dim)
-        self.unit = spread + self.lift
+        unreachable, shares = (names.unreachable, names.noise) if names else (0, 1 / moments.count)
+        self.lengths = scale * (whitening.lengths - 2 * towards + towards.mean() - unreachable)
+        noise = scale * (dim - whitening.ridge * np.trace(whitening.inverse)) / freedom
+        noise *= moments.count.max() > 1
+        self.spread = float(self.lengths.mean()) + 1
+        self.lift = self.spread * _LIFT * (1 / min(max(classes - 1, 1), dim) ** 2 + 1 / dim)
         lifted = self.lengths + self.lift
-        debiased = np.maximum(lifted - noise * (1 / count - np.mean(1 / count)), lifted / 10)
-        self.weights = (self.unit / np.sqrt(debiased)).astype(self.rows.dtype)
+        debiased = np.maximum(lifted - noise * (shares - shares.mean()), lifted / 10)
+        self.weights = ((self.spread + self.lift) / np.sqrt(debiased)).astype(self.rows.dtype)
+        self.distance_weight = settings.distance_weight
+        if hints.edition > 1:
+            self.distance_weight += _DISTANCE_AMONG_FEW * max(settings.lead_weight, 1) / classes**2
+        self.log_odds, self.gain = settings.fitted, 1.0
+        if settings.fitted or names:
+            self.gain = settings.log_odds_per_cosine(moments.count) / self.spread
 
     @cached_property
     def _allowance(self) -> np.ndarray:
@@ -73,7 +92,9 @@ class Pooled:
         freedom, squares = self.moments.count - 1, self.moments.squares.sum(axis=1)
         relative = squares * freedom.sum() / squares.sum() if squares.any() else freedom
         variety = (relative + _VARIETY_PRIOR) / (freedom + _VARIETY_PRIOR)
-        return _VARIETY_WEIGHT * (self.unit - self.lift) * np.log(variety)
+        if self.hints.edition > 1:
+            variety = np.clip(variety, 1 / _MOST_VARIETY, _MOST_VARIETY)
+        return self.settings.variety_weight * self.spread * np.log(variety)
 
     def _products(self, z: Array) -> tuple[Array, Array, Array]:
         """Whitened and centred: z·m_c + h as the sum of [N, C] and [N, 1]; and ‖z‖² [N]."""
@@ -95,16 +116,26 @@ class Pooled:
         return np.concatenate(winners)
 
     def __call__(self, z: Array) -> Scored:
-        xp = namespace(z)
+        xp, settings = namespace(z), self.settings
         products, shift, length = self._products(z)
         products = products + shift
         scores = products * like(z, self.weights) / xp.sqrt(length + self.lift)[:, None]
         nearest = length + xp.min(like(z, self.lengths) - 2 * (products - self.lift), axis=-1)
-        typicality = xp.max(scores + like(z, self._allowance), axis=-1) - _DISTANCE_WEIGHT * nearest
+        fits = scores + like(z, self._allowance)
+        if self.names:
+            # A look-alike matches the class's examples better than it matches its name.
+            towards_name = self.spread * self.names.directions
+            usual = np.einsum("cd,cd->c", self.moments.mean, towards_name)
+            fits = fits + z @ like(z, towards_name.T) - like(z, usual)
+        typicality = xp.max(fits, axis=-1) - self.distance_weight * nearest
         if (classes := len(self.lengths)) > 1:
             best = _largest(scores, 1 + min(max(classes // 16, 1), 4))
-            typicality = typicality + best[:, 0] - xp.mean(best[:, 1:], axis=-1)
-        return Scored(scores, typicality)
+            lead = best[:, 0] - xp.mean(best[:, 1:], axis=-1)
+            typicality = typicality + settings.lead_weight * lead
+        if self.hints.edition > 1:
+            # In units that holding some examples out does not change.
+            typicality = (typicality - self.lift) / self.spread
+        return Scored(self.gain * scores, typicality)
 
     def updated(
         self, statistics: Statistics, changed: np.ndarray, gain: np.ndarray
@@ -114,58 +145,75 @@ class Pooled:
 
         This scorer's rows are reused, so it must not be called again.
         """
-        old, (count, mean, _) = self.whitening, statistics.moments
-        too_much = len(gain) >= _REFIT_FROM_RANK or len(count) > len(old.buffer)
-        if too_much or _ridge(statistics) != old.ridge:
+        moments = statistics.moments
+        too_long = class_lengths(take(moments, changed)).max() >= self.safe_length
+        if too_long or _ridge(statistics, self.settings) != self.whitening.ridge:
             return None
-        # Woodbury's identity: the inverse loses `loss` lossᵀ.
-        half = old.inverse @ gain.T
-        loss = np.linalg.solve(np.linalg.cholesky(np.eye(len(gain)) + gain @ half), half.T).T
-        inverse, moved = old.inverse - outer_sum(loss.T), mean[changed] - old.origin
-        total = old.total - old.buffer[changed].sum(axis=0, dtype=np.float64) + moved.sum(axis=0)
-        old.buffer[changed] = moved
-        columns = np.column_stack([inverse @ (total / len(count)), loss])
-        # BLAS copies a large matrix before it multiplies, and takes a stack of small ones as is.
-        stacked = old.buffer.reshape(-1, _STACKED_ROWS, len(total))[
-            : -(-len(count) // _STACKED_ROWS)
-        ]
-        products = (stacked @ columns.astype(stacked.dtype)).reshape(-1, columns.shape[1])[
-            : len(count)
-        ]
-        lengths = np.pad(old.lengths, (0, len(count) - len(old.lengths)))
-        lengths -= np.einsum("cr,cr->c", products[:, 1:], products[:, 1:])
-        lengths[changed] = np.einsum("cd,cd->c", moved @ inverse, moved)
-        whitening = replace(old, inverse=inverse, lengths=lengths, total=total)
-        return Pooled(whitening, statistics.moments, products[:, 0].astype(np.float64))
+        whitening = low_rank_update(self.whitening, moments.mean, changed, gain)
+        return whitening and Pooled(whitening, moments, self.hints, safe_length=self.safe_length)
 
 
 def _largest(scores: Array, count: int) -> Array:
-    """Each row's `count` largest values, largest first."""
+    """Each row's `count` largest values, largest first. The array API has no such function."""
     if isinstance(scores, np.ndarray):
         return np.sort(np.partition(scores, -count, axis=-1)[:, -count:], axis=-1)[:, ::-1]
     return scores.topk(count).values
 
 
-def _ridge(statistics: Statistics) -> float:
+def _ridge(statistics: Statistics, settings: Settings, variance: float | None = None) -> float:
+    """`variance` stands in for tr S / f."""
     count, mean, _ = statistics.moments
     assert statistics.scatter is not None
-    freedom = float(count.sum()) - len(count)
-    ridge = float(np.trace(statistics.scatter)) / freedom if freedom else 0.0
-    if ridge <= 0:  # no class varies yet, so the classes' own spread sets the scale
-        ridge = float(mean.var(axis=0).sum()) / 2 or 1.0
+    if variance is None:
+        freedom = float(count.sum()) - len(count)
+        variance = float(np.trace(statistics.scatter)) / freedom if freedom else 0.0
+    if variance <= 0:  # no class varies yet, so the classes' own spread sets the scale
+        variance = float(mean.var(axis=0).sum()) / 2 or 1.0
     # In quarter octaves, so that a few more examples seldom move it and `updated` can serve.
-    return 2 ** (round(4 * math.log2(ridge)) / 4)
+    return settings.ridge * 2 ** (round(4 * math.log2(variance)) / 4)
 
 
-def fit(statistics: Statistics, hints: Hints) -> Pooled:
-    assert statistics.scatter is not None
-    mean = statistics.moments.mean
-    classes, dim = mean.shape
-    ridge, origin = _ridge(statistics), mean.mean(axis=0)
-    inverse = np.linalg.inv(statistics.scatter + ridge * np.eye(dim))
-    dtype = np.float32 if mean.size >= _LARGE else np.float64
-    buffer = np.zeros(((classes * 9 // 8 // _STACKED_ROWS + 1) * _STACKED_ROWS, dim), dtype)
-    rows = np.subtract(mean, origin, out=buffer[:classes], casting="same_kind")
-    lengths = np.einsum("cd,cd->c", rows @ inverse.astype(dtype), rows).astype(np.float64)
-    whitening = Whitening(ridge, inverse, origin, buffer, lengths, np.zeros(dim))
-    return Pooled(whitening, statistics.moments, np.zeros(classes))
+def _with_names(statistics: Statistics, prior: NamePrior, hints: Hints) -> Pooled:
+    """The Normal-inverse-Wishart posterior, given what the names expect of the means."""
+    (count, mean, _), settings = statistics.moments, Settings.of(hints)
+    worth = (
+        settings.name_weight * noise_ratio(statistics.moments) * prior.trust**settings.name_power
+    )
+    from_name = (worth / (count + worth))[:, None]
+    surprise = (mean - prior.mean) * np.sqrt(settings.name_scatter * from_name / count[:, None])
+    posterior = mean + from_name * (prior.mean - mean)
+    scatter = statistics.scatter + surprise.T @ surprise
+    whitening = whiten(posterior, scatter, _ridge(statistics, settings))
+    expected = from_name * (prior.mean - whitening.origin)
+    unreachable = (1 - settings.name_share) * squared_lengths(expected, whitening.inverse)
+    unreachable = np.minimum(unreachable, 0.9 * whitening.lengths)
+    common = statistics.names.mean(axis=0)
+    directions = settings.name_gap_weight * (statistics.names - common)
+    directions = np.minimum(prior.trust, 1)[:, None] * (
+        directions + settings.common_gap_weight * common
+    )
+    names = _Names(count / (count + worth) ** 2, unreachable, directions)
+    return Pooled(whitening, statistics.moments, hints, names)
+
+
+def fit(statistics: Statistics, hints: Hints) -> Scorer:
+    settings, names = Settings.of(hints), statistics.names
+    if names is None or not names.any():
+        statistics, variance, safe_length = (
+            tamed(statistics) if hints.edition > 1 else Tamed(statistics, None, math.inf)
+        )
+        assert statistics.scatter is not None
+        ridge = _ridge(statistics, settings, variance)
+        whitening = whiten(statistics.moments.mean, statistics.scatter, ridge)
+        return Pooled(whitening, statistics.moments, hints, safe_length=safe_length)
+    has_examples = statistics.moments.count > 0
+    if not has_examples.any():
+        return NamesAlone(names, settings)
+    taught = replace(
+        statistics, moments=take(statistics.moments, has_examples), names=names[has_examples]
+    )
+    prior = name_prior(taught.moments.mean, taught.names, settings.agreement)
+    scorer = _with_names(taught, prior, hints)
+    if has_examples.all():
+        return scorer
+    return WithEmptyClasses(scorer, statistics, prior.overall, settings)

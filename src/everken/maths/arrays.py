@@ -58,3 +58,10 @@ def squared_distances(points: Array, centres: Array) -> Array:
 def outer_sum(rows: np.ndarray) -> np.ndarray:
     """rowsᵀ rows for a few rows. The copy avoids NumPy's symmetric path, here thrice as slow."""
     return rows.T @ rows.copy()
+
+
+def log_sum_exp(scores: Array) -> Array:
+    """ln Σ exp along the last axis."""
+    xp = namespace(scores)
+    largest = xp.max(scores, axis=-1)
+    return largest + xp.log(xp.sum(xp.exp(scores - largest[..., None]), axis=-1))

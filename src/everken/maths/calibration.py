@@ -10,6 +10,7 @@ from everken.maths.arrays import Array, like, log_softmax, namespace
 _RIVALS = 256
 _KNOTS = 64
 _NEAR_DUPLICATE = 0.5
+_NOISY_FIT_SCORES, _NEAR_BEST = 2**20, 0.1
 WRONG_LABEL_RATE = 0.05
 """The share of labels that the audit expects, before it looks, to have been given at random."""
 
@@ -51,19 +52,17 @@ def fit_inverse_temperature(scores: np.ndarray, truth: np.ndarray) -> float:
 
 
 def inverse_temperature_despite_noise(scores: np.ndarray, labels: np.ndarray) -> float:
-    """`fit_inverse_temperature` without the labels that chance explains better than the scores.
+    """The inverse temperature under which a share of `labels` were given at random.
 
-    Wrong labels flatten the fit, and so would hide behind the doubt that they cause.
+    Wrong labels flatten the plain fit, and so would hide behind the doubt that they cause. This
+    likelihood can rise for ever, so the answer is the mildest that comes near its best.
     """
-    rows, trusted = np.arange(len(labels)), np.ones(len(labels), bool)
-    floor = math.log(WRONG_LABEL_RATE / scores.shape[1])
-    for _ in range(10):
-        fitted = fit_inverse_temperature(scores[trusted], labels[trusted])
-        plausible = log_softmax(fitted * scores)[rows, labels] >= floor
-        if np.array_equal(plausible, trusted) or not plausible.any():
-            break
-        trusted = plausible
-    return fitted
+    step = scores.size // _NOISY_FIT_SCORES + 1
+    scores, labels = scores[::step], labels[::step]
+    candidates = fit_inverse_temperature(scores, labels) * 2 ** np.arange(0, 5, 0.25)
+    given = np.exp([log_softmax(c * scores)[np.arange(len(labels)), labels] for c in candidates])
+    fit = np.log((1 - WRONG_LABEL_RATE) * given + WRONG_LABEL_RATE / scores.shape[1]).sum(axis=1)
+    return float(candidates[np.argmax(fit >= fit.max() - _NEAR_BEST)])
 
 
 class Familiarity(NamedTuple):
@@ -111,6 +110,12 @@ def conformal_floor(truth_probabilities: np.ndarray, coverage: float) -> float:
     """The probability at or above which labels make a set that covers the truth this often."""
     allowed_misses = math.floor((len(truth_probabilities) + 1) * (1 - coverage) + 1e-9)
     return float(np.sort(truth_probabilities)[allowed_misses - 1]) if allowed_misses else 0.0
+
+
+def credible_sizes(probabilities: np.ndarray, coverage: float) -> np.ndarray:
+    """How many of each row's likeliest labels bring their probability closest to `coverage`."""
+    ranked = -np.sort(-probabilities, axis=1)
+    return np.maximum(np.count_nonzero(ranked.cumsum(axis=1) - ranked / 2 < coverage, axis=1), 1)
 
 
 def near_duplicate_groups(z: np.ndarray, spread: float) -> np.ndarray:

@@ -147,11 +147,16 @@ def usual_variance(moments: Moments) -> float:
 
     One badly scaled vector can give its class more variance than all the others have together.
     """
-    freedom, squares = moments.count - 1, moments.squares.sum(axis=1)
-    varied = (freedom > 0) & (squares > 0)
-    if not varied.any():
-        return 0.0
-    variances = squares / np.maximum(freedom, 1)
-    median = np.quantile(variances[varied], 0.5, method="lower")
-    usual = (freedom > 0) & (variances <= _UNUSUAL_VARIANCE * median)
-    return float(squares[usual].sum() / (freedom[usual].sum() * moments.mean.shape[1]))
+    usual = ~unusually_varied(moments)
+    freedom = max(float(np.maximum(moments.count[usual] - 1, 0).sum()), 1)
+    return float(moments.squares.sum(axis=1)[usual].sum()) / (freedom * moments.mean.shape[1])
+
+
+def unusually_varied(moments: Moments) -> np.ndarray:
+    """[C]: whether a class's variance is over ten times the median class's."""
+    variances = moments.squares.sum(axis=1) / np.maximum(moments.count - 1, 1)
+    if not variances.any():
+        return np.zeros(len(variances), bool)
+    return variances > _UNUSUAL_VARIANCE * np.quantile(
+        variances[variances > 0], 0.5, method="lower"
+    )

@@ -1,14 +1,18 @@
 """Noticing vectors and features whose scale would swamp the rest."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from everken.maths.moments import Moments, moments_of
+from everken.maths.moments import Moments, Statistics, moments_of, unusually_varied, usual_variance
 
 _LENGTH_RATIO = 5.0
 _LENGTH_DEVIATIONS = 8.0
 _FEATURE_RATIO = 20.0
+_STRETCHED_RATIO, _WILD_RATIO = 2.0, 20.0
+_CANCELLATION = 1e7
 # With fewer rows or features than these, lengths and variances differ widely by chance.
 _LEAST_ROWS, _LEAST_FEATURES = 8, 4
 
@@ -22,9 +26,8 @@ def length_ratios(z: np.ndarray, taught: Moments | None = None) -> np.ndarray:
     lengths = np.linalg.norm(z.astype(np.float64), axis=1)
     known, weights = lengths, np.ones(len(z))
     if taught is not None:
-        count, mean, squares = taught
-        typical = np.sqrt(np.sum(mean**2, axis=1) + squares.sum(axis=1) / np.maximum(count, 1))
-        known, weights = np.concatenate([known, typical]), np.concatenate([weights, count])
+        known = np.concatenate([known, class_lengths(taught)])
+        weights = np.concatenate([weights, taught.count])
     known, weights = known[known > 0], weights[known > 0]
     if weights.sum() < _LEAST_ROWS or z.shape[1] < _LEAST_FEATURES:
         return np.ones(len(z))
@@ -35,8 +38,46 @@ def length_ratios(z: np.ndarray, taught: Moments | None = None) -> np.ndarray:
     return np.where((ratios > limit) | (ratios < 1 / limit), ratios, 1.0)
 
 
+def class_lengths(moments: Moments) -> np.ndarray:
+    """The root mean square length of each class's examples."""
+    count, mean, squares = moments
+    return np.sqrt(np.einsum("cd,cd->c", mean, mean) + squares.sum(axis=1) / np.maximum(count, 1))
+
+
 def _median(values: np.ndarray, weights: np.ndarray) -> float:
     return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+
+class Tamed(NamedTuple):
+    statistics: Statistics
+    variance: float | None = None
+    """A usual example's squared distance from its class's mean, if the scatter overstates it."""
+    safe_length: float = 0.0
+    """Classes up to this long can be added with no need to tame again."""
+
+
+def tamed(statistics: Statistics) -> Tamed:
+    """Statistics in which a badly scaled row harms its own class only."""
+    moments, scatter = statistics.moments, statistics.scatter
+    assert scatter is not None
+    count, mean, squares = moments
+    if mean.shape[1] < _LEAST_FEATURES:
+        return Tamed(statistics, None, np.inf)
+    if count.sum() < _LEAST_ROWS:
+        return Tamed(statistics)
+    varied, lengths = unusually_varied(moments), class_lengths(moments)
+    usual = _median(lengths[~varied], count[~varied]) or np.inf
+    stretched = varied & (lengths > _STRETCHED_RATIO * usual)
+    wild = (varied | (count == 1)) & (lengths > _WILD_RATIO * usual)
+    if not (stretched | wild).any():
+        return Tamed(statistics, None, _STRETCHED_RATIO * usual)
+    shrink = np.where(wild, usual / np.maximum(np.linalg.norm(mean, axis=1), usual), 1.0)
+    moments = Moments(count, mean * shrink[:, None], squares)
+    variance = usual_variance(moments) * mean.shape[1]
+    if np.trace(scatter) > _CANCELLATION * variance * count.sum():
+        # The other classes' share of the scatter has been rounded away, but for its diagonal.
+        scatter = np.diag(squares[~varied].sum(axis=0))
+    return Tamed(replace(statistics, moments=moments, scatter=scatter), variance)
 
 
 def scale_warning(

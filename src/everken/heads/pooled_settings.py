@@ -1,0 +1,66 @@
+"""What the pooled head takes from an encoder's `head_settings`."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from everken.heads.base import Hints
+
+
+def size_of(count: np.ndarray) -> tuple[float, float]:
+    """A model's mean shots and its classes over 20, held to the range that episodes cover."""
+    return min(float(count.mean()), 15.0), float(np.clip(len(count), 5, 100)) / 20
+
+
+@dataclass(frozen=True)
+class Settings:
+    """docs/methods/names.md defines each. `benchmarks/names.py` fits them for an encoder."""
+
+    ridge: float = 1.0
+    """The ridge, as a multiple of the within-class variance."""
+    scale: float = 20.0
+    """Log-odds for a unit of cosine, before the two powers below."""
+    shots_power: float = 0.0
+    classes_power: float = 0.0
+    one_shot_scale: float = 20.0
+    """The scale while no class has two examples."""
+
+    distance_weight: float = 0.25
+    """These three weigh the parts of typicality against the best score."""
+    lead_weight: float = 1.0
+    variety_weight: float = 0.3
+
+    agreement: float = 0.45
+    """The correlation between good names and their classes' means."""
+    name_weight: float = 2.0
+    """How many examples such a name is worth."""
+    name_power: float = 2.0
+    """How its worth grows with the agreement."""
+    name_share: float = 0.3
+    """The share of a name's squared length that lies where examples can."""
+    name_scatter: float = 0.3
+    """How much the gap between a name and its examples tells about the covariance."""
+    name_gap_weight: float = 0.0
+    """Typicality's weight on matching a class's name worse than its own examples do."""
+    common_gap_weight: float = 0.0
+    """The same, for what all the names have in common."""
+    name_scale: float = 30.0
+    """Log-odds for a unit of cosine to a name, for classes without examples."""
+    far_weight: float = 2.0
+    """Their gain in log-odds as a query moves away from every taught class."""
+    far_ratio: float = 1.0
+    """The squared distance, over the usual one, at which that gain is zero."""
+
+    fitted: bool = False
+    """Whether these were fitted on episodes, so that scores are log-odds as they stand."""
+
+    def log_odds_per_cosine(self, count: np.ndarray) -> float:
+        shots, classes = size_of(count)
+        scale = self.scale * shots**self.shots_power if shots > 1 else self.one_shot_scale
+        return float(scale * classes**self.classes_power)
+
+    @classmethod
+    def of(cls, hints: Hints) -> "Settings":
+        known = {field.name for field in fields(cls)} if hints.edition > 1 else set()
+        given = {name: value for name, value in hints.settings.items() if name in known}
+        return cls(**given | {"fitted": "scale" in given})

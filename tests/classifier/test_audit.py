@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+from everken import Classifier
+from everken.errors import EverkenWarning
+from everken.maths.moments import moments_of
+from everken.maths.scales import scale_warning
+
+pytestmark = pytest.mark.filterwarnings("ignore::everken.errors.EverkenWarning")
+
+
+def taught(z, labels):
+    model = Classifier()
+    model.learn(z, labels)
+    return model
+
+
+def test_wrong_labels_are_told_from_hard_examples(clusters):
+    z, labels = clusters(20, 15, dim=32, apart=0.75)
+    clean = taught(z, labels).audit()
+    assert len(clean.suspects) <= 3 < 10 <= len(clean.hard)
+    swapped = np.arange(0, 300, 20)
+    labels[swapped] = labels[(swapped + 150) % 300]
+    suspects = {one.source for one in taught(z, labels).audit().suspects}
+    assert len(suspects & {f"input[{row}]" for row in swapped}) >= 11
+
+
+def test_a_blatant_mistake_stands_out_in_a_small_model(clusters):
+    z, labels = clusters(2, 6, apart=5)
+    labels[0] = "c1"
+    (suspect,) = taught(z, labels).audit().suspects
+    assert (suspect.source, suspect.reason) == ("input[0]", "label")
+    assert suspect.action.arguments == {"example": suspect.id, "label": "c0"}
+
+
+def test_all_the_fixes_together_leave_every_class_an_example(clusters):
+    z, labels = clusters(6, 10, dim=32, apart=3)
+    model = taught(z, labels)
+    model.learn(np.stack([z[0] + 0.01, z[15] + 0.01]), "strays")
+    model.learn([np.full(32, 4.0), np.full(32, 4.01)], ["milk", "other milk"])
+    found = model.audit()
+    assert {"milk", "other milk"} in [{d.first.label, d.second.label} for d in found.duplicates]
+    for action in (finding.action for finding in found.duplicates + found.suspects):
+        example = action.arguments.get("example")
+        if example in {one.id for one in model.examples()}:
+            model.forget(examples=[example])
+    assert {"milk", "other milk", "strays"} <= set(model.classes)
+
+
+def test_a_dismissed_finding_stays_away(clusters):
+    model = taught(*clusters(3, 2))
+    first, *others = model.audit().needs_more
+    model.dismiss(first.id)
+    found = model.audit(top=1)
+    assert found.needs_more == others[:1]
+    assert (found.totals["needs_more"], found.dismissed) == (2, 1)
+
+
+@pytest.mark.parametrize("factor", [20, 1e3, 1e9])
+def test_one_badly_scaled_row_is_named_and_harms_little(clusters, factor):
+    z, labels = clusters(20, 10, dim=32)
+    queries, _ = clusters(20, 10, dim=32, seed=1)
+    before = np.mean([p.probability for p in taught(z, labels).predict(queries)])
+    z[5] *= factor
+    with pytest.warns(EverkenWarning, match=r"input\[5\].*usual length"):
+        model = taught(z, labels)
+    assert np.mean([p.probability for p in model.predict(queries)]) > before - 0.12
+    found = model.audit()
+    assert (found.suspects[0].source, found.suspects[0].reason) == ("input[5]", "scale")
+    assert (found.suspects[0].action.verb, found.duplicates) == ("forget", [])
+
+
+@pytest.mark.parametrize("head", ["pooled", "gemcl"])
+def test_huge_rows_do_not_make_calibration_depend_on_order(clusters, head):
+    z, labels = clusters(5, 12, dim=8)
+    z[:8] *= 10.0 ** np.arange(2, 10)[:, None]
+    answers = []
+    for seed in (0, 1):
+        model = Classifier(head=head)
+        for part in np.array_split(np.random.default_rng(seed).permutation(60), 6):
+            model.learn(z[part], labels[part])
+        answers.append([(p.probability, p.familiarity or 0) for p in model.predict(z[12:])])
+    np.testing.assert_allclose(*answers, atol=1e-6)
+
+
+def test_scale_warnings(clusters):
+    z, labels = clusters(4, 10)
+    sources, before = list(map(str, range(40))), moments_of(z, np.arange(40) // 10, 4)
+    assert scale_warning(None, z, labels, sources) is None
+    assert "usual length" in scale_warning(before, z[:1] / 50, labels[:1], sources)
+    z[:, 3] = np.random.default_rng(1).normal(0, 1e4, 40)
+    assert scale_warning(None, z, labels, sources).startswith("feature 3 ")

@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+
+from everken.classifier.held_out import calibrate, without
+from everken.heads import pooled
+from everken.heads.base import Hints
+from everken.maths.moments import statistics_of, take
+from everken.maths.name_prior import name_prior
+
+CLASSES, DIM = 20, 48
+RNG = np.random.default_rng(7)
+CENTRES = RNG.normal(size=(CLASSES, DIM))
+FITTED = Hints(settings={"scale": 20.0, "name_gap_weight": 1.0, "common_gap_weight": 1.0})
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+NAMES = unit(CENTRES + 1.2 * RNG.normal(size=CENTRES.shape))
+
+
+def examples(counts, seed):
+    y = np.repeat(np.arange(CLASSES), counts)
+    return unit(CENTRES[y] + 1.6 * np.random.default_rng(seed).normal(size=(len(y), DIM))), y
+
+
+QUERIES, TRUTH = examples(40, seed=1)
+
+
+def statistics(counts, names=NAMES):
+    return replace(statistics_of(*examples(counts, 2), CLASSES, scatter=True), names=names)
+
+
+def accuracy(statistics, among=slice(None)):
+    right = pooled.fit(statistics, Hints())(QUERIES).scores.argmax(axis=1) == TRUTH
+    return right[among].mean()
+
+
+def test_good_names_beat_either_source_and_bad_ones_do_no_harm():
+    names_alone, examples_alone = accuracy(statistics(0)), accuracy(statistics(1, None))
+    assert names_alone == np.mean((QUERIES @ NAMES.T).argmax(axis=1) == TRUTH)
+    assert accuracy(statistics(1)) > max(names_alone, examples_alone) + 0.02
+    codes = unit(1 + 0.01 * np.random.default_rng(3).normal(size=NAMES.shape))
+    for useless in (np.roll(NAMES, 1, axis=0), codes):
+        assert accuracy(statistics(1, useless)) > examples_alone - 0.02
+
+
+def test_trust_is_the_correlation_between_names_and_means():
+    means = statistics(3).moments.mean
+    centred = [(rows - rows.mean(axis=0)).ravel() for rows in (means, NAMES)]
+    expected = (19 * np.corrcoef(*centred)[0, 1] / 0.6 + 0.5) / 19.5
+    assert name_prior(means, NAMES, 0.6).overall == pytest.approx(expected)
+
+
+def test_a_name_counts_as_so_many_examples_at_its_prior_mean():
+    one_shot = statistics(1)
+    prior = name_prior(one_shot.moments.mean, NAMES, 0.45)
+    scorer = pooled.fit(one_shot, Hints(settings={"name_weight": 3 / prior.overall**2}))
+    pseudo_examples = np.stack([one_shot.moments.mean, *[prior.mean] * 3])
+    np.testing.assert_allclose(scorer.rows + scorer.whitening.origin, pseudo_examples.mean(axis=0))
+
+
+@pytest.mark.parametrize("taught", [1, 10, 19])
+def test_classes_without_examples_hold_their_own(taught):
+    partly = statistics(np.where(np.arange(CLASSES) < taught, 5, 0))
+    assert accuracy(partly, taught <= TRUTH) > accuracy(statistics(0), taught <= TRUTH) - 0.15
+    assert accuracy(partly) > accuracy(statistics(0)) - 0.02
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.booleans()), min_size=CLASSES, max_size=CLASSES))
+def test_any_mixture_of_classes_is_scored_alike_in_any_order(classes):
+    counts, named = np.array(classes).T
+    whole = statistics(counts, NAMES * ((named > 0) | (counts == 0))[:, None])
+    order = np.random.default_rng(0).permutation(CLASSES)
+    reordered = replace(whole, moments=take(whole.moments, order), names=whole.names[order])
+    first, second = (pooled.fit(one, FITTED)(QUERIES[::50]) for one in (whole, reordered))
+    assert np.isfinite(first.scores).all()
+    np.testing.assert_allclose(first.scores[:, order], second.scores, atol=1e-7)
+    np.testing.assert_allclose(first.typicality, second.typicality, atol=1e-7)
+
+
+def test_holding_examples_out_equals_never_teaching_them():
+    z, y = examples(3, 2)
+    fresh = replace(statistics_of(z[7:], y[7:], CLASSES, scatter=True), names=NAMES)
+    held_out = without(statistics(3), z[:7], y[:7])
+    scores = (pooled.fit(one, FITTED)(QUERIES).scores for one in (held_out, fresh))
+    np.testing.assert_allclose(*scores, atol=1e-7)
+
+
+@pytest.mark.parametrize("counts", [0, 2, [0, 3] * 10])
+def test_tensors_score_as_arrays_do(counts):
+    torch = pytest.importorskip("torch")
+    scorer = pooled.fit(statistics(counts), FITTED)
+    for traced, plain in zip(scorer(torch.tensor(QUERIES)), scorer(QUERIES), strict=True):
+        np.testing.assert_allclose(traced.numpy(), plain, atol=1e-8)
+
+
+def test_a_fitted_head_gives_sets_with_nothing_held_out():
+    calibration = calibrate(statistics(1), lambda s: pooled.fit(s, FITTED), *examples(1, 2), 2)
+    assert (calibration.inverse_temperature, calibration.familiarity) == (1, None)
+    rng = np.random.default_rng(0)
+    chances = -np.sort(-softmax(2 * rng.normal(size=(4000, 12)), axis=1))
+    rank = (chances.cumsum(axis=1) < rng.random((4000, 1))).sum(axis=1)
+    assert np.mean(rank < calibration.set_sizes(chances, 0.9)) == pytest.approx(0.9, abs=0.02)
+
+
+def test_a_model_that_would_accept_anything_does_not_judge():
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(8), 2)
+    for apart, judges in ((0.0, False), (4.0, True)):
+        z = unit(apart * CENTRES[y] + rng.normal(size=(16, DIM)))
+        taught = statistics_of(z, y, 8, scatter=True)
+        calibration = calibrate(taught, lambda s: pooled.fit(s, FITTED), z, y, 2)
+        assert (calibration.familiarity is not None) == judges
