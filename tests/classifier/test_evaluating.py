@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from everken import Classifier, EverkenWarning
+from everken import Classifier, EverkenWarning, Text
 from everken.classifier.evaluating import wilson_interval
 from everken.export import write_report
 
@@ -32,3 +32,10 @@ def test_labels_that_do_not_match_are_named_on_both_sides():
     with pytest.warns(EverkenWarning, match=r"'fruit/Kiwi', 'leek', .*'Kiwi', 'Leek'.*label_depth"):
         result = model.evaluate(np.eye(2), ["fruit/Kiwi", "leek"])
     assert (result.count, result.interval, result.untested) == (0, None, ["Kiwi", "Leek"])
+
+
+def test_the_report_shows_a_mistaken_text_as_text(toys, tmp_path):
+    model = Classifier(encoder="words")
+    model.learn([Text("lost card", "card"), Text("high fee", "fee")])
+    write_report(model.evaluate([Text("high fee <b>", "card")]), tmp_path / "report.html")
+    assert "high fee &lt;b&gt;" in (tmp_path / "report.html").read_text()

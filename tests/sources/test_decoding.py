@@ -127,3 +127,15 @@ def test_notes_on_long_and_flat_photos():
     long, flat = watch.notes("crop")
     assert "2 of 3 photos" in long and "`fit`" in long and flat.endswith(": a")
     assert watch.notes("pad") == [flat]
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(("compression", "pack"), [(1, bytes), (8, zlib.compress)])
+def test_a_twelve_bit_colour_tiff(order, compression, pack):
+    body = pack((np.asarray(SCENE) * (4095 / 255)).round().astype(f"{order}u2").tobytes())
+    tags = {256: 48, 257: 32, 258: 16, 259: compression, 262: 2, 273: 122, 277: 3, 278: 32}
+    entries = [struct.pack(f"{order}HHIH2x", tag, 3, 1, value) for tag, value in tags.items()]
+    entries.append(struct.pack(f"{order}HHII", 279, 4, 1, len(body)))
+    start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, len(entries))
+    file = start + b"".join(entries) + bytes(4) + body
+    assert (pixels(file) == np.asarray(SCENE)).all() and pixels(file, 1).max() == 15

@@ -27,6 +27,7 @@ def evaluation(
 ) -> Evaluation:
     labels: list[str] = []
     sources: list[str] = []
+    texts: list[str | None] = []
     seen_before: list[bool] = []
     columns = []
     for rows in in_blocks(chunks, len(fitted.labels)):
@@ -35,6 +36,7 @@ def evaluation(
         columns.append((probabilities.argmax(axis=1), probabilities.max(axis=1), familiar))
         labels += rows.labels
         sources += rows.sources
+        texts += rows.texts or [None] * len(rows.labels)
         seen_before += is_taught(rows.digests)
     if not labels:
         raise EverkenError("there are no usable examples to evaluate")
@@ -57,7 +59,7 @@ def evaluation(
             float(hits[c] / counts[c]),
             float(rejections[c] / counts[c]) if calibrated else None,
         )
-        for c in np.flatnonzero(counts)
+        for c in np.flatnonzero(counts).tolist()
     }
     wrong = np.flatnonzero(known & ~correct)
     confusions = Counter(sorted((labels[n], names[guess[n]]) for n in wrong))
@@ -77,7 +79,8 @@ def evaluation(
         per_class=per_class,
         confusions=[Confusion(*pair, count) for pair, count in confusions.most_common(_WORST)],
         mistakes=[
-            Mistake(sources[n], labels[n], names[guess[n]], float(confidence[n])) for n in surest
+            Mistake(sources[n], labels[n], names[guess[n]], float(confidence[n]), texts[n])
+            for n in surest
         ],
         reliability=[Bin(*figures) for figures in reliability(*outcomes)],
         strangers=Strangers(

@@ -85,9 +85,9 @@ def _rounded(scaled: np.ndarray) -> np.ndarray:
 
 def has_deep_colour(image: Image.Image) -> bool:
     """Whether a file that is open, and not yet read, has 16 bits for each colour."""
-    tiles = getattr(image, "tile", None) or ()
-    deep = bool(tiles) and all(_raw_mode(tile)[-3:] in _OTHER_BYTE for tile in tiles)
-    return deep and image.mode in ("RGB", "RGBA") and _raw_mode(tiles[0]).startswith("RGB")
+    modes = [_raw_mode(tile) for tile in getattr(image, "tile", None) or ()]
+    deep = all(mode.startswith("RGB") and mode[-3:] in _OTHER_BYTE for mode in modes)
+    return bool(modes) and deep and image.mode in ("RGB", "RGBA")
 
 
 def _raw_mode(tile: Any) -> str:

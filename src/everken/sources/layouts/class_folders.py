@@ -84,7 +84,7 @@ def _names_no_class(name: str) -> bool:
 
 
 def _note_doubts(group: Group, own_label: str | None, reading: Reading, log: Log) -> None:
-    root, classes = group.tree.root, group.class_folders or [own_label]
+    root = group.tree.root
     if column := reading.label_column or reading.path_column or reading.text_column:
         log.say(f"{root}: has no label file with a column {column!r}, so folders give the labels")
     batches = [label for label in group.class_folders if _BATCH.fullmatch(label)]
@@ -93,9 +93,9 @@ def _note_doubts(group: Group, own_label: str | None, reading: Reading, log: Log
             f"{root}: each folder is a class of its own, such as {batches[0]!r}; "
             f"to join batches, label by one level with {option('label_depth')}"
         )
-    if len(classes) > 1:
+    if len(group.class_folders) > 1:
         return
-    if (label := classes[0]) is None:
+    if (label := next(iter(group.class_folders), own_label)) is None:
         if reading.purpose == "embed":
             log.say(f"{root}: has no class folders or label file, so its examples get no labels")
         return
