@@ -40,11 +40,11 @@ def difference(before: Model, after: Model) -> Difference:
 def changed_predictions(
     before: Sequence[Prediction], after: Sequence[Prediction]
 ) -> list[ChangedPrediction]:
-    """Those whose label differs, or that only one of the models calls unknown."""
+    """Those whose answer differs. Unknown is one answer, whichever class was nearest."""
     return [
         ChangedPrediction(old.source, old.label, new.label, old.unknown, new.unknown)
         for old, new in zip(before, after, strict=True)
-        if (old.label, bool(old.unknown)) != (new.label, bool(new.unknown))
+        if (None if old.unknown else old.label) != (None if new.unknown else new.label)
     ]
 
 

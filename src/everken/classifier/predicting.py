@@ -56,7 +56,9 @@ def predictions(
             nearest = _nearest(model, rows.embeddings, labels, likely, question.explain)
         for n, (row, chances) in enumerate(zip(rows.each(), probabilities, strict=True)):
             top = [Candidate(labels[c], float(chances[c])) for c in ranked[n, : question.top]]
-            familiar = None if familiarity is None else float(familiarity[n])
+            familiar = (
+                None if familiarity is None or np.isnan(familiarity[n]) else float(familiarity[n])
+            )
             members = None if sizes is None else _best(chances[None], int(sizes[n]))[0]
             yield Prediction(
                 row.source,

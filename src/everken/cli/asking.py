@@ -60,7 +60,7 @@ def predict(
         )
     if not predictions:
         raise EverkenError("there are no usable examples to predict")
-    if predictions[0].unknown is None:
+    if all(prediction.unknown is None for prediction in predictions):
         note(_UNCALIBRATED)
     print_predictions(predictions, format)
 
