@@ -21,7 +21,7 @@ def test_taught_examples_are_counted_and_scored_apart(tmp_path):
     assert (result.accuracy, result.accuracy_without_taught) == (5 / 6, 0.5)
     assert result.interval_without_taught == wilson_interval(np.array([True, False]))
     write_report(result, tmp_path / "report.html")
-    assert "4 of them were taught" in (tmp_path / "report.html").read_text()
+    assert "was taught 4 of them" in (tmp_path / "report.html").read_text()
     result = model.evaluate(taught, list("aabb"))
     assert (result.accuracy, result.accuracy_without_taught) == (1, None)
 
