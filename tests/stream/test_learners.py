@@ -184,7 +184,7 @@ def test_dpmm_weights_components_by_examples_that_they_did_not_adapt_to(build, t
     on_rest = learner.adapt(unlabelled, Rng())(support.images, transductive=True).components
     right = on_rest.take_along_dim(support.labels[:, None, :, None], dim=-1)[:, :, held, 0]
     found = learner.adapt(support, Rng())(support.images).log_weights
-    torch.testing.assert_close(found, 0.5 * (right.sum(-1) + learner.counts.log()))
+    torch.testing.assert_close(found, 0.5 * right.sum(-1))
 
 
 def test_told_sticks_give_each_stage_its_component_and_the_others_rest(build, toy):

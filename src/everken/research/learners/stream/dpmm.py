@@ -49,7 +49,11 @@ class Dpmm(GradientLearner[DpmmSettings]):
         return super().test_fit(chunk, support) | {"likelihood": likelihood}
 
     def log_weights(self, found: Tree) -> Tensor:
-        return self.settings.test_sharpness * self._scores(found["likelihood"], self.counts)
+        scores = found["likelihood"]
+        # Held-out evidence is from a few examples, which the counts of past tasks would outweigh.
+        if self.settings.evidence == "support":
+            scores = self._scores(scores, self.counts)
+        return self.settings.test_sharpness * scores
 
     def _scores(self, likelihood: Tensor, counts: Tensor) -> Tensor:
         return (likelihood + counts.clamp(min=1).log()[:, None]) / self.settings.temperature
