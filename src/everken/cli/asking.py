@@ -101,6 +101,8 @@ def evaluate(
 
 
 def _print_evaluation(result: "Evaluation") -> None:
+    from everken.sources.labels import a_few
+
     if result.count:
         rows = sorted(result.per_class.items(), key=lambda pair: -pair[1].accuracy)
         print_table(
@@ -127,7 +129,10 @@ def _print_evaluation(result: "Evaluation") -> None:
         print(f"Called unknown     {percent(result.rejected)}")
     if (strangers := result.strangers).count:
         classes = counted(len(strangers.labels), "untaught class")
-        print(f"Strangers          {strangers.count:,} of {classes}, ", end="")
+        print(
+            f"Strangers          {strangers.count:,} of {classes} ({a_few(strangers.labels)}), ",
+            end="",
+        )
         print(f"{percent(strangers.rejected)} called unknown")
 
 
