@@ -38,7 +38,7 @@ OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.14
 COMPAT ?= .venv-compat
 UV := $(COMPAT)/uv/bin/uv
-COMPAT_PACKAGES := --editable ".[heic,serve]" httpx hypothesis psutil pytest
+COMPAT_PACKAGES := --editable ".[heic,serve]" httpx hypothesis pandas psutil pytest
 QUICK_TESTS ?= tests/encoders tests/export tests/maths tests/sources tests/serve/test_api.py
 
 compat: compat-oldest compat-newest
