@@ -109,7 +109,7 @@ def inbox(options):
         );
     }"""
     with tempfile.TemporaryDirectory() as folder:
-        model = Classifier(Path(folder) / "m.ken", encoder="siglip2")
+        model = Classifier(Path(folder) / "m.ken", encoder="siglip2", names=False)
         model.learn(options.data / "grocery/catalogue")
         with tab(model.path, "--inbox", options.data / "grocery/train") as page:
             page.click("nav a[href='#inbox']")

@@ -70,7 +70,10 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
 
     @app.get("/", include_in_schema=False)
     def page() -> Response:
-        return FileResponse(_PAGE / "index.html", media_type=_MEDIA_TYPES[".html"])
+        # Named here, the modules load together, and not one level of imports at a time.
+        links = (f'<link rel="modulepreload" href="page/{js.name}">' for js in _PAGE.glob("*.js"))
+        html = (_PAGE / "index.html").read_text("utf-8")
+        return HTMLResponse(html.replace("<!-- modules -->", "\n".join(links)))
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> Response:
