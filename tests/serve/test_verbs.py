@@ -136,6 +136,7 @@ def test_a_change_is_refused_if_what_it_names_has_changed(client, model, photos)
     assert model.history() == before
 
 
+@pytest.mark.filterwarnings("ignore:.*also held as")
 def test_moving_a_photo_that_two_classes_hold_takes_it_from_one(client, model, photos):
     photo = files(photos / "red/0.png")
     (shared,) = client.post("/v1/learn", files=photo, data={"label": "blue"}).json()["ids"]

@@ -28,10 +28,10 @@ class Expectation(Strict):
     """What the client saw. If any of it is no longer so, the change is refused with 409."""
 
     classes: dict[str, int | None] = Field(
-        {}, description="Each label's class id, or null if there must be no such class."
+        default={}, description="Each label's class id, or null if there must be no such class."
     )
     examples: dict[str, str | None] = Field(
-        {}, description="A class that holds each example id, or null if none may hold it."
+        default={}, description="A class that holds each example id, or null if none may hold it."
     )
 
 

@@ -67,7 +67,7 @@ class Inbox:
             used = sum(item.size for item in items.values())
             for example in examples:
                 try:
-                    item, copy = _item_of(example, spec and spec.reads)
+                    item, copy = _item_of(example, spec.reads if spec else None)
                     if (known := items.get(item.id)) and not self._needs_mending(known, item):
                         arrival.already_known += 1
                         continue

@@ -64,7 +64,7 @@ class Service:
 
     def reading(self, purpose: Purpose, labels_given: bool = False) -> Reading:
         spec = self.classifier.intake.spec()
-        return Reading(purpose, spec and spec.reads, labels_given=labels_given)
+        return Reading(purpose, spec.reads if spec else None, labels_given=labels_given)
 
     def expecting(self, expect: Expectation) -> AbstractContextManager[None]:
         classes = {normalised(label): id_ for label, id_ in expect.classes.items()}

@@ -18,6 +18,7 @@ from everken.serve.notes import collecting
 from everken.serve.routes.access import Reader, Writer
 from everken.serve.service import Taught
 from everken.serve.uploads import unpacked
+from everken.sources.items import Text
 
 router = APIRouter()
 
@@ -119,9 +120,8 @@ def picture(
     large: Annotated[bool, Query(description="The whole photo, not a small square.")] = False,
 ) -> Response:
     """A JPEG of an item."""
-    if (item := service.inbox.item(id)).text is not None:
+    (example,) = service.inbox.examples([id])
+    if isinstance(example, Text):
         raise NotFound("a text has no picture")
     make = pictures.make_preview if large else pictures.make_thumbnail
-    return Response(
-        make(service.inbox.examples([id])[0].load(), item.source), media_type="image/jpeg"
-    )
+    return Response(make(example.load(), example.source), media_type="image/jpeg")

@@ -29,7 +29,7 @@ from everken.serve.routes.access import Reader, Writer
 from everken.serve.service import Service
 from everken.serve.starting import Start
 from everken.serve.uploads import Plan, plan_folders
-from everken.sources.items import digest_of
+from everken.sources.items import Photo, Text, digest_of
 from everken.sources.tables import LIST_SUFFIXES
 
 router = APIRouter()
@@ -98,7 +98,7 @@ def state(
         name=service.path.name,
         read_only=service.read_only,
         revision=revision,
-        reads=spec and spec.reads,
+        reads=spec.reads if spec else None,
         reads_names=bool(spec and spec.reads_names),
         classes=classes,
         start=None if spec else service.starter.status(),
@@ -121,7 +121,8 @@ async def verdict(request: Request, service: Reader) -> Verdict:
 
 
 def _verdict(service: Service, body: Body[Examples]) -> Verdict:
-    if len(examples := [*body.texts, *(upload.photo() for upload in body.uploads)]) != 1:
+    examples: list[Photo | Text] = [*body.texts, *(upload.photo() for upload in body.uploads)]
+    if len(examples) != 1:
         raise BadExample("send one photo or one text")
     embeddings, content = service.embedded(examples).values, examples[0].load()
     picture, id_ = None, example_id(digest_of(content))
