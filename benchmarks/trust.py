@@ -29,7 +29,9 @@ def grocery(options, encoder):
 
 
 def unrelated(options, encoder):
-    """Two photos from each of 20 CIFAR-100 classes and 20 Flowers classes."""
+    """80 photos: of 20 CIFAR-100 classes, and with DINOv2 also of 20 Flowers classes."""
+    if encoder == "siglip2":
+        return labelled(options, encoder, "cifar100").first(4).z
     return np.concatenate([labelled(options, encoder, name).first(2).z for name in SUBSETS])
 
 
