@@ -71,6 +71,8 @@ def test_classes_without_examples_hold_their_own(taught):
     partly = statistics(np.where(np.arange(CLASSES) < taught, 5, 0))
     assert accuracy(partly, taught <= TRUTH) > accuracy(statistics(0), taught <= TRUTH) - 0.15
     assert accuracy(partly) > accuracy(statistics(0)) - 0.02
+    scores, typicality = pooled.fit(partly, Hints())(QUERIES)
+    assert np.array_equal(np.isnan(typicality), scores.argmax(axis=1) >= taught)
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.booleans()), min_size=CLASSES, max_size=CLASSES))

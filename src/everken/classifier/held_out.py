@@ -192,7 +192,7 @@ def _notices_strangers(scorer: Scorer, familiarity: Familiarity, dim: int) -> bo
     verdict of "not unknown" to mean something."""
     noise = np.random.default_rng(0).normal(size=(16, dim))
     noise /= np.linalg.norm(noise, axis=1, keepdims=True)
-    return bool(np.median(familiarity(scorer(noise).typicality)) < _STRANGER_FAMILIARITY)
+    return bool(np.mean(familiarity(scorer(noise).typicality) >= _STRANGER_FAMILIARITY) < 0.5)
 
 
 def _uncalibrated(statistics: Statistics, scorer: Scorer) -> Calibration:

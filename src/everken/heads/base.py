@@ -35,7 +35,10 @@ class Hints:
 
 
 class Scored(NamedTuple):
-    """`scores` [N, C] rank classes; `typicality` [N] falls as a query leaves all of them."""
+    """`scores` [N, C] rank classes; `typicality` [N] falls as a query leaves all of them.
+
+    A typicality of NaN says that it cannot be judged.
+    """
 
     scores: Array
     typicality: Array

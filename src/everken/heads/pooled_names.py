@@ -64,4 +64,7 @@ class WithEmptyClasses:
         relative = squared_distances(z, like(z, self.means)) / like(z, self.far)
         farness = xp.log(xp.clip(xp.min(relative, axis=-1), min=1e-3))
         empty = empty + (level + self.far_weight * farness)[:, None]
+        # There are no examples to say what is typical of an empty class.
+        is_empty = xp.max(empty, axis=-1) > xp.max(taught, axis=-1)
+        typicality = xp.where(is_empty, xp.full_like(typicality, math.nan), typicality)
         return Scored(xp.concat([taught, empty], axis=-1)[:, self.columns], typicality)

@@ -80,7 +80,9 @@ class Familiarity(NamedTuple):
     @classmethod
     def of(cls, typicality: np.ndarray) -> "Familiarity | None":
         """None if the examples are too alike to give a scale."""
-        ranked, count = np.sort(typicality), len(typicality)
+        ranked = np.sort(typicality[~np.isnan(typicality)])
+        if (count := len(ranked)) < 2:
+            return None
         median = float(np.median(ranked))
         if median - ranked[0] <= 1e-6 * max(1.0, abs(median)):
             return None
@@ -97,7 +99,8 @@ class Familiarity(NamedTuple):
         widths, rises = (like(typicality, np.diff(part)) for part in (self.knots, self.shares))
         ramps = xp.clip((typicality[:, None] - knots[:-1]) / widths, min=0.0, max=1.0)
         below = xp.exp(xp.clip((typicality - knots[0]) / self.tail, max=0.0))
-        return float(self.shares[0]) * below + xp.sum(ramps * rises, axis=-1)
+        share = float(self.shares[0]) * below + xp.sum(ramps * rises, axis=-1)
+        return xp.where(xp.isnan(typicality), typicality, share)  # ONNX's Clip may drop a NaN
 
 
 def _upper_bound(share: np.ndarray, count: int) -> np.ndarray:
