@@ -64,7 +64,8 @@ class FittedModel:
         statistics, order = self.statistics, np.array(self._label_order())
         if (np.diff(order) < 0).any():
             # Folds follow class numbers, so those must not be the order of arrival.
-            statistics = replace(statistics, moments=take(statistics.moments, order))
+            names = None if statistics.names is None else statistics.names[order]
+            statistics = replace(statistics, moments=take(statistics.moments, order), names=names)
             y = np.argsort(order)[y]
         return calibrate(statistics, self.fit, z, y, self.edition)
 

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from everken.classifier.results import Evaluation
 
 _UNCALIBRATED = (
-    "too few distinct examples to calibrate, so `unknown` is not judged and probabilities are "
-    "rough; teach about ten different examples of a class, or a few each of several"
+    "too few distinct examples to calibrate, so `unknown` is not judged{}; teach about ten "
+    "different examples of a class, or a few each of several"
 )
 
 
@@ -48,7 +48,8 @@ def predict(
     """Give each photo, text or vector a label and a probability, or call it unknown."""
     inputs = options.inputs_of(sources, texts)
     with reading_progress("Predicting", "predict", sources, reading) as progress:
-        predictions = everken.Classifier(model, encoder=encoder, device=device).predict(
+        classifier = everken.Classifier(model, encoder=encoder, device=device)
+        predictions = classifier.predict(
             inputs,
             top=top,
             reject_rate=reject_rate,
@@ -61,7 +62,8 @@ def predict(
     if not predictions:
         raise EverkenError("there are no usable examples to predict")
     if all(prediction.unknown is None for prediction in predictions):
-        note(_UNCALIBRATED)
+        rough = not classifier.model.fitted().calibration.log_odds
+        note(_UNCALIBRATED.format(" and probabilities are rough" if rough else ""))
     print_predictions(predictions, format)
 
 
