@@ -65,6 +65,26 @@ def log_loss(episodes, settings, recalibrate=True):
     return np.concatenate(losses).mean()
 
 
+def safest_name_weight(options, episodes, settings):
+    """The weight that loses least accuracy on its worst one-shot task.
+
+    A studio image is worth more than a snapshot, and one example cannot show which it is.
+    """
+    studio, queries = (
+        labelled(options, "siglip2", f"grocery-{part}") for part in ("catalogue", "validation")
+    )
+    cases = [one for one in episodes if one.statistics.moments.count.max() == 1]
+    cases.append(episode_of(options, "siglip2", studio, queries, np.unique(studio.labels)))
+    weights = (1.5, 2.0, 2.5, 3.0, 4.5)
+
+    def accuracy(one, weight):
+        scores = one.scorer(settings | {"name_weight": weight})(one.queries).scores
+        return np.mean(scores.argmax(axis=1) == one.truth)
+
+    table = np.array([[accuracy(one, weight) for weight in weights] for one in cases])
+    return weights[np.argmin((table.max(axis=1, keepdims=True) - table).max(axis=0))]
+
+
 def best_temperature(episode, settings):
     return fit_inverse_temperature(episode.scorer(settings)(episode.queries).scores, episode.truth)
 
@@ -147,6 +167,9 @@ def fitted(options, encoder):
         pairs = [(one.statistics.moments.mean, one.statistics.names) for one in main]
         settings["agreement"] = np.mean([name_prior(*pair, 1.0).overall for pair in pairs])
         tuned += ["name_weight", "name_share", "name_scatter"]
+    if encoder == "siglip2":
+        tuned.remove("name_weight")
+        settings["name_weight"] = safest_name_weight(options, episodes, settings)
     settings = descend(lambda trial: log_loss(episodes, trial), settings, tuned, steps=(1.5,))
     settings = fit_scales(episodes, settings)
     if reads_names:
