@@ -125,7 +125,9 @@ class _Auditor:
         need = (self.misses + 1) / (self.scored + 2) / np.maximum(self.counts, 0.5)
         for c in np.argsort(-need, kind="stable"):
             one = self.classes[c]
-            if one.count < _ENOUGH_EXAMPLES or (one.scored and one.recall < _GOOD_RECALL):
+            if one.count < _ENOUGH_EXAMPLES or (
+                one.recall is not None and one.recall < _GOOD_RECALL
+            ):
                 action, id_ = self._teach_more(c), _finding_id("needs more", one.label)
                 fix = self.command(action)
                 yield NeedyClass(one.label, one.count, one.recall, fix, action, id_)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everken.classifier.held_out import MIN_HELD_OUT, Fit, held_out_scores, sample_size
+from everken.classifier.held_out import MIN_HELD_OUT, Fit, HeldOut, held_out_scores, sample_size
 from everken.maths.arrays import log_softmax
 from everken.maths.calibration import WRONG_LABEL_RATE, inverse_temperature_despite_noise
 from everken.maths.moments import Statistics, moments_of, statistics_of, usual_variance
@@ -46,7 +46,8 @@ def verdicts(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> 
         return found
     # Near-duplicates stay in: they are the best witnesses for, or against, a label.
     blocks = held_out_scores(statistics, fit, z, y)
-    sample, enough = [], sample_size(len(classes))
+    sample: list[HeldOut] = []
+    enough = sample_size(len(classes))
     while sum(len(block.places) for block in sample) < enough and (block := next(blocks, None)):
         sample.append(block)
     if not sample:

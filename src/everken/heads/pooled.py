@@ -175,6 +175,7 @@ def _ridge(statistics: Statistics, settings: Settings, variance: float | None = 
 
 def _with_names(statistics: Statistics, prior: NamePrior, hints: Hints) -> Pooled:
     """The Normal-inverse-Wishart posterior, given what the names expect of the means."""
+    assert statistics.scatter is not None and statistics.names is not None
     (count, mean, _), settings = statistics.moments, Settings.of(hints)
     worth = (
         settings.name_weight * noise_ratio(statistics.moments) * prior.trust**settings.name_power
@@ -189,9 +190,8 @@ def _with_names(statistics: Statistics, prior: NamePrior, hints: Hints) -> Poole
     unreachable = np.minimum(unreachable, 0.9 * whitening.lengths)
     common = statistics.names.mean(axis=0)
     directions = settings.name_gap_weight * (statistics.names - common)
-    directions = np.minimum(prior.trust, 1)[:, None] * (
-        directions + settings.common_gap_weight * common
-    )
+    directions += settings.common_gap_weight * common
+    directions *= np.minimum(prior.trust, 1)[:, None]
     names = _Names(count / (count + worth) ** 2, unreachable, directions)
     return Pooled(whitening, statistics.moments, hints, names)
 

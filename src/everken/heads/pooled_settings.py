@@ -26,7 +26,7 @@ class Settings:
     """The scale while no class has two examples."""
 
     distance_weight: float = 0.25
-    """These three weigh the parts of typicality against the best score."""
+    """This and the next two weigh parts of typicality against the best score."""
     lead_weight: float = 1.0
     variety_weight: float = 0.3
 
