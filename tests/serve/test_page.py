@@ -400,7 +400,7 @@ def test_groups_and_the_audit_and_every_view_passes_axe(new_tab, live, taught, p
 
 def test_long_lists_hold_only_what_is_in_view(page, live, tmp_path):
     labels = [f"Crème-{number:04}" for number in range(1000)] + ["Crème-0987"] * 4999
-    Classifier(tmp_path / "m.ken").learn(np.random.default_rng(0).normal(size=(5999, 4)), labels)
+    Classifier(tmp_path / "m.ken").learn(np.random.default_rng(0).normal(size=(5999, 32)), labels)
     page.goto(live(encoder=None, read_only=True).url)
     page.get_by_label("Find a class").press_sequentially("creme 0987")
     page.keyboard.press("Enter")

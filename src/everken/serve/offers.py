@@ -3,6 +3,7 @@
 Each names classes by label and id together, so that acting on it later can be checked.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,14 +84,14 @@ def opinions(
     return found
 
 
-def cards(model: Model, pile: Rows, count: int, top: int, keep: str | None) -> list[Card]:
-    """The items most worth labelling, best first, and then `keep` if it is still unlabelled."""
+def cards(model: Model, pile: Rows, count: int, top: int, keep: Collection[str]) -> list[Card]:
+    """The items most worth labelling, best first, and then any of `keep` still unlabelled."""
     if not pile.digests:
         return []
     fitted, taught = model.beside(pile)
     chosen = {one.index: one.stands_for for one in suggest(fitted, taught, pile, count)}
     for index, digest in enumerate(pile.digests):
-        if example_id(digest) == keep and digest not in taught.digests:
+        if example_id(digest) in keep and digest not in taught.digests:
             chosen.setdefault(index, 1)
     if not chosen:
         return []

@@ -12,6 +12,9 @@ import { button, problem, quiet, row } from "./widgets.js";
 import { counted, noun, quoted, shortName } from "./words.js";
 
 const FETCHED = 24;
+const MOST_FETCHED = 100;
+/** So many cards keep their places when the offer is renewed, since their pictures are at hand. */
+const STEADY = 4;
 const PICTURES_AHEAD = 8;
 const KEYS = 6;
 
@@ -50,17 +53,24 @@ keepLoaded(
   (state) =>
     onShow(state) && [state.model.revision, inboxStage(state.model.inbox), answers, !state.cards],
   async () => {
-    const [asked, keep] = [serial(), state.cards?.[0]?.id];
-    const query = { count: FETCHED, top: KEYS, keep };
+    const [asked, keep] = [serial(), (state.cards ?? []).slice(0, STEADY).map(({ id }) => id)];
+    // The server still offers the cards whose labels are on their way to it.
+    const count = Math.min(MOST_FETCHED, FETCHED + state.unanswered);
+    const query = { count, top: KEYS, keep: keep.join() };
     const { items } = await call("GET", "inbox/next", { query });
     const open = items.filter(({ id }) => (answeredAt.get(id) ?? 0) < asked);
-    const shown = state.cards?.[0];
+    const [shown, ...next] = (state.cards ?? []).slice(0, STEADY);
     if (!shown) return setCards(open);
-    // Even if someone else has labelled it, a card goes only when it is answered: otherwise a key
-    // meant for it could land on the next.
-    const fresh = open.find(({ id }) => id === shown.id);
-    const others = open.filter((card) => card !== fresh);
-    setCards([fresh ? withMoreCandidates(shown, fresh) : shown, ...others]);
+    const fresh = ({ id }) => open.find((card) => card.id === id);
+    // Even if someone else has labelled it, the card on show goes only when it is answered:
+    // otherwise a key meant for it could land on the next.
+    const steady = [
+      fresh(shown) ? withMoreCandidates(shown, fresh(shown)) : shown,
+      ...next
+        .filter((card) => fresh(card) || !keep.includes(card.id))
+        .map((card) => fresh(card) ?? card),
+    ];
+    setCards([...steady, ...open.filter(({ id }) => !steady.some((card) => card.id === id))]);
   },
 );
 

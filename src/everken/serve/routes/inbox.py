@@ -67,10 +67,10 @@ def next_cards(
     service: Reader,
     count: Annotated[int, Query(ge=1, le=100, description="How many items.")] = 20,
     top: Annotated[int, Query(ge=1, le=100, description="How many labels for each.")] = 3,
-    keep: Annotated[str | None, Query(description="Include the item with this id.")] = None,
+    keep: Annotated[str, Query(description="Also these items' ids, with commas between.")] = "",
 ) -> Cards:
     """The items most worth labelling, best first, each with its likeliest labels."""
-    return Cards(offers.cards(service.model, service.inbox.rows(), count, top, keep))
+    return Cards(offers.cards(service.model, service.inbox.rows(), count, top, keep.split(",")))
 
 
 @router.get("/v1/inbox/groups")
