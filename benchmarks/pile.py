@@ -26,7 +26,7 @@ from everken.store.rows import Rows
 
 SETS = {"grocery": "siglip2", "steel": "siglip2", "cifar100": "siglip2", "banking77": "text"}
 PILES = ("balanced", "long-tailed", "five a class")
-SEEDS = (0, 1, 2)
+SEEDS = (0, 1)
 BANKING_PILE, CIFAR_PILE_PER_CLASS, TAIL_RATIO = 1500, 12, 10
 
 
@@ -169,11 +169,11 @@ def sorting_figures(pile, asked):
 
 
 def estimates(options):
-    """`sort` beside its own estimate, after each budget of the first seed's suggestions."""
+    """`sort` beside its own estimate, at the middle budget of the first seed's suggestions."""
     figures = {name: {} for name in SETS}
     for name, kind in ((name, kind) for name in SETS for kind in PILES):
         pile, _, _, known = trial(options, name, kind, SEEDS[0], "suggest")
-        figures[name][kind] = [sorting_figures(pile, asked) for asked in known]
+        figures[name][kind] = sorting_figures(pile, known[1])
     return figures
 
 
@@ -226,7 +226,8 @@ def confidence(options):
     ):
         examples = labelled(options, encoder, name).shuffled(rng).first(per_class)
         chosen = rng.choice(np.unique(examples.labels), classes, replace=False)
-        pile = Pile(options, encoder, examples.pick(np.isin(examples.labels, chosen)))
+        names = opened(encoder).spec.reads_names
+        pile = Pile(options, encoder, examples.pick(np.isin(examples.labels, chosen)), names)
         best = suggested(pile, [], 3 * classes)
         for asked in (best[:classes], best[: 2 * classes], best, *map(pile.first, (1, 2, 5))):
             fitted, survey = pile.fitted(asked), Survey(pile.taught(asked), pile.rows)

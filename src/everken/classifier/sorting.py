@@ -4,7 +4,7 @@ docs/sorting.md describes the method.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ _SCORES_PER_BATCH = 2**23
 class Guesses(NamedTuple):
     """For each of a survey's untaught items."""
 
-    labels: list[str | None]
+    labels: Sequence[str | None]
     probabilities: np.ndarray
     """NaN where there is no label."""
     new_group: np.ndarray
@@ -68,8 +68,10 @@ def sort(
     items = []
     for index, digest in enumerate(pile.digests):
         label, probability, group = verdicts[digest]
-        fields = particulars(pile, index) | {"label": label, "probability": probability}
-        items.append(SortedItem(**fields, taught=digest in held, group=group))
+        fields, known = particulars(pile, index), digest in held
+        items.append(
+            SortedItem(**fields, label=label, probability=probability, taught=known, group=group)
+        )
     if len(set(taught.labels)) < 2:
         return Sorting(items, None, None)
     return Sorting(items, _expected(items), _expected([one for one in items if not one.group]))
@@ -102,12 +104,20 @@ def _guess(fitted: FittedModel | None, survey: Survey, pile: Rows) -> Guesses:
         chances[block] = probabilities[np.arange(len(block)), votes.winner[block]]
 
     new_group = _new_groups(fitted, typicality, survey, pile)
-    unknown = new_group > 0
-    if familiarity := fitted.calibration.familiarity:
-        unknown |= familiarity(typicality) < _STRANGER_FAMILIARITY
+    labels = [fitted.labels[number] for number in votes.winner]
+    return Guesses(
+        labels, chances * _chance_of_taught(fitted, typicality, new_group > 0), new_group
+    )
+
+
+def _chance_of_taught(fitted: FittedModel, typicality: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """That each item's class is one of the model's. The `new` items are in new groups."""
     unseen = confidence.unseen_share(fitted.statistics.moments.count)
-    chances *= np.where(unknown, confidence.IN_NEW_GROUP, 1 - unseen)
-    return Guesses([fitted.labels[number] for number in votes.winner], chances, new_group)
+    chances = np.where(new, confidence.false_alarm_share(float(new.mean())), 1 - unseen)
+    if familiarity := fitted.calibration.familiarity:
+        strangers = familiarity(typicality) < _STRANGER_FAMILIARITY
+        chances[strangers] = np.minimum(chances[strangers], confidence.STRANGER)
+    return chances
 
 
 def _new_groups(

@@ -10,9 +10,10 @@ from scipy.special import expit, logit
 
 from everken.pile.spreading import Votes
 
-WEIGHTS = {"vote": 1.01, "support": 1.47, "crowding": -1.23, "agreement": 1.84, "constant": -2.05}
-IN_NEW_GROUP = 0.25
-"""The chance that a member of a new group is of a taught class after all."""
+WEIGHTS = {"vote": 1.43, "support": -0.32, "crowding": -1.37, "agreement": 2.23, "constant": -1.24}
+STRANGER = 0.25
+"""The chance that an item which is unlike any example is of a taught class after all."""
+_FALSE_ALARMS, _MOST_FALSE = 0.05, 0.8
 _UNSEEN_WEIGHT = 0.25
 
 
@@ -26,6 +27,14 @@ def evidence(votes: Votes) -> np.ndarray:
 def chance_if_taught(votes: Votes) -> np.ndarray:
     """Supposing that the item's class is one of the model's."""
     return expit(evidence(votes) @ np.array(list(WEIGHTS.values())))
+
+
+def false_alarm_share(grouped: float) -> float:
+    """How much of the new groups is of taught classes, when they hold that share of the pile.
+
+    A little of any pile is grouped by mistake, so a few groups mean less than many.
+    """
+    return _FALSE_ALARMS / max(grouped, _FALSE_ALARMS / _MOST_FALSE)
 
 
 def unseen_share(counts: np.ndarray) -> float:
