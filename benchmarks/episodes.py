@@ -16,7 +16,6 @@ TASKS = {
     "grocery": ("grocery-train", "grocery-validation"),
     "steel": ("steel-train", None),
     "cifar100": ("cifar100", None),
-    "flowers": ("flowers", None),
     "banking77": ("banking77-train", None),
 }
 QUERIES_PER_CLASS = 12

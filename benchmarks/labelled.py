@@ -16,8 +16,8 @@ from everken.errors import EverkenWarning
 from everken.sources import read_source
 
 SUBSETS = {"cifar100": CIFAR.format("train"), "flowers": FLOWERS}
-SUBSET_CLASSES, SUBSET_PHOTOS = 20, {"cifar100": 17, "flowers": 8}
-# As strangers, every encoder needs only each class's first few.
+SUBSET_CLASSES, SUBSET_PHOTOS = 20, 17
+# As strangers, DINOv2 needs only each class's first few.
 UNRELATED_PHOTOS = 2
 
 
@@ -43,7 +43,7 @@ def opened(encoder):
 def contents(data, encoder, name):
     """(content, label) pairs of a set such as `grocery-train`."""
     if name in SUBSETS:
-        photos = SUBSET_PHOTOS[name] if encoder == "siglip2" else UNRELATED_PHOTOS
+        photos = SUBSET_PHOTOS if encoder == "siglip2" else UNRELATED_PHOTOS
         items = list(first_of_each_class(data / SUBSETS[name], photos))
         labels = sorted({item.label for item in items})
         chosen = set(np.random.default_rng(0).choice(labels, SUBSET_CLASSES, replace=False))

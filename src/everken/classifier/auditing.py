@@ -78,7 +78,7 @@ class _Auditor:
         self._staying = self.counts.copy()
 
     def suspects(self) -> Iterator[Suspect]:
-        for n in np.flatnonzero(self.verdicts.badly_scaled):
+        for n in np.flatnonzero(self.verdicts.badly_scaled).tolist():
             yield self._suspect(n, self._withdraw(n), "scale")
         for n in self.missed[self.verdicts.likely_wrong[self.missed]]:
             yield self._suspect(n, self._withdraw(n, to=self.verdicts.rival[n]), "label")

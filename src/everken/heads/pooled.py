@@ -150,7 +150,9 @@ class Pooled:
         if too_long or _ridge(statistics, self.settings) != self.whitening.ridge:
             return None
         whitening = low_rank_update(self.whitening, moments.mean, changed, gain)
-        return whitening and Pooled(whitening, moments, self.hints, safe_length=self.safe_length)
+        if whitening is None:
+            return None
+        return Pooled(whitening, moments, self.hints, safe_length=self.safe_length)
 
 
 def _largest(scores: Array, count: int) -> Array:
@@ -212,7 +214,7 @@ def fit(statistics: Statistics, hints: Hints) -> Scorer:
     taught = replace(
         statistics, moments=take(statistics.moments, has_examples), names=names[has_examples]
     )
-    prior = name_prior(taught.moments.mean, taught.names, settings.agreement)
+    prior = name_prior(taught.moments.mean, names[has_examples], settings.agreement)
     scorer = _with_names(taught, prior, hints)
     if has_examples.all():
         return scorer
