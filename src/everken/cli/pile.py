@@ -125,7 +125,12 @@ def _print_sorting(sorting: "Sorting", out: Path | None) -> None:
     if (overall := sorting.estimated_accuracy) is None:
         print("An estimate of how many are right needs examples of two classes.")
         return
-    right = f"about {round(overall * total):,} of {total:,} best guesses are right ({overall:.0%})"
+    right = f"about {round(overall * total):,} of {total:,} best guesses are right"
     among_filed = sorting.estimated_filed_accuracy
-    rest = "" if among_filed is None else f", and {among_filed:.0%} of those filed in classes"
-    print(f"Estimate: {right}{rest}.")
+    rest = "" if among_filed is None else f", and {_rough(among_filed)} of those filed in classes"
+    print(f"Estimate: {right} ({_rough(overall)}){rest}.")
+
+
+def _rough(share: float) -> str:
+    """In whole percent, never rounded up to certainty."""
+    return f"{share if share == 1 else min(share, 0.99):.0%}"
