@@ -3,12 +3,13 @@ VENV ?= .venv
 EDITABLE ?= --editable
 BIN := $(VENV)/bin
 
-.PHONY: compat compat-oldest compat-newest demo test lint install peers reproduce
+.PHONY: docs compat compat-oldest compat-newest demo test lint install peers reproduce
 
 demo: install
 	$(BIN)/everken demo
 
-test: install node_modules
+# Without npm, the accessibility test skips.
+test: install $(if $(shell command -v npm),node_modules)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: install node_modules

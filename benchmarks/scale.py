@@ -38,10 +38,14 @@ def clusters(path, classes, shots, seed=0):
     return path
 
 
-def models(options):
-    """1, 10 and 100 times 1,000 classes of 10 examples."""
+def million(options):
+    return models(options, [100_000])
+
+
+def models(options, sizes=(1000, 10_000)):
+    """So many classes of 10 examples."""
     figures = {}
-    for classes in (1000, 10_000, 100_000):
+    for classes in sizes:
         with tempfile.TemporaryDirectory() as folder:
             model, one = Path(folder) / "m.ken", clusters(Path(folder) / "one.npz", 1, 1, seed=2)
             figures[f"{classes} classes"] = {
@@ -94,4 +98,4 @@ def photos(options):
 
 if __name__ == "__main__":
     os.environ["EVERKEN_CACHE_MB"] = "0"  # or a second run would encode nothing
-    run_parts(__doc__, "scale", models, examples, photos)
+    run_parts(__doc__, "scale", models, million, examples, photos)

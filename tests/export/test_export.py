@@ -20,7 +20,8 @@ def assert_agrees(model, path, inputs, feed):
     np.testing.assert_allclose(
         probabilities.max(1), [p.probability for p in predictions], atol=1e-3
     )
-    np.testing.assert_allclose(familiarity, [p.familiarity for p in predictions], atol=1e-3)
+    expected = np.array([p.familiarity for p in predictions], float)  # NaN where it is None
+    np.testing.assert_allclose(familiarity, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("head", ["pooled", "gemcl", "gemcl-map", "prototype"])
