@@ -61,9 +61,11 @@ def predict(
         )
     if not predictions:
         raise EverkenError("there are no usable examples to predict")
-    if all(prediction.unknown is None for prediction in predictions):
-        rough = not classifier.model.fitted().calibration.log_odds
-        note(_UNCALIBRATED.format(" and probabilities are rough" if rough else ""))
+    calibration = classifier.model.fitted().calibration
+    if calibration.familiarity is None:
+        note(_UNCALIBRATED.format("" if calibration.log_odds else " and probabilities are rough"))
+    elif any(prediction.unknown is None for prediction in predictions):
+        note("`unknown` is not judged where the best class has no examples")
     print_predictions(predictions, format)
 
 
