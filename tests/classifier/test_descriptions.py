@@ -159,3 +159,17 @@ def test_vectors_of_another_origin_get_a_note_or_a_refusal(photos, tmp_path):
         plain.predict(tmp_path / "e.npz")
     with pytest.raises(EverkenError, match="the model's encoder is"):
         Classifier(encoder="nameless").learn(tmp_path / "e.npz")
+
+
+def test_unknown_is_not_judged_where_a_class_without_examples_wins(tmp_path, run):
+    def texts(word, first):
+        return [Text(f"{word} {word} {word} x{n}", word) for n in range(first, first + 10)]
+
+    model = Classifier(tmp_path / "m.ken", encoder="words")
+    model.learn([text for word in "abc" for text in texts(word, 0)])
+    model.describe("d")
+    assert [p.unknown for p in model.predict([texts("a", 50)[0], Text("d")])] == [False, None]
+    assert "has no examples" in run("predict", model.path, "--text=d").err
+    pile = [text for word in "abcdef" for text in texts(word, 50)]
+    for result in (model.sort(pile), model.evaluate(pile)):
+        json.dumps(result.to_dict(), allow_nan=False)

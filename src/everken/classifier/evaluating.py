@@ -64,7 +64,8 @@ def evaluation(
     wrong = np.flatnonzero(known & ~correct)
     confusions = Counter(sorted((labels[n], names[guess[n]]) for n in wrong))
     surest = wrong[np.argsort(-confidence[wrong], kind="stable")[:_WORST]]
-    comparable = calibrated and known.any() and not known.all()
+    # Familiarity is NaN where the model cannot judge it.
+    familiar, unfamiliar = (familiarity[~np.isnan(familiarity) & one] for one in (known, ~known))
     outcomes = confidence[known], correct[known]
     fresh = known & ~np.array(seen_before)
     strangers = sorted({labels[n] for n in np.flatnonzero(~known)})
@@ -87,7 +88,7 @@ def evaluation(
             int((~known).sum()),
             strangers,
             mean(turned_away[~known], calibrated),
-            auroc(familiarity[known], familiarity[~known]) if comparable else None,
+            auroc(familiar, unfamiliar) if len(familiar) and len(unfamiliar) else None,
         ),
         interval=wilson_interval(correct[known]),
         already_taught=int(known.sum() - fresh.sum()),

@@ -136,7 +136,9 @@ def _new_groups(
 
     new = np.setdiff1d(of_items, of_anchors)
     if fitted is not None and typicality is not None:
+        # An item that a class without examples won has no typicality, and counts neither way.
         unfamiliar = _unfamiliar(fitted, typicality, np.isin(of_items, of_anchors))
+        unfamiliar = np.where(np.isnan(typicality), 0.0, unfamiliar)
         new = new[np.bincount(of_items, unfamiliar)[new] > 0]
     group_of_cluster = np.zeros(len(centres), int)
     group_of_cluster[new] = clusters.joined(centres[new]) + 1

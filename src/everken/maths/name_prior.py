@@ -54,4 +54,4 @@ def name_prior(means: np.ndarray, names: np.ndarray, agreement: float) -> NamePr
     overall = (freedom * correlation / agreement + _PRIOR_CLASSES) / (freedom + _PRIOR_CLASSES)
     overall = float(np.clip(overall, 0, _MOST_TRUST))
     prior[named] = centre + expected
-    return NamePrior(prior, overall * named, overall)
+    return NamePrior(prior, np.where(named, overall, 0.0), overall)

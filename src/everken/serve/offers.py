@@ -79,7 +79,8 @@ def opinions(
     for row, chances in enumerate(probabilities):
         best = [(fitted.labels[c], float(chances[c])) for c in np.argsort(-chances)[:top]]
         candidates = [ScoredClass(ids[label], label, p) for label, p in best if label in ids]
-        unknown = None if familiarity is None else bool(familiarity[row] < DEFAULT_REJECT_RATE)
+        familiar = np.nan if familiarity is None else familiarity[row]
+        unknown = None if np.isnan(familiar) else bool(familiar < DEFAULT_REJECT_RATE)
         found.append(Opinion(candidates, unknown))
     return found
 
