@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path, PureWindowsPath
 
@@ -16,7 +16,6 @@ import numpy as np
 import pytest
 
 from everken import Classifier, EverkenError, EverkenWarning
-from everken.classifier import model as model_module
 from everken.errors import StorageError
 from everken.store.database import Database, uri_of
 
@@ -196,8 +195,16 @@ def test_crossed_merges_finish(tmp_path, clusters, monkeypatch):
     a, b = Classifier(tmp_path / "a.ken"), Classifier(tmp_path / "b.ken")
     a.learn(*clusters(2, 5))
     b.learn(*clusters(3, 5, seed=1))
-    both_hold_their_lock, edit = threading.Barrier(2, timeout=60), model_module.Edit
-    monkeypatch.setattr(model_module, "Edit", lambda *a: (both_hold_their_lock.wait(), edit(*a))[1])
+    in_step, writing = threading.Barrier(2, timeout=60), Database.writing
+
+    @contextmanager
+    def locking_together(self):
+        in_step.wait()
+        with writing(self) as tables:
+            in_step.wait()
+            yield tables
+
+    monkeypatch.setattr(Database, "writing", locking_together)
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(Classifier.merge, [a, b], [b.path, a.path]))
     assert a.classes == b.classes == {"c0": 10, "c1": 10, "c2": 5}

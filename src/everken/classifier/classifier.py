@@ -144,6 +144,8 @@ class Classifier:
         class's first few. `relabel` moves an example that is held under another label.
         """
         message, lesson = checked_message(message), Lesson()
+        if self.model.path and not self.model.path.parent.is_dir():
+            raise EverkenError(f"{self.model.name}: cannot open it, as its folder does not exist")
         self._check_names()
         pipeline = self.intake.pipeline("learn", skip_bad, progress, lesson.skipped)
         with Staging(self.model.path) as staging:

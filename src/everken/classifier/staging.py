@@ -19,8 +19,6 @@ class Staging:
 
     def __init__(self, model: Path | None) -> None:
         self._folder = None if model is None else str(model.parent)
-        if model and not model.parent.is_dir():
-            raise StorageError(f"{model}: its folder does not exist")
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=self._folder)  # noqa: SIM115
         self._details: list[tuple[bytes, str, str, str | None, str | None]] = []
         self._dim = 0
