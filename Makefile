@@ -40,12 +40,14 @@ NEWEST_PYTHON ?= python3.14
 COMPAT ?= .venv-compat
 UV := $(COMPAT)/uv/bin/uv
 COMPAT_PACKAGES := --editable ".[heic,serve]" httpx hypothesis pandas psutil pytest
-QUICK_TESTS ?= tests/encoders tests/export tests/maths tests/sources tests/serve/test_api.py
+QUICK_TESTS ?= tests/encoders tests/export tests/maths tests/sources tests/serve/test_api.py \
+	$(addprefix tests/classifier/test_,descriptions.py estimator.py history.py own_heads.py)
 
 compat: compat-oldest compat-newest
 
+# scikit-learn 1.6 cannot import its estimator checks without SCIPY_ARRAY_API.
 compat-oldest compat-newest: compat-%: $(COMPAT)/%/.installed
-	OMP_NUM_THREADS=1 PYTHONPATH=src EVERKEN_CACHE=$(COMPAT)/$*/cache \
+	OMP_NUM_THREADS=1 SCIPY_ARRAY_API=1 PYTHONPATH=src EVERKEN_CACHE=$(COMPAT)/$*/cache \
 		$(COMPAT)/$*/bin/pytest --quiet $(QUICK_TESTS)
 
 $(COMPAT)/oldest/.installed: pyproject.toml | $(UV)

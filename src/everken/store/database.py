@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import time
 import uuid
+import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePath
@@ -39,6 +40,8 @@ class Database:
         self.name = name or ("the model" if path is None else str(path))
         self._memory = None if path else _connect(":memory:")
         self._lock = threading.RLock()
+        if self._memory is not None:
+            weakref.finalize(self, self._memory.close).atexit = False
 
     @contextmanager
     def reading(self) -> Iterator[Tables]:
