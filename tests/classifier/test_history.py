@@ -201,3 +201,9 @@ def test_format_2_opens_whole(tmp_path):
     assert model.predict(Text("wet weather"))[0].label == "rain"
     model.undo(model.history()[1].id)
     assert model.classes == {"fog": 1, "rain": 1, "snow": 0, "sun": 2}
+
+
+def test_a_sheet_of_suggestions_is_taught_whatever_the_case_of_its_headings(tmp_path):
+    np.savez(pile := tmp_path / "pile.npz", embeddings=np.eye(3))
+    (sheet := tmp_path / "s.csv").write_text(f"Source,Label,Location\nx.png,a,{pile}[1]\n")
+    assert Classifier().learn(sheet).added == {"a": 1}

@@ -37,7 +37,8 @@ def delimited_table(name: str, text: str, reading: Reading) -> Table:
     records = [r for r in records_of(name, text, top.separator) if r.line >= top.first_line]
     headings = _distinct(top.headings)
     rows = rows_under(name, top.headings, records)
-    if "source" in headings:  # only everken's own sheets carry its guard against formulas
+    # Only everken's own sheets carry its guard against formulas.
+    if "source" in map(str.lower, headings):
         rows = [(line, {key: _unguarded(cell) for key, cell in row.items()}) for line, row in rows]
     _refuse_swallowed_rows(name, rows, headings, top.separator)
     return Table(name, "CSV list", headings, lambda columns: rows)

@@ -35,7 +35,8 @@ class Examples:
         if not table.headings:
             raise EverkenError(f"{table.name}: lists no examples")
         # The sheets that `suggest` and `sort` write say exactly where each row came from.
-        self._is_sheet = {"source", "location"} <= set(table.headings) and table.is_list
+        self._heading = {str(heading).lower(): heading for heading in table.headings}
+        self._is_sheet = {"source", "location"} <= set(self._heading) and table.is_list
         self.content = content_column(table, reading)
         self._embeddings: Callable[[str], Vectors] = cache(lambda path: read_npz(Path(path)))
         if not self.content.is_text and self.content.column not in table.photo_columns:
@@ -135,7 +136,8 @@ class Examples:
 
     def _example(self, row: Row, number: int) -> Part:
         where, cell = self.table.where(number), row.get(self.content.column)
-        if self._is_sheet and (found := self._located(str(row.get("location") or ""), row)):
+        location = row.get(self._heading["location"]) if self._is_sheet else None
+        if self._is_sheet and (found := self._located(str(location or ""), row)):
             return found
         if self.content.is_text:
             return Text(_text(cell, where), source=where)
@@ -157,7 +159,7 @@ class Examples:
         return self.table.location and f"{self.table.location}[{row}]"
 
     def _located(self, location: str, row: Row) -> Part | None:
-        source = str(row.get("source") or location)
+        source = str(row.get(self._heading["source"]) or location)
         if (text := text_at(location)) is not None:
             return Text(text, source=source)
         if not (os.path.isabs(location) and self._finder.reaches_out):
