@@ -205,8 +205,8 @@ class Classifier:
         many nearest taught examples.
         """
         question, fitted = Question(top, reject_rate, coverage, int(explain)), self.model.fitted()
-        parts = self.intake.parts("predict", inputs, options=reading)
-        chunks = self.intake.pipeline("predict", skip_bad, progress).rows(parts)
+        parts = self.intake.parts("predict", inputs, options=reading, stored=fitted.spec)
+        chunks = self.intake.pipeline("predict", skip_bad, progress, stored=fitted.spec).rows(parts)
         return list(predictions(fitted, self.model, chunks, question))
 
     def evaluate(
@@ -221,9 +221,9 @@ class Classifier:
     ) -> Evaluation:
         """Accuracy, calibration and confusions on labelled examples."""
         question, fitted = Question(reject_rate=reject_rate), self.model.fitted()
-        parts = self.intake.parts("evaluate", inputs, labels, options=reading)
-        chunks = self.intake.pipeline("evaluate", skip_bad, progress).rows(parts)
-        return evaluation(fitted, chunks, question.reject_rate, self.model.is_taught)
+        parts = self.intake.parts("evaluate", inputs, labels, options=reading, stored=fitted.spec)
+        pipeline = self.intake.pipeline("evaluate", skip_bad, progress, stored=fitted.spec)
+        return evaluation(fitted, pipeline.rows(parts), question.reject_rate, self.model.is_taught)
 
     def embed(
         self,
@@ -448,8 +448,7 @@ class Classifier:
         self.model.save(Path(path))
 
     def _texts(self, labels: list[str]) -> naming.TextEmbeddings:
-        self.model.require_spec()
-        spec = self.intake.spec()
+        spec = self.intake.spec(self.model.require_spec())
         assert spec is not None
         return self.intake.texts(spec, labels)
 

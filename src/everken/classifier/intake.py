@@ -36,9 +36,12 @@ class Intake:
         self.cache: EmbeddingCache | None = None
         """In place of the shared one."""
 
-    def spec(self) -> EncoderSpec | None:
-        """The model's encoder or, for a new model, the chosen one. None if there is neither."""
-        return self.choice.reconcile(self.model.spec(), self.model.name)
+    def spec(self, stored: EncoderSpec | None = None) -> EncoderSpec | None:
+        """The model's encoder or, for a new model, the chosen one. None if there is neither.
+
+        A caller that has just read the model's own passes it as `stored`, to save opening the file.
+        """
+        return self.choice.reconcile(stored or self.model.spec(), self.model.name)
 
     def pipeline(
         self,
@@ -46,6 +49,7 @@ class Intake:
         skip_bad: bool = False,
         progress: Progress | None = None,
         skipped: list[str] | None = None,
+        stored: EncoderSpec | None = None,
     ) -> Pipeline:
         """What `skip_bad` passes over goes into `skipped`, or else into a warning."""
 
@@ -57,7 +61,7 @@ class Intake:
 
         return Pipeline(
             self.choice,
-            self.spec(),
+            self.spec(stored),
             self.cache or EmbeddingCache.shared(),
             purpose=purpose,
             on_bad=skip if skip_bad else None,
@@ -72,10 +76,11 @@ class Intake:
         labels: Any = None,
         shots: int | None = None,
         options: Mapping[str, Any] | None = None,
+        stored: EncoderSpec | None = None,
     ) -> Iterator[Part]:
         if shots is not None and shots < 1:
             raise EverkenError(f"shots must be at least 1, not {shots}")
-        spec = self.spec()
+        spec = self.spec(stored)
         reading = Reading(purpose, spec.reads if spec else None, **(options or {}))
         parts = read_inputs(inputs, labels, reading)
         return parts if shots is None else first_shots(parts, shots)
@@ -97,7 +102,7 @@ class Intake:
     def targets(self, inputs: Any, label: str | None, options: ReadingOptions) -> Iterator[Target]:
         """Examples to forget are recognised by their content, so nothing is encoded."""
         spec = self.model.require_spec()
-        for part in self.parts(None, inputs, label, options=options):
+        for part in self.parts(None, inputs, label, options=options, stored=spec):
             if isinstance(part, Vectors):
                 yield from (Target(part.digest_of(n), one) for n, one in enumerate(part.labels))
             else:
