@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from everken.classifier.statistics import without_rows
 from everken.errors import EverkenError
 from everken.heads.base import Scorer
 from everken.maths.arrays import log_softmax
@@ -19,18 +20,16 @@ from everken.maths.calibration import (
 from everken.maths.moments import (
     Moments,
     Statistics,
-    between,
     moments_of,
-    statistics_of,
     subtract,
     take,
     usual_variance,
     within_variance,
 )
 from everken.maths.scales import length_ratios
+from everken.store.tables import SAMPLE_ROWS
 
 FOLDS = 5
-SAMPLE_ROWS = 1000
 MIN_HELD_OUT = 8
 _MEAN_LOG_ODDS = 8.0
 _CANCELLATION = 1e7
@@ -75,16 +74,13 @@ def assign_folds(
 def without(statistics: Statistics, z: np.ndarray, y: np.ndarray) -> Statistics:
     """The statistics as if these examples, which must be `subtractable`, had not been taught."""
     classes, numbers = np.unique(y, return_inverse=True)
-    part = statistics_of(z, numbers, len(classes), scatter=statistics.scatter is not None)
-    left = subtract(take(statistics.moments, classes), part.moments)
+    touched = Statistics(take(statistics.moments, classes), statistics.scatter)
+    left, scatter = without_rows(touched, z, numbers)
     moments = Moments(*(whole.copy() for whole in statistics.moments))
     for whole, changed in zip(moments, left, strict=True):
         whole[classes] = changed
-    scatter = statistics.scatter
-    if scatter is not None:
-        gap = between(left, part.moments)
-        varied = moments.count.max() > 1
-        scatter = scatter - part.scatter - gap.T @ gap if varied else np.zeros_like(scatter)
+    if scatter is not None and moments.count.max() <= 1:  # all that is left is rounding error
+        scatter = np.zeros_like(scatter)
     return replace(statistics, moments=moments, scatter=scatter)
 
 

@@ -93,10 +93,7 @@ class Model:
             return next((content.vector for content in tables.contents_of([digest])), None)
 
     def fitted(self, tables: Tables | None = None) -> FittedModel:
-        if tables is None:
-            with self.reading() as tables:
-                return self.fitted(tables)
-        if (fitted := self._fitted_if_any(tables)) is None:
+        if (fitted := self.fitted_if_any(tables)) is None:
             raise self._untaught()
         return fitted
 
@@ -105,9 +102,12 @@ class Model:
         with self.reading() as tables:
             sample = tables.first_by_digest(_TAUGHT_FOR_PILES)
             repeated = tables.rows_with(set(pile.digests) - set(sample.digests))
-            return self._fitted_if_any(tables), Rows.joined([sample, repeated])
+            return self.fitted_if_any(tables), Rows.joined([sample, repeated])
 
-    def _fitted_if_any(self, tables: Tables) -> FittedModel | None:
+    def fitted_if_any(self, tables: Tables | None = None) -> FittedModel | None:
+        if tables is None:
+            with self.reading() as tables:
+                return self.fitted_if_any(tables)
         revision = tables.settings.get("revision")
         with self._fitting:  # so that requests which arrive together share one fit
             if revision not in self._fitted:

@@ -141,10 +141,7 @@ class Pipeline:
 
     def _read(self, encoder: Encoder, example: Example) -> Row | _Unencoded | BadExample:
         spec, source = encoder.spec, printable(example.source or "input")
-        given = "text" if isinstance(example, Text) else "photos"
-        if given != spec.reads:
-            holds = "holds plain vectors" if spec.reads == "vectors" else f"reads {spec.reads}"
-            raise EverkenError(f"{source}: the model {holds}, and cannot read {given}")
+        spec.require_reads("text" if isinstance(example, Text) else "photos", source)
         try:
             label, content = self._label(example.label, source), content_of(example, spec)
             digest, text = digest_of(content), content if isinstance(content, str) else None

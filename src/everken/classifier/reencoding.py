@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from everken.classifier.encoder_choice import EncoderChoice
-from everken.classifier.fitted import FittedModel
 from everken.classifier.held_out import held_out_scores
 from everken.classifier.intake import Intake
 from everken.classifier.model import Founding, Model
@@ -12,7 +11,7 @@ from everken.classifier.originals import find_originals
 from everken.classifier.pipeline import Progress
 from everken.classifier.results import Example, Lesson, Reencoding, example_id
 from everken.classifier.staging import Staging
-from everken.errors import Conflict, EverkenError, counted, option, warn
+from everken.errors import EverkenError, counted, option, warn
 from everken.files import drafting
 from everken.store.log import Log
 
@@ -63,9 +62,7 @@ def reencode(
 
 def _held_out_accuracy(model: Model) -> float | None:
     """Near-duplicates are not grouped, so that every encoder is judged on the same folds."""
-    try:
-        fitted: FittedModel = model.fitted()
-    except Conflict:
+    if (fitted := model.fitted_if_any()) is None:
         return None
     z, y = fitted.sample
     if not len(y):

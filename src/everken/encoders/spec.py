@@ -92,6 +92,12 @@ class EncoderSpec:
         """Whether it can embed a class's description beside that class's examples."""
         return self.text is not None
 
+    def require_reads(self, given: str, source: str) -> None:
+        """Refuse `photos` or `text` unless that is what it reads."""
+        if given != self.reads:
+            holds = "holds plain vectors" if self.reads == "vectors" else f"reads {self.reads}"
+            raise EverkenError(f"{source}: the model {holds}, and cannot read {given}")
+
     @property
     def cache_key(self) -> str:
         """Differs whenever one file's embedding could."""

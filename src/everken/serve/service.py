@@ -89,9 +89,7 @@ class Service:
         intake = self.classifier.intake
         spec = intake.spec() or self.model.require_spec()
         sources = [str(example.source) for example in examples]
-        if (given := "text" if isinstance(examples[0], Text) else "photos") != spec.reads:
-            holds = "holds plain vectors" if spec.reads == "vectors" else f"reads {spec.reads}"
-            raise EverkenError(f"{sources[0]}: the model {holds}, and cannot read {given}")
+        spec.require_reads("text" if isinstance(examples[0], Text) else "photos", sources[0])
         encoder, prepared = intake.choice.open(spec), []
         for example, source in zip(examples, sources, strict=True):
             with pictures.decoding:

@@ -1,7 +1,7 @@
 """Routes that put examples to the model, and change nothing."""
 
 import tempfile
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +10,6 @@ from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
 from everken.classifier import Classifier
-from everken.classifier.comparing import changed_predictions
 from everken.classifier.predicting import DEFAULT_REJECT_RATE, Question
 from everken.classifier.results import Difference, Prediction
 from everken.classifier.sorting import DEFAULT_MIN_PROBABILITY
@@ -158,11 +157,8 @@ def _diff(service: Service, model: Upload, on: list[Upload]) -> Difference:
         (path := Path(folder) / "uploaded.ken").write_bytes(model.data)
         other = Classifier(path)
         try:
-            found = service.classifier.diff(other)
-            if vectors is None:
-                return found
-            require_same(spec, other.model.require_spec(), model.name)
-            answers = (one.predict(vectors, top=1) for one in (service.classifier, other))
-            return replace(found, predictions=changed_predictions(*answers))
+            if vectors is not None:
+                require_same(spec, other.model.require_spec(), model.name)
+            return service.classifier.diff(other, on=vectors)
         except EverkenError as error:
             raise EverkenError(str(error).replace(str(path), model.name)) from error

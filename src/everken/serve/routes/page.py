@@ -7,11 +7,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request
 from starlette.concurrency import run_in_threadpool
 
-from everken.classifier.fitted import FittedModel
 from everken.classifier.model import spec_of
 from everken.classifier.naming import descriptions
 from everken.classifier.results import example_id
-from everken.errors import BadExample, Conflict, TooLarge
+from everken.errors import BadExample, TooLarge
 from everken.serve import limits, offers, pictures
 from everken.serve.bodies import (
     Body,
@@ -129,18 +128,11 @@ def _verdict(service: Service, body: Body[Examples]) -> Verdict:
     if isinstance(content, bytes):
         jpeg = pictures.make_preview(content, str(examples[0].source))
         picture = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
-    fitted, ids = _fitted_if_any(service), service.model.class_ids()
+    fitted, ids = service.model.fitted_if_any(), service.model.class_ids()
     (opinion,) = offers.opinions(fitted, ids, embeddings, _VERDICT_LABELS)
     held = [label for label in service.model.holders([id_]).labels if label in ids]
     holders = [offers.NamedClass(ids[label], label) for label in held]
     return Verdict(opinion.candidates, opinion.unknown, id_, picture, holders)
-
-
-def _fitted_if_any(service: Service) -> FittedModel | None:
-    try:
-        return service.model.fitted()
-    except Conflict:
-        return None
 
 
 @router.post(

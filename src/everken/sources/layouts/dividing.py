@@ -8,7 +8,7 @@ from dataclasses import replace
 from everken.errors import EverkenError, option
 from everken.sources.folders import is_photo, suffix_of
 from everken.sources.layouts.group import Group, no_examples
-from everken.sources.layouts.label_files import UNREADABLE_LISTS, lists_examples
+from everken.sources.layouts.label_files import UNREADABLE_LISTS, is_shard, lists_examples
 from everken.sources.log import Log
 from everken.sources.reading import Reading
 from everken.sources.splits import WHOLE, split_mentioned, split_named, splits_among
@@ -21,7 +21,7 @@ _BY_PRODUCT = re.compile(r"readme|(?<![a-z])logs?\b|submission|result|predict", 
 
 def divided(tree: Tree, names: list[str], reading: Reading, log: Log) -> dict[str, Group]:
     whole = _sorted_out(tree, names, reading, log)
-    has_shards = any(suffix_of(name) == ".parquet" for name in whole.lists)
+    has_shards = any(map(is_shard, whole.lists))
     if reading.purpose == "predict" and not reading.split and whole.examples and not has_shards:
         return {WHOLE: whole}
     by_folder, by_list = _by_folders(whole, reading), _by_lists(whole, reading)
@@ -137,7 +137,7 @@ def _by_lists(whole: Group, reading: Reading) -> dict[str, Group]:
     """For `train.csv` beside `test.csv`, or shards such as `train-00000-of-00002.parquet`."""
     members = defaultdict(list)
     for name in whole.lists:
-        by_product = suffix_of(name) != ".parquet" and _BY_PRODUCT.search(posixpath.basename(name))
+        by_product = not is_shard(name) and _BY_PRODUCT.search(posixpath.basename(name))
         if (split := split_mentioned(name)) and not by_product:
             members[split].append(name)
     if whole.examples and len(members) < 2:

@@ -76,7 +76,7 @@ def _names_photos(examples: Examples, group: Group) -> bool:
 def found_splits(group: Group, reading: Reading, log: Log) -> Splits | None:
     """Readers for the label files that a folder is to be read by, or None for its class folders."""
     only_for_labels = bool(group.examples) and not group.by_list
-    if only_for_labels and not reading.wants_labels and not any(map(_is_shard, group.lists)):
+    if only_for_labels and not reading.wants_labels and not any(map(is_shard, group.lists)):
         return None
     usable, reasons = _candidates(group, reading)
     if only_for_labels and (not reading.wants_labels or reading.label_depth is not None):
@@ -100,8 +100,13 @@ def found_splits(group: Group, reading: Reading, log: Log) -> Splits | None:
     return {split: partial(_read, group, some, complete) for split, some in readers.items()}
 
 
-def _is_shard(name: str) -> bool:
+def is_shard(name: str) -> bool:
     return suffix_of(name) == ".parquet"
+
+
+def _is_table(name: str) -> bool:
+    """By its suffix. A .txt or .json file may as well be a read-me or hold settings."""
+    return suffix_of(name) not in (".txt", ".json")
 
 
 def _is_standard(name: str) -> bool:
@@ -118,7 +123,7 @@ def _candidates(
     group: Group, reading: Reading
 ) -> tuple[dict[str, Examples], dict[str, EverkenError]]:
     """The lists that name this group's examples, and why others cannot be read."""
-    certain = [name for name in group.lists if _is_standard(name) or _is_shard(name)]
+    certain = [name for name in group.lists if _is_standard(name) or is_shard(name)]
     others = sorted(
         (name for name in {*group.lists} - {*certain} if not _BY_PRODUCTS.search(name)),
         key=lambda name: (not _sounds_like_labels(name), name.count("/"), name),
@@ -136,7 +141,7 @@ def _candidates(
 
 def _stands_alone(name: str, examples: Examples) -> bool:
     """In a folder without photos: any table but a read-me or a file of settings."""
-    if suffix_of(name) not in (".txt", ".json"):
+    if _is_table(name):
         return True
     return examples.content.is_text or examples.content.column != "id"
 
@@ -146,10 +151,10 @@ def _chosen(group: Group, usable: dict[str, Examples], reading: Reading) -> list
         standard = [name for name in usable if _is_standard(name)]
         return standard if _differs_from_folders(group, [usable[n] for n in standard]) else []
     names = [name for name in usable if _gives_labels(group, name, usable[name], reading)]
-    for preferred in (_is_shard, _is_standard, _sounds_like_labels):
+    for preferred in (is_shard, _is_standard, _sounds_like_labels):
         names = list(filter(preferred, names)) or names
     same_kind = len({tuple(usable[name].table.headings) for name in names}) == 1
-    belong_together = all(map(_is_standard, names)) or all(map(_is_shard, names))
+    belong_together = all(map(_is_standard, names)) or all(map(is_shard, names))
     if len(names) > 1 and not belong_together and not (same_kind and not group.examples):
         files = a_few([group.tree.path(name) for name in names], quoted=False)
         raise EverkenError(
@@ -166,7 +171,7 @@ def _gives_labels(group: Group, name: str, examples: Examples, reading: Reading)
     headings = set(examples.table.headings)
     if {"source", "probability"} <= headings:  # everken's own guesses
         return False
-    expected = _sounds_like_labels(name) or _is_shard(name)
+    expected = _sounds_like_labels(name) or is_shard(name)
     try:
         labels = examples.labels
     except Doubt:
@@ -195,10 +200,9 @@ def _blocking(group: Group, reasons: dict[str, EverkenError]) -> EverkenError | 
     if len(group.class_folders) > 1 and not group.by_list:
         return None
     for name, error in reasons.items():
-        is_table = suffix_of(name) not in (".txt", ".json")
-        if group.by_list or (is_table and not group.examples):
+        if group.by_list or (_is_table(name) and not group.examples):
             return error
-        readable = is_table and suffix_of(name) not in UNREADABLE_LISTS
+        readable = _is_table(name) and suffix_of(name) not in UNREADABLE_LISTS
         expected = _is_standard(name) or (readable and _sounds_like_labels(name))
         if expected and not isinstance(error, NoExamples):
             return error
@@ -209,8 +213,7 @@ def _note_unused(
     group: Group, name: str, usable: bool, error: EverkenError | None, reading: Reading, log: Log
 ) -> None:
     path = group.tree.path(name)
-    is_table = suffix_of(name) not in (".txt", ".json")
-    if not (usable or is_table or _sounds_like_labels(name)):
+    if not (usable or _is_table(name) or _sounds_like_labels(name)):
         log.left_out[path] = "not a photo"
         return
     log.left_out[path] = "label file that was not used"
