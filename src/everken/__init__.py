@@ -1,10 +1,15 @@
 """Learn new classes from a few examples, at any time, and forget none."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 __all__ = ["Classifier", "EverkenError", "EverkenWarning", "Text", "prepare"]
+
+# Both libraries report on their use unless told not to, and read these once, when they start.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from everken.classifier import Classifier
