@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 PROGRAM = """
-import everken, huggingface_hub, onnxruntime
+import everken, huggingface_hub.constants, onnxruntime
 onnxruntime.SessionOptions()
 assert huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY
 """
