@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from everken.errors import EverkenError
 from everken.nets.gated import GatedTowers
+from everken.nets.resnet import RESNET12_WIDTHS, ResNet12
 
 Architecture = Mapping[str, Any]
 OML_STRIDES = (2, 1, 2, 1, 2, 2)
@@ -77,6 +78,10 @@ def _anml(architecture: Architecture) -> nn.Module:
     return GatedTowers(architecture["channels"], architecture["size"], *architecture["widths"])
 
 
+def _resnet12(architecture: Architecture) -> nn.Module:
+    return ResNet12(architecture["channels"], architecture.get("widths", RESNET12_WIDTHS))
+
+
 def _mixture(architecture: Architecture) -> nn.Module:
     return Mixture([build_backbone(architecture["expert"]) for _ in range(architecture["count"])])
 
@@ -87,6 +92,7 @@ BACKBONES: dict[str, Callable[[Architecture], nn.Module]] = {
     "oml": _oml,
     "oml-bn": _oml,
     "anml": _anml,
+    "resnet12": _resnet12,
     "mixture": _mixture,
 }
 
