@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin
+from scipy.cluster.vq import vq
 
 from everken.classifier.fitted import FittedModel
 from everken.classifier.piles import SAMPLE_ITEMS, Survey, blocks, particulars
@@ -129,7 +129,7 @@ def _new_groups(
     centres = clusters.centres(points, cluster)
     of_sample, of_anchors = np.split(cluster, [len(survey.sample_points)])
     beyond_sample = [
-        pairwise_distances_argmin(survey.directions(pile.embeddings[block]), centres)
+        vq(survey.directions(pile.embeddings[block]), centres)[0]
         for block in blocks(survey.untaught[len(of_sample) :], centres.shape[1])
     ]
     of_items = np.concatenate([of_sample, *beyond_sample])

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
-from sklearn.metrics import euclidean_distances
 
+from everken.maths.arrays import squared_distances
 from everken.pile.geometry import denoised, unit_rows
 
 SMALLEST_GROUP = 3
@@ -23,7 +23,8 @@ def clusters(points: np.ndarray, classes: int) -> np.ndarray:
     wanted = min(wanted, len(points) // SMALLEST_GROUP)
     if wanted < 2:
         return np.zeros(len(points), int)
-    distances = squareform(euclidean_distances(denoised(points)), checks=False)
+    smooth = denoised(points).astype(np.float64)
+    distances = np.sqrt(squareform(squared_distances(smooth, smooth), checks=False).clip(min=0))
     return hierarchy.fcluster(hierarchy.ward(distances), wanted, "maxclust") - 1
 
 

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn import config_context
-from sklearn.neighbors import NearestNeighbors
 
 _RIDGE, _WHITENED_AXES = 1.5, 256
-_SEARCH_MEGABYTES = 64
+_COSINES_AT_ONCE = 2**22
 _DENOISING_NEIGHBOURS = 2
 
 
@@ -52,10 +50,20 @@ def neighbours(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The cosines and row numbers of each unit row's nearest others, both [N, up to `count`]."""
     if len(points) == 1:
         return np.empty((1, 0), points.dtype), np.empty((1, 0), int)
-    search = NearestNeighbors(n_neighbors=min(count, len(points) - 1), metric="cosine")
-    with config_context(working_memory=_SEARCH_MEGABYTES):
-        distances, rows = search.fit(points).kneighbors()
-    return 1 - distances, rows
+    count, step = min(count, len(points) - 1), max(1, _COSINES_AT_ONCE // len(points))
+    found = [_nearest(points, first, step, count) for first in range(0, len(points), step)]
+    cosines, rows = zip(*found, strict=True)
+    return np.concatenate(cosines), np.concatenate(rows)
+
+
+def _nearest(points: np.ndarray, first: int, size: int, count: int) -> tuple[np.ndarray, ...]:
+    """`neighbours` for one block of rows, the nearest first."""
+    cosines = np.clip(points[first : first + size] @ points.T, -1, 1)
+    np.fill_diagonal(cosines[:, first:], -np.inf)
+    rows = np.argpartition(-cosines, count - 1)[:, :count]
+    order = np.argsort(-np.take_along_axis(cosines, rows, 1), kind="stable")
+    rows = np.take_along_axis(rows, order, 1)
+    return np.take_along_axis(cosines, rows, 1), rows
 
 
 def denoised(points: np.ndarray) -> np.ndarray:
