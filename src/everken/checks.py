@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from everken.encoders.checking import check_encoder
-from everken.errors import EverkenError
+from everken.errors import EverkenError, require_full_install
 from everken.heads.base import Head, Hints, find_head, head_of
 from everken.maths.moments import Statistics, statistics_of
 
@@ -38,6 +38,7 @@ def check_head(head: Any, hints: Hints | None = None) -> None:
     for classes in (1, 2):
         trial.scored(centres[:classes], np.arange(classes), queries)
 
+    require_full_install("checking that a head can be exported")
     import torch
 
     traced = trial.scored(z, y, torch.from_numpy(queries))[0]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 import warnings
+from importlib.util import find_spec
 
 
 class EverkenError(Exception):
@@ -41,6 +42,21 @@ class Damaged(StorageError):
             f"{self.where}: the model file is damaged ({self.finding}); restore a backup, or run "
             f"`check` with {option('repair')}"
         )
+
+
+class NeedsFullInstall(EverkenError, ImportError):
+    """The light install lacks a package that this needs."""
+
+
+def is_installed(package: str) -> bool:
+    return find_spec(package) is not None
+
+
+def require_full_install(what: str, package: str = "torch", instead: str = "") -> None:
+    """Refuse `what` unless `package` is there. `instead` is a way to do without it."""
+    if not is_installed(package):
+        message = f"{what} needs everken's full install (`pip install .` in its repository)"
+        raise NeedsFullInstall(f"{message}; or {instead}" if instead else message)
 
 
 class EverkenWarning(UserWarning):

@@ -3,6 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
+
+from everken.errors import require_full_install
+
+require_full_install("everken.estimator", "sklearn", "run `pip install scikit-learn`")
+
+# ruff: noqa: E402
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from everken.errors import is_installed
 from everken.maths.arrays import Array, like, log_gamma, namespace
 from everken.maths.gamma import Prior
 from everken.maths.moments import Moments
@@ -53,7 +54,7 @@ def log_sums(z: Array, mean: Array, sharpness: Array) -> Array:
 
 
 def _chunked_log_sums(z: np.ndarray, mean: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
-    if len(z) * mean.size >= _FUSED_FROM:
+    if len(z) * mean.size >= _FUSED_FROM and is_installed("numba"):
         from everken.maths.fused import fused_log_sums
 
         return fused_log_sums(z, mean, sharpness)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from everken.classifier import Classifier
 from everken.classifier.model import Founding
 from everken.encoders import download_progress, identify
-from everken.errors import Conflict, EverkenError
+from everken.errors import Conflict, EverkenError, NeedsFullInstall, require_full_install
 
 ENCODER_FOR = {"things": "siglip2", "textures": "dinov2", "text": "text"}
 
@@ -36,6 +36,10 @@ class Starter:
         self._lock = threading.Lock()
 
     def status(self) -> Start:
+        try:
+            _require_downloads()
+        except NeedsFullInstall as error:
+            return Start([], None, str(error))
         choices = {
             purpose: Purpose(purpose, encoder, *download_progress(encoder))
             for purpose, encoder in ENCODER_FOR.items()
@@ -43,6 +47,7 @@ class Starter:
         return Start(list(choices.values()), choices.get(self._purpose or ""), self._problem)
 
     def begin(self, purpose: str) -> None:
+        _require_downloads()
         with self._lock:
             if self._purpose or self.classifier.intake.spec():
                 raise Conflict(f"{self.classifier.model.name}: its encoder has been chosen already")
@@ -63,3 +68,10 @@ class Starter:
             self._problem = str(error)
         finally:
             self._purpose = None
+
+
+def _require_downloads() -> None:
+    require_full_install(
+        "downloading an encoder",
+        instead="start the server with --encoder and a folder from `everken export --encoder-only`",
+    )

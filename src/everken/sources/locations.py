@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from everken.errors import BadExample, EverkenError, cause
+from everken.errors import BadExample, EverkenError, cause, require_full_install
 from everken.sources.archives import archive_around
 from everken.sources.items import Photo, read_file
 from everken.sources.trees import tree_of
@@ -24,6 +24,7 @@ def read_location(location: str) -> bytes:
     try:
         if not os.path.isfile(location):
             if (row := _ROW.fullmatch(location)) and row[2].lower() == "parquet":
+                require_full_install("reading Parquet", "pyarrow")
                 from everken.sources.tables.parquet import read_photo
 
                 return read_photo(row[1], int(row[3]), row[4])

@@ -1,6 +1,6 @@
 """Files of rows. Each format has a small reader that gives a `Table`; the rest is shared."""
 
-from everken.errors import EverkenError, TooLarge
+from everken.errors import EverkenError, TooLarge, require_full_install
 from everken.sources.folders import suffix_of
 from everken.sources.reading import Reading
 from everken.sources.tables.delimited import delimited_table
@@ -16,6 +16,7 @@ MAX_LIST_BYTES = 256 * 2**20
 def open_table(tree: Tree, name: str, reading: Reading) -> Table:
     suffix, path = suffix_of(name), tree.path(name)
     if suffix == ".parquet":
+        require_full_install(f"{path}: reading Parquet", "pyarrow")
         from everken.sources.tables.parquet import parquet_table
 
         return parquet_table(tree, name)
