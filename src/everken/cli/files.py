@@ -8,7 +8,7 @@ from typer import Argument, Option
 import everken
 from everken.cli import options
 from everken.cli.reading import reading_progress, reads_sources
-from everken.errors import counted
+from everken.errors import EverkenError, counted, printable
 
 
 @reads_sources
@@ -34,11 +34,31 @@ def embed(
 
 def export(
     model: options.Model,
-    out: Annotated[Path, Argument(metavar="OUT.onnx", help="Where to write the graph.")],
+    out: Annotated[
+        Path,
+        Argument(metavar="OUT", help="A file ending in .onnx, or a new folder for the encoder."),
+    ],
     encoder: options.MovedEncoder = None,
+    encoder_only: Annotated[
+        bool,
+        Option("--encoder-only", help="Write the encoder alone, as a folder for a light install."),
+    ] = False,
+    int8: Annotated[
+        bool, Option("--int8", help="Give the encoder 8-bit weights: smaller and faster.")
+    ] = False,
+    no_names: Annotated[
+        bool, Option("--no-names", help="Leave the part that reads class names out of the folder.")
+    ] = False,
 ) -> None:
-    """Write one ONNX graph, from pixels, tokens or vectors to probabilities and familiarity."""
-    from everken.export import export_onnx
+    """Write a model as one ONNX graph, or its encoder as a portable folder."""
+    from everken.export import export_encoder, export_onnx
 
-    export_onnx(everken.Classifier(model, encoder=encoder), out)
-    print(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB).")
+    if no_names and not encoder_only:
+        raise EverkenError("--no-names is for --encoder-only; a graph never reads names")
+    classifier = everken.Classifier(model, encoder=encoder)
+    if encoder_only:
+        export_encoder(classifier, out, int8=int8, names=not no_names)
+    else:
+        export_onnx(classifier, out, int8=int8)
+    size = sum(file.stat().st_size for file in (out.iterdir() if encoder_only else [out]))
+    print(printable(f"Wrote {out} ({size / 1e6:,.1f} MB)."))

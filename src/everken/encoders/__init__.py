@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from everken.encoders import hub
+from everken.encoders import hub, portable
 from everken.encoders.base import Encoder, NetworkEncoder
 from everken.encoders.hub_image import HubImageEncoder, identify_image_model
 from everken.encoders.hub_text import HubTextEncoder, identify_text_model
 from everken.encoders.photos import photo_pixels
 from everken.encoders.plugins import identify_plugin, open_plugin
+from everken.encoders.portable_folder import holds_portable_encoder, read_portable
 from everken.encoders.presets import DEFAULT_ENCODER, DEFAULT_TEXT_ENCODER, PRESETS, find_preset
 from everken.encoders.spec import EncoderSpec, Preprocessing, TextSettings, require_same
 from everken.encoders.trained import (
@@ -54,7 +55,10 @@ def identify(name: str, int8: bool = False, *, fit: str | None = None) -> Encode
 
     if fit not in (None, *FITS):
         raise EverkenError(f"{option('fit')} must be one of {', '.join(FITS)}, not {fit!r}")
-    spec = _identify(_full_name(name), int8, fit or "crop")
+    if holds_portable_encoder(name := _full_name(name)):
+        spec = read_portable(Path(name)).for_new_model(int8, fit)
+    else:
+        spec = _identify(name, int8, fit or "crop")
     if fit and spec.reads != "photos":
         raise EverkenError(f"{name}: reads {spec.reads}, and {option('fit')} is for photos")
     return spec
@@ -67,7 +71,9 @@ def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:
         return stored
     if name == VECTORS or stored.reads == "vectors":
         raise EverkenError(f"{where}: the model's encoder is {stored}, not {name}")
-    if holds_trained_encoder(name) or ENCODERS.find(name):
+    if holds_portable_encoder(name):
+        found = read_portable(Path(name)).matching(stored)
+    elif holds_trained_encoder(name) or ENCODERS.find(name):
         fit = stored.preprocessing.fit if stored.preprocessing else "crop"
         found = _identify(name, False, fit)
     else:
@@ -80,7 +86,9 @@ def open_encoder(spec: EncoderSpec, device: str | None = None) -> Encoder:
     """`device` is `cpu`, `torch-cpu`, a torch device, or None for the fastest one that works."""
     if spec.kind not in _KINDS:
         raise EverkenError(f"{spec.name}: this kind of encoder needs a newer everken")
-    return _KINDS[spec.kind](spec, device)
+    if portable.runs(spec, device):
+        return portable.PortableEncoder(spec, device)
+    return _KINDS[spec.kind](portable.at_origin(spec), device)
 
 
 def download_progress(short_name: str) -> tuple[int, int]:
@@ -94,6 +102,7 @@ def _full_name(name: str) -> str:
     if name in BUNDLED or name == VECTORS:
         return name
     holds_encoder = holds_trained_encoder(name) or (Path(name) / hub.CONFIG).exists()
+    holds_encoder = holds_encoder or holds_portable_encoder(name)
     if not holds_encoder and (preset := find_preset(name)):
         return preset.name
     if Path(name).is_dir() and (holds_encoder or not ENCODERS.find(name)):
@@ -102,6 +111,7 @@ def _full_name(name: str) -> str:
 
 
 def _locate(name: str) -> Path:
+    portable.require_torch(name)
     preset = find_preset(name)
     return hub.locate(name, preset.revision if preset else None)
 

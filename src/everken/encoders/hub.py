@@ -110,12 +110,12 @@ def weight_hashes(name: str, folder: Path) -> list[str]:
     if not weights:
         raise EverkenError(f"{name}: holds no model.safetensors, and everken loads no pickles")
     try:
-        return [_remembered_hash(path) for path in weights]
+        return [remembered_hash(path) for path in weights]
     except OSError as error:
         raise EverkenError(f"{error.filename}: {cause(error)}") from error
 
 
-def _remembered_hash(path: Path) -> str:
+def remembered_hash(path: Path) -> str:
     """A gigabyte takes seconds to hash, so that is done again only once the file has changed."""
     stat = path.stat()
     if stat.st_size < _SLOW_TO_HASH:

@@ -1,23 +1,73 @@
-"""A model as an ONNX graph, and an evaluation as a page."""
+"""A model as an ONNX graph, its encoder as a portable folder, and an evaluation as a page."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from everken.classifier import Classifier
-from everken.errors import EverkenError
+from everken.encoders import Encoder, EncoderSpec, identify
+from everken.errors import EverkenError, option, require_full_install, warn
 from everken.export.page import write_report
 
-__all__ = ["export_onnx", "write_report"]
+__all__ = ["export_encoder", "export_onnx", "write_report"]
 
 
-def export_onnx(classifier: Classifier, path: Path | str) -> None:
-    """Write one graph from pixels, tokens or embeddings to `probabilities` and `familiarity`."""
+def export_onnx(classifier: Classifier, path: Path | str, *, int8: bool = False) -> None:
+    """Write one graph from pixels, tokens or embeddings to `probabilities` and `familiarity`.
+
+    `int8` gives the graph's encoder 8-bit weights, and leaves the classes as they were taught.
+    """
+    require_full_install("exporting")
     path = Path(path)
     if path.suffix.lower() != ".onnx" or not path.parent.is_dir():
         raise EverkenError(f"{path}: the export must end in .onnx, in a folder that exists")
-    fitted, spec = classifier.model.fitted(), classifier.intake.spec()
-    assert spec is not None
+    fitted = classifier.model.fitted()
     from everken.export.graph import write_graph
 
-    write_graph(
-        fitted, classifier.intake.choice.open(spec), classifier.info()["descriptions"], path
-    )
+    write_graph(fitted, _encoder(classifier, int8), classifier.info()["descriptions"], path)
+
+
+def export_encoder(
+    classifier: Classifier, folder: Path | str, *, int8: bool = False, names: bool = True
+) -> None:
+    """Write the model's encoder into a new folder, which any install takes as its `encoder`.
+
+    `int8` writes the encoder that `Classifier(int8=True)` uses. `names=False` leaves out the part
+    of a photo encoder that reads class names.
+    """
+    require_full_install("exporting")
+    folder = Path(folder)
+    if not folder.parent.is_dir():
+        raise EverkenError(f"{folder.parent}: no such folder")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise EverkenError(f"{folder}: exists already; name a new folder, or an empty one")
+    own, encoder = _spec(classifier), _encoder(classifier, int8)
+    if own.reads == "vectors":
+        raise EverkenError(f"{classifier.model.name}: holds plain vectors, and needs no encoder")
+    from everken.export.encoder import write_portable
+
+    write_portable(encoder, folder, names)
+    if encoder.spec.fingerprint != own.fingerprint:
+        warn(
+            f"in int8 this is another encoder than {classifier.model.name} has; "
+            f"`reencode` moves a model to it, with {folder} in {option('encoder')}"
+        )
+
+
+def _spec(classifier: Classifier) -> EncoderSpec:
+    return classifier.intake.spec() or classifier.model.require_spec()
+
+
+def _encoder(classifier: Classifier, int8: bool) -> Encoder:
+    encoder = classifier.intake.choice.open(spec := _spec(classifier))
+    if spec.int8 or not int8:
+        return encoder
+    if spec.reads == "vectors":
+        raise EverkenError(f"{classifier.model.name}: holds plain vectors, so nothing can be int8")
+    name, fit = encoder.spec.name, spec.preprocessing.fit if spec.preprocessing else None
+    in_int8 = identify(name, True, fit=fit)
+    if identify(name, fit=fit).fingerprint != spec.fingerprint:
+        raise EverkenError(
+            f"{classifier.model.name}: {name} now gives other embeddings than it was taught with; "
+            "`reencode` it first"
+        )
+    return classifier.intake.choice.open(replace(in_int8, preprocessing=spec.preprocessing))
