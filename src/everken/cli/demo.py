@@ -5,7 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
+from everken.cli.output import note
+from everken.errors import EverkenError, NeedsFullInstall, is_installed, require_full_install
+
 SHOTS = 15
+_EPOCHS, _LEARNING_RATE = 5, 0.01
 Curves = dict[str, list[float]]
 
 
@@ -14,16 +18,21 @@ def demo(
 ) -> None:
     """Learn handwritten digits one class at a time, beside a head that forgets. No download."""
     import numpy as np
-    from sklearn.linear_model import SGDClassifier
 
     from everken import Classifier
+    from everken.cli.digits import drawn_digits, scanned_digits
 
-    images, labels = _digits()
+    if is_installed("sklearn"):
+        images, labels = scanned_digits()
+    else:
+        note("scikit-learn holds the scanned digits and is not installed, so these are simulated")
+        images, labels = drawn_digits()
     taught = np.concatenate([np.flatnonzero(labels == digit)[:SHOTS] for digit in range(10)])
     held_out = np.setdiff1d(np.arange(len(labels)), taught)
     model = Classifier(encoder="handwriting")
     embeddings = model.embed(images)
-    head = SGDClassifier("log_loss", learning_rate="constant", eta0=0.01, random_state=0)
+    features = np.column_stack([embeddings, np.ones(len(embeddings))])
+    weights = np.zeros((features.shape[1], 10))
 
     typer.echo(f"An encoder trained on Omniglot's alphabets learns each digit from {SHOTS} images.")
     typer.echo("Beside it, logistic regression on the same features sees the same lessons.")
@@ -33,11 +42,10 @@ def demo(
     for digit in range(10):
         lesson = taught[labels[taught] == digit]
         model.learn([images[index] for index in lesson], labels=[str(digit)] * SHOTS)
-        for _ in range(5):
-            head.partial_fit(embeddings[lesson], labels[lesson], classes=range(10))
+        _descend(weights, features[lesson], digit)
         asked = held_out[labels[held_out] <= digit]
         ours = [int(answer.label) for answer in model.predict([images[i] for i in asked])]
-        theirs = head.decision_function(embeddings[asked])[:, : digit + 1].argmax(axis=1)
+        theirs = (features[asked] @ weights)[:, : digit + 1].argmax(axis=1)
         line = f"{digit:<7}"
         for curve, guesses in zip(curves.values(), (ours, theirs), strict=True):
             right, new = labels[asked] == guesses, labels[asked] == digit
@@ -48,23 +56,26 @@ def demo(
         typer.echo(line.rstrip())
     finals = [f"{name} {curve['All digits so far'][-1]:.0%}" for name, curve in curves.items()]
     typer.echo(f"\nOn all {len(held_out):,} other images: {', '.join(finals)}.")
-    _plot(curves, out)
-    typer.echo(f"wrote {out}")
+    try:
+        _plot(curves, out)
+    except NeedsFullInstall as error:
+        note(str(error))
+    else:
+        typer.echo(f"wrote {out}")
 
 
-def _digits() -> tuple[list[Any], Any]:
-    """scikit-learn's 8-pixel digits as Omniglot is drawn: dark on white, with a margin."""
+def _descend(weights: Any, features: Any, digit: int) -> None:
+    """Stochastic gradient descent on each digit's logistic loss, against all the others."""
     import numpy as np
-    from PIL import Image
-    from sklearn.datasets import load_digits
+    from scipy.special import expit
 
-    digits = load_digits()
-    pixels = np.pad(255 - digits.images * 255 / 16, [(0, 0), (2, 2), (2, 2)], constant_values=255)
-    return [Image.fromarray(image) for image in pixels.astype(np.uint8)], digits.target
+    for _ in range(_EPOCHS):
+        for row in features:
+            weights -= _LEARNING_RATE * np.outer(row, expit(row @ weights) - np.eye(10)[digit])
 
 
 def _plot(curves: dict[str, Curves], out: Path) -> None:
-    from everken.errors import EverkenError
+    require_full_install("the plot")
     from everken.research.reports.layout import new_plot
 
     figure, panels = new_plot(2, width=4.5)
