@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sqlite3
+import struct
 import subprocess
 import sys
 import threading
@@ -17,7 +18,9 @@ import pytest
 
 from everken import Classifier, EverkenError, EverkenWarning
 from everken.errors import StorageError
+from everken.store import database
 from everken.store.database import Database, uri_of
+from everken.store.sweeping import sweep
 
 ROOT = Path(__file__).parents[2]
 VERSION_1 = ROOT / "tests" / "fixtures" / "release-0.1" / "pooled.ken"
@@ -258,12 +261,43 @@ def test_a_scrub_that_failed_is_finished_by_a_check(model, monkeypatch):
         raise StorageError("the disk is full")
 
     with monkeypatch.context() as patch, pytest.warns(EverkenWarning, match="stale copies"):
-        patch.setattr(Database, "vacuum", full)
+        patch.setattr(Database, "erase_stale_copies", full)
         model.forget(label="zero")
     due = "SELECT value != '' FROM settings WHERE name = 'scrub'"
     assert execute(model.path, due) == [(1,)]
     model.check()
     assert execute(model.path, due) == [(0,)]
+
+
+def test_a_large_file_is_swept_of_stale_copies_in_place(tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "_SWEPT_FROM_PAGES", 0)
+    z, model = np.random.default_rng(0).normal(size=(1500, 8)), Classifier(tmp_path / "m.ken")
+    model.learn(z, np.arange(1500) % 3)
+    gone, *kept = (bytes.fromhex(example.id) for example in model.examples())
+    # SQLite leaves few stale copies, and not predictably, so every kind of page is given one.
+    data, kinds = bytearray(model.path.read_bytes()), set()
+    for header in (100, *range(8192, len(data), 8192)):
+        cells, first_cell = struct.unpack_from(">HH", data, header + 3)
+        if data[header] and first_cell > 2 * cells + 120:
+            end = header // 8192 * 8192 + first_cell
+            data[end - 8 : end] = gone
+            kinds.add(data[header])
+    model.path.write_bytes(data)
+    model.forget(examples=gone.hex())
+    after = model.path.read_bytes()
+    assert kinds == {2, 5, 10, 13} and len(after) == len(data) and gone not in after
+    assert {after.count(id_) for id_ in kept} == {2}  # in its row, and in the index
+    assert model.check().examples == 1499
+
+
+def test_a_sweep_spares_cells_that_a_damaged_header_calls_unused(model):
+    data = bytearray(model.path.read_bytes())
+    leaf = next(page for page in range(8192, len(data), 8192) if data[page] == 13)
+    data[leaf + 5 : leaf + 7] = (8191).to_bytes(2)
+    model.path.write_bytes(data)
+    with pytest.raises(EverkenError, match="damaged"):
+        sweep(model.path, len(data) // 8192, 8192, "m.ken")
+    assert model.path.read_bytes() == data
 
 
 def test_other_systems_paths_and_new_files(tmp_path):

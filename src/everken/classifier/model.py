@@ -186,7 +186,7 @@ class Model:
         """Clear the file of stale bytes. If that fails, the next change tries again."""
         try:
             remove_drafts(self.path)
-            self.database.vacuum()
+            self.database.erase_stale_copies()
             with self.database.writing() as tables:
                 if tables.settings.get("scrub") == token:
                     tables.set_setting("scrub", "")

@@ -15,11 +15,13 @@ from everken.errors import Damaged, StorageError, cause
 from everken.files import drafting
 from everken.store import schema, version1
 from everken.store.records import Records
+from everken.store.sweeping import MOST_PAGES, sweep
 from everken.store.tables import Tables
 
 _PATIENCE_SECONDS = 600
 # SQLite is deaf to Ctrl-C while it waits or works, so it must come back to Python this often.
 _WAIT_SECONDS, _STEPS_BETWEEN_SIGNALS = 1, 20_000
+_SWEPT_FROM_PAGES, _MOST_FREE = 2048, 0.25
 _WRITING = (
     # EXTRA also syncs the journal's removal, without which a power cut undoes a commit.
     *("synchronous = EXTRA", "fullfsync = ON", "secure_delete = ON"),
@@ -92,12 +94,28 @@ class Database:
                 version1.add_views(connection)
             yield Records(connection, self.name, checked)
 
-    def vacuum(self) -> None:
-        """Rewrite the file: secure deletion alone misses copies left where rows once moved."""
-        if self.path is not None:
-            with self._lock, self._connection("rw") as connection:
-                for statement in (*(f"PRAGMA {pragma}" for pragma in _WRITING[:3]), "VACUUM"):
-                    _patiently(connection, statement)
+    def erase_stale_copies(self) -> None:
+        """Secure deletion alone misses copies left where rows once moved.
+
+        A small file is rewritten, as is one with much space to give back. Any other is swept.
+        """
+        if self.path is None:
+            return
+        with self._lock, self._connection("rw") as connection:
+            for pragma in _WRITING[:3]:
+                _patiently(connection, f"PRAGMA {pragma}")
+            _patiently(connection, "BEGIN EXCLUSIVE")
+            pages, free, page_size = _pragmas(
+                connection, "page_count", "freelist_count", "page_size"
+            )
+            if _SWEPT_FROM_PAGES <= pages <= MOST_PAGES and free < _MOST_FREE * pages:
+                try:
+                    sweep(self.path, pages, page_size, self.name)
+                except OSError as error:
+                    raise StorageError(f"{self.name}: {cause(error)}") from error
+            else:
+                connection.rollback()
+                _patiently(connection, "VACUUM")
 
     def copy_to(self, target: Path) -> None:
         """A consistent, compact copy, which replaces `target` only once it is whole."""
@@ -131,10 +149,7 @@ class Database:
             return 0
         if owner != schema.APPLICATION_ID:
             raise StorageError(f"{self.name}: not an everken model")
-        version, pages, page_size = (
-            connection.execute(f"PRAGMA {pragma}").fetchone()[0]
-            for pragma in ("user_version", "page_count", "page_size")
-        )
+        version, pages, page_size = _pragmas(connection, "user_version", "page_count", "page_size")
         if version > schema.FORMAT_VERSION:
             raise StorageError(
                 f"{self.name}: written by a newer everken (format {version}; "
@@ -161,6 +176,10 @@ def _connect(address: str) -> sqlite3.Connection:
     )
     connection.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNALS)
     return connection
+
+
+def _pragmas(connection: sqlite3.Connection, *names: str) -> list[int]:
+    return [connection.execute(f"PRAGMA {name}").fetchone()[0] for name in names]
 
 
 def _patiently(connection: sqlite3.Connection, statement: str, *values: str) -> sqlite3.Cursor:
