@@ -18,7 +18,7 @@ from everken.classifier.findings import (
     Suspect,
 )
 from everken.classifier.fitted import FittedModel
-from everken.classifier.results import ID_BYTES, Example, example_id
+from everken.classifier.results import Example, example_id
 from everken.classifier.shell import command
 from everken.classifier.verdicts import near_pairs, verdicts
 from everken.store.rows import Rows
@@ -160,4 +160,4 @@ class _Auditor:
 
 
 def _finding_id(kind: str, *about: str) -> str:
-    return hashlib.sha256(json.dumps([kind, *sorted(about)]).encode()).digest()[:ID_BYTES].hex()
+    return example_id(hashlib.sha256(json.dumps([kind, *sorted(about)]).encode()).digest())

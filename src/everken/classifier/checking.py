@@ -4,6 +4,7 @@ import numpy as np
 
 from everken.classifier.ledger import recounted
 from everken.encoders import EncoderSpec
+from everken.errors import Damaged
 from everken.heads.base import find_head
 from everken.store import schema
 from everken.store.tables import Tables
@@ -13,6 +14,13 @@ _TOLERANCE = 1e-6
 _QUICKLY_RECOUNTED = 2**23
 
 
+def spec_of(tables: Tables) -> EncoderSpec | None:
+    text = tables.settings.get("encoder")
+    whole = not tables.settings or {"encoder", "head"} <= set(tables.settings)
+    tables.records.require(whole or tables.records.checked, "its settings are missing")
+    return EncoderSpec.from_json(text, tables.records.where) if text else None
+
+
 def require_sound(tables: Tables) -> None:
     """Read every row, and count the statistics afresh."""
     _require_structure(tables)
@@ -20,14 +28,14 @@ def require_sound(tables: Tables) -> None:
         for _ in tables.records.whole(table):
             pass
     tables.sample()
-    _require_statistics(tables, _spec(tables).dim)
+    _require_statistics(tables, _dim(tables))
 
 
 def require_sound_version_1(tables: Tables, at_any_size: bool = False) -> None:
     """Version 1 has no checksums, but its examples and statistics bear witness to each other."""
     if tables.records.checked:
         return
-    dim = _spec(tables).dim
+    dim = _dim(tables)
     if at_any_size or tables.total() * dim <= _QUICKLY_RECOUNTED:
         _require_structure(tables)
         _require_statistics(tables, dim)
@@ -35,15 +43,16 @@ def require_sound_version_1(tables: Tables, at_any_size: bool = False) -> None:
 
 def rebuild_statistics(tables: Tables) -> None:
     needs_scatter = find_head(tables.settings["head"]).needs_scatter
-    statistics = recounted(tables, _spec(tables).dim, needs_scatter)
+    statistics = recounted(tables, _dim(tables), needs_scatter)
     ids = [one.id for one in tables.existing()]
     tables.set_moments(ids, statistics.moments, np.zeros(len(ids)))
     tables.set_scatter(statistics.scatter, 0.0)
 
 
-def _spec(tables: Tables) -> EncoderSpec:
-    tables.records.require({"encoder", "head"} <= set(tables.settings), "its settings are missing")
-    return EncoderSpec.from_json(tables.settings["encoder"], tables.records.where)
+def _dim(tables: Tables) -> int:
+    if (spec := spec_of(tables)) is None:
+        raise Damaged(tables.records.where, "its settings are missing")
+    return spec.dim
 
 
 def _require_structure(tables: Tables) -> None:

@@ -1,7 +1,6 @@
 """The classifier's verbs."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,13 +9,14 @@ from typing import Any, Unpack
 import numpy as np
 
 from everken.classifier import auditing, comparing, forgetting, naming, teaching
+from everken.classifier.checking import spec_of
 from everken.classifier.editing import existing
 from everken.classifier.encoder_choice import EncoderChoice
 from everken.classifier.evaluating import evaluation
 from everken.classifier.findings import Audit
 from everken.classifier.history import changes
 from everken.classifier.intake import Intake, ReadingOptions
-from everken.classifier.model import Founding, Model, checked_message, spec_of, use_head
+from everken.classifier.model import Founding, Model, checked_message, use_head
 from everken.classifier.pipeline import Progress
 from everken.classifier.predicting import DEFAULT_REJECT_RATE, Question, predictions
 from everken.classifier.reencoding import reencode
@@ -41,6 +41,7 @@ from everken.pile.results import Sorting, Suggestion
 from everken.sources.items import Vectors
 from everken.sources.labels import clean_label
 from everken.sources.vectors import write_npz
+from everken.store.ids import ID_DIGITS, is_id
 from everken.store.leftovers import forget_outside
 from everken.store.log import Log
 from everken.store.rows import Rows
@@ -410,8 +411,8 @@ class Classifier:
         """Leave the findings with these ids out of every later audit."""
         findings = {finding} if isinstance(finding, str) else set(finding)
         for id_ in findings:
-            if not re.fullmatch("[0-9a-f]{16}", id_):
-                raise NotFound(f"{id_!r} is not the id of a finding, which is 16 hex digits")
+            if not is_id(id_):
+                raise NotFound(f"{id_!r} is not the id of a finding, of {ID_DIGITS} hex digits")
         with self.model.changing("dismissal", message) as edit:
             if new := sorted(findings - edit.log.dismissed()):
                 edit.log.dismiss(new, edit.id)

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from everken.classifier.ledger import Ledger
-from everken.classifier.results import ID_BYTES, Change, Lesson
+from everken.classifier.results import Change, Lesson
 from everken.errors import Conflict, NotFound, option
+from everken.store.ids import ID_DIGITS
 from everken.store.log import Action, Log
 from everken.store.rows import Rows
 from everken.store.tables import Class, Content, Member, Tables
@@ -162,7 +163,7 @@ def digests_with_id(tables: Tables, example: str) -> set[bytes]:
         prefix = bytes.fromhex(example)
     except ValueError:
         return set()
-    contents = tables.contents_starting_with(prefix) if len(prefix) == ID_BYTES else []
+    contents = tables.contents_starting_with(prefix) if 2 * len(prefix) == ID_DIGITS else []
     return {content.digest for content in contents}
 
 

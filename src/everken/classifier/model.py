@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everken.classifier.checking import require_sound_version_1
+from everken.classifier.checking import require_sound_version_1, spec_of
 from everken.classifier.editing import Edit, digests_with_id
 from everken.classifier.fitted import FittedModel, hints_of
 from everken.classifier.history import change_of, summarise
@@ -206,13 +206,6 @@ class Model:
             if labels if expected is None else expected not in labels:
                 now = f"is now labelled {labels[0]!r}" if labels else "has been removed meanwhile"
                 raise Conflict(f"{self.name}: that example {now}")
-
-
-def spec_of(tables: Tables) -> EncoderSpec | None:
-    text = tables.settings.get("encoder")
-    whole = not tables.settings or {"encoder", "head"} <= set(tables.settings)
-    tables.records.require(whole or tables.records.checked, "its settings are missing")
-    return EncoderSpec.from_json(text, tables.records.where) if text else None
 
 
 def edition_of(tables: Tables) -> int:

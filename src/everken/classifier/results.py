@@ -3,12 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-ID_BYTES = 8
-
-
-def example_id(digest: bytes) -> str:
-    """The short name by which a content is forgotten or relabelled without its photo."""
-    return digest[:ID_BYTES].hex()
+from everken.store.ids import example_id as example_id
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from pathlib import Path
 from everken.errors import StorageError, cause
 from everken.files import remove_stale_drafts
 from everken.store.cache import EmbeddingCache
+from everken.store.ids import ID_DIGITS, example_id
 
 _PICTURE_FOLDERS = ("thumbnails", "inbox")
-_ID_DIGITS = 16
 
 
 def beside(model: Path, ending: str) -> Path:
@@ -19,7 +19,7 @@ def beside(model: Path, ending: str) -> Path:
 
 def forget_outside(model: Path | None, digests: Collection[bytes]) -> None:
     """Erase these contents' cached embeddings and pictures."""
-    ids = {digest.hex()[:_ID_DIGITS] for digest in digests}
+    ids = set(map(example_id, digests))
     try:
         EmbeddingCache.shared().forget(digests)
         # Release 0.1 wrote beside a link, where later ones write beside the file.
@@ -28,7 +28,7 @@ def forget_outside(model: Path | None, digests: Collection[bytes]) -> None:
             Path(f"{name}.damaged").unlink(missing_ok=True)
             for folder in _PICTURE_FOLDERS:
                 for path in Path(f"{name}.{folder}").glob("*"):
-                    if path.name.lstrip(".")[:_ID_DIGITS] in ids:
+                    if path.name.lstrip(".")[:ID_DIGITS] in ids:
                         path.unlink(missing_ok=True)
     except OSError as error:
         raise StorageError(f"{error.filename}: cannot erase it ({cause(error)})") from error

@@ -1,8 +1,8 @@
 """Small pictures of taught photos, in `MODEL.thumbnails/`. The model works without them."""
 
-import re
 from pathlib import Path
 
+from everken.store.ids import is_id
 from everken.store.leftovers import beside
 
 
@@ -13,7 +13,7 @@ class Thumbnails:
         self.folder = beside(model, "thumbnails")
 
     def get(self, example: str) -> bytes | None:
-        if not re.fullmatch("[0-9a-f]{16}", example):
+        if not is_id(example):
             return None
         try:
             return (self.folder / f"{example}.jpg").read_bytes()

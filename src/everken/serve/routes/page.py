@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request
 from starlette.concurrency import run_in_threadpool
 
-from everken.classifier.model import spec_of
+from everken.classifier.checking import spec_of
 from everken.classifier.naming import descriptions
 from everken.classifier.results import example_id
 from everken.errors import BadExample, TooLarge
