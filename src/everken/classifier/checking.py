@@ -43,10 +43,11 @@ def require_sound_version_1(tables: Tables, at_any_size: bool = False) -> None:
 
 def rebuild_statistics(tables: Tables) -> None:
     needs_scatter = find_head(tables.settings["head"]).needs_scatter
-    statistics = recounted(tables, _dim(tables), needs_scatter)
+    dim = _dim(tables)
+    statistics = recounted(tables, dim, needs_scatter and tables.total() >= dim)
     ids = [one.id for one in tables.existing()]
     tables.set_moments(ids, statistics.moments, np.zeros(len(ids)))
-    tables.set_scatter(statistics.scatter, 0.0)
+    tables.set_scatter(needs_scatter, statistics.scatter, 0.0)
 
 
 def _dim(tables: Tables) -> int:
@@ -62,9 +63,10 @@ def _require_structure(tables: Tables) -> None:
 
 def _require_statistics(tables: Tables, dim: int) -> None:
     (count, mean, squares), _ = tables.moments([one.id for one in tables.existing()], dim)
-    scatter, _ = tables.scatter(dim)
-    needed = find_head(tables.settings["head"]).needs_scatter
-    tables.records.require(needed == (scatter is not None), "its scatter is missing")
+    needed, scatter, _ = tables.scatter(dim)
+    whole = needed == find_head(tables.settings["head"]).needs_scatter
+    whole &= not needed or scatter is not None or tables.total() < dim
+    tables.records.require(whole, "its scatter is missing")
     with np.errstate(all="ignore"):  # damage may have left NaN anywhere
         fresh = recounted(tables, dim, scatter is not None)
         spread = fresh.moments.squares.max(axis=1, keepdims=True)

@@ -27,6 +27,7 @@ from everken.maths.moments import (
     within_variance,
 )
 from everken.maths.scales import length_ratios
+from everken.maths.scatter import diagonal_like
 from everken.store.tables import SAMPLE_ROWS
 
 FOLDS = 5
@@ -80,7 +81,7 @@ def without(statistics: Statistics, z: np.ndarray, y: np.ndarray) -> Statistics:
     for whole, changed in zip(moments, left, strict=True):
         whole[classes] = changed
     if scatter is not None and moments.count.max() <= 1:  # all that is left is rounding error
-        scatter = np.zeros_like(scatter)
+        scatter = diagonal_like(scatter, np.zeros(z.shape[1]))
     return replace(statistics, moments=moments, scatter=scatter)
 
 

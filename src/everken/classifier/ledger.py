@@ -21,7 +21,7 @@ class Ledger:
 
     def __init__(self, tables: Tables, dim: int) -> None:
         self.tables, self.dim = tables, dim
-        self.scatter, self._peak = tables.scatter(dim)
+        self._needs_scatter, self.scatter, self._peak = tables.scatter(dim)
         self._sample_before: int | None = None
         self._to_recount: set[int] = set()
 
@@ -32,6 +32,7 @@ class Ledger:
     def enter(self, places: Sequence[tuple[int, Content]]) -> None:
         """Put each content into the class beside it."""
         for some in in_chunks(places):
+            self._begin_scatter(len(some))
             self._update(with_rows, some)
             self.tables.records.append("examples", [(id_, content.id) for id_, content in some])
 
@@ -44,10 +45,16 @@ class Ledger:
             self._to_recount.update(np.array(ids)[afresh].tolist())
 
     def keep_scatter(self, needed: bool) -> None:
-        if needed != (self.scatter is not None):
-            self.scatter = recounted(self.tables, self.dim, True).scatter if needed else None
-            self._peak = 0.0
-            self.tables.set_scatter(self.scatter, self._peak)
+        if needed != self._needs_scatter:
+            self._needs_scatter, self.scatter, self._peak = needed, None, 0.0
+            self._begin_scatter(0)
+            self.tables.set_scatter(needed, self.scatter, self._peak)
+
+    def _begin_scatter(self, entering: int) -> None:
+        """Count it from the examples, once there will be as many of those as features."""
+        absent = self._needs_scatter and self.scatter is None
+        if absent and self.tables.total() + entering >= self.dim:
+            self.scatter = recounted(self.tables, self.dim, True).scatter
 
     def close(self) -> None:
         if self._sample_before is None:
@@ -55,9 +62,11 @@ class Ledger:
         for id_ in self._to_recount:
             self.tables.set_moments([id_], self._recounted_class(id_), [0.0])
         if self.scatter is not None:
-            if np.trace(self.scatter) < self._peak / _CANCELLATION:
+            if self.tables.total() < self.dim:
+                self.scatter, self._peak = None, 0.0
+            elif np.trace(self.scatter) < self._peak / _CANCELLATION:
                 self.scatter, self._peak = recounted(self.tables, self.dim, True).scatter, 0.0
-            self.tables.set_scatter(self.scatter, self._peak)
+            self.tables.set_scatter(True, self.scatter, self._peak)
         sample = self.tables.sample_total()
         self.tables.records.seal_changes["sample"] += sample - self._sample_before
 

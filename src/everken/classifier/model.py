@@ -15,6 +15,7 @@ from everken.classifier.editing import Edit, digests_with_id
 from everken.classifier.fitted import FittedModel, hints_of
 from everken.classifier.history import change_of, summarise
 from everken.classifier.naming import TextEmbeddings, class_vectors, name_classes
+from everken.classifier.statistics import scatter_of
 from everken.encoders import EncoderSpec, require_same
 from everken.errors import Conflict, Damaged, EverkenError, warn
 from everken.heads.base import EDITION, find_head
@@ -266,9 +267,18 @@ def _fit(tables: Tables) -> FittedModel | None:
         return None
     classes = [classes[n] for n in scored]
     moments, _ = tables.moments([one.id for one in classes], spec.dim)
-    scatter, _ = tables.scatter(spec.dim)
+    numbers = {one.label: n for n, one in enumerate(classes)}
+
+    def numbered(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        y = np.array([numbers[label] for label in rows.labels], int)
+        return rows.embeddings.reshape(-1, spec.dim), y
+
+    sample, scatter = numbered(tables.sample()), None
+    if head.needs_scatter and (total := tables.total()) < spec.dim:
+        examples = sample if len(sample[1]) == total else numbered(tables.first_by_digest(total))
+        scatter = scatter_of(*examples, head.takes_factored_scatter)
+    elif head.needs_scatter:
+        scatter = tables.scatter(spec.dim).matrix
+        tables.records.require(scatter is not None, "its scatter is missing")
     statistics = Statistics(Moments(*moments), scatter, None if names is None else names[scored])
-    numbers, sample = {one.label: n for n, one in enumerate(classes)}, tables.sample()
-    z = sample.embeddings.reshape(-1, spec.dim)
-    y = np.array([numbers[label] for label in sample.labels], int)
-    return FittedModel(list(numbers), statistics, (z, y), head, spec, edition_of(tables))
+    return FittedModel(list(numbers), statistics, sample, head, spec, edition_of(tables))

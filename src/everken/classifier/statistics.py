@@ -6,7 +6,16 @@ that the rows touch. The scatter is always that of the whole model.
 
 import numpy as np
 
-from everken.maths.moments import Moments, Statistics, between, merge, statistics_of, subtract
+from everken.maths.moments import (
+    Moments,
+    Statistics,
+    between,
+    merge,
+    moments_of,
+    statistics_of,
+    subtract,
+)
+from everken.maths.scatter import FactoredScatter, Scatter, minus_outer
 
 
 def nothing(classes: int, dim: int, scatter: bool) -> Statistics:
@@ -25,11 +34,22 @@ def with_rows(before: Statistics, z: np.ndarray, y: np.ndarray, quick: bool = Fa
 
 
 def without_rows(before: Statistics, z: np.ndarray, y: np.ndarray) -> Statistics:
-    rows = statistics_of(z, y, len(before.moments.count), scatter=before.scatter is not None)
+    dense = isinstance(before.scatter, np.ndarray)
+    rows = statistics_of(z, y, len(before.moments.count), scatter=dense)
     left = subtract(before.moments, rows.moments)
     if before.scatter is None:
         return Statistics(left)
+    if not dense:
+        return Statistics(left, minus_outer(before.scatter, scatter_factor(left, z, y)))
     return Statistics(left, before.scatter - _scatter_gained(left, rows))
+
+
+def scatter_of(z: np.ndarray, y: np.ndarray, factored: bool) -> Scatter | None:
+    """The scatter of these rows alone."""
+    if not factored:
+        return statistics_of(z, y, y.max(initial=0) + 1, scatter=True).scatter
+    residuals = z - moments_of(z, y, y.max(initial=0) + 1).mean[y]
+    return FactoredScatter.of(residuals[residuals.any(axis=1)])
 
 
 def scatter_factor(before: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:

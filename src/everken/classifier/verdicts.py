@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from everken.classifier.held_out import MIN_HELD_OUT, Fit, HeldOut, held_out_scores, sample_size
+from everken.classifier.statistics import scatter_of
 from everken.maths.arrays import log_softmax
 from everken.maths.calibration import WRONG_LABEL_RATE, inverse_temperature_despite_noise
-from everken.maths.moments import Statistics, moments_of, statistics_of, usual_variance
+from everken.maths.moments import Statistics, moments_of, usual_variance
 from everken.maths.scales import length_ratios
+from everken.maths.scatter import FactoredScatter
 
 _DUPLICATE = 0.1
 # While no class has two examples, the only yardstick is the far larger distance between classes.
@@ -39,8 +41,10 @@ def verdicts(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> 
     if len(sound) < len(y):
         # The others are judged as they would be without those rows.
         classes, y = np.unique(y[sound], return_inverse=True)
-        z, scatter = z[sound], statistics.scatter is not None
-        statistics = statistics_of(z, y, len(classes), scatter=scatter)
+        z, scatter = z[sound], statistics.scatter
+        if scatter is not None:
+            scatter = scatter_of(z, y, isinstance(scatter, FactoredScatter))
+        statistics = Statistics(moments_of(z, y, len(classes)), scatter)
     if len(classes) == 1:
         found.margin[sound] = -np.inf if len(sound) > 1 else np.nan
         return found

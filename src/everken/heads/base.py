@@ -52,6 +52,7 @@ class Head(NamedTuple):
     fit: Callable[[Statistics, Hints], Scorer]
     needs_scatter: bool
     reads_names: bool = False
+    takes_factored_scatter: bool = False
 
 
 def by_best_score(scores: Array) -> Scored:
@@ -68,5 +69,5 @@ def find_head(name: str) -> Head:
 
 
 def head_of(module: Any, name: str) -> Head:
-    flags = (getattr(module, flag, False) for flag in ("NEEDS_SCATTER", "READS_NAMES"))
-    return Head(name, module.fit, *flags)
+    flags = ("NEEDS_SCATTER", "READS_NAMES", "TAKES_FACTORED_SCATTER")
+    return Head(name, module.fit, *(getattr(module, flag, False) for flag in flags))

@@ -30,10 +30,12 @@ from everken.maths.arrays import Array, like, namespace
 from everken.maths.moments import Moments, Statistics, take
 from everken.maths.name_prior import NamePrior, name_prior, noise_ratio
 from everken.maths.scales import Tamed, class_lengths, tamed
+from everken.maths.scatter import plus_outer
 from everken.maths.whitening import Whitening, low_rank_update, squared_lengths, whiten
 
 NEEDS_SCATTER = True
 READS_NAMES = True
+TAKES_FACTORED_SCATTER = True
 _LIFT = 8.0
 # Among few classes angles say little, and only distance shows a stranger.
 _DISTANCE_AMONG_FEW = 200.0
@@ -72,7 +74,7 @@ class Pooled:
         self.middle = whitening.total / classes
         unreachable, shares = (names.unreachable, names.noise) if names else (0, 1 / moments.count)
         self.lengths = scale * (whitening.lengths - 2 * towards + towards.mean() - unreachable)
-        noise = scale * (dim - whitening.ridge * np.trace(whitening.inverse)) / freedom
+        noise = scale * (dim - whitening.ridge * whitening.inverse.trace()) / freedom
         noise *= moments.count.max() > 1
         self.spread = float(self.lengths.mean()) + 1
         self.lift = self.spread * _LIFT * (1 / min(max(classes - 1, 1), dim) ** 2 + 1 / dim)
@@ -168,7 +170,7 @@ def _ridge(statistics: Statistics, settings: Settings, variance: float | None = 
     assert statistics.scatter is not None
     if variance is None:
         freedom = float(count.sum()) - len(count)
-        variance = float(np.trace(statistics.scatter)) / freedom if freedom else 0.0
+        variance = float(statistics.scatter.trace()) / freedom if freedom else 0.0
     if variance <= 0:  # no class varies yet, so the classes' own spread sets the scale
         variance = float(mean.var(axis=0).sum()) / 2 or 1.0
     # In quarter octaves, so that a few more examples seldom move it and `updated` can serve.
@@ -185,7 +187,7 @@ def _with_names(statistics: Statistics, prior: NamePrior, hints: Hints) -> Poole
     from_name = (worth / (count + worth))[:, None]
     surprise = (mean - prior.mean) * np.sqrt(settings.name_scatter * from_name / count[:, None])
     posterior = mean + from_name * (prior.mean - mean)
-    scatter = statistics.scatter + surprise.T @ surprise
+    scatter = plus_outer(statistics.scatter, surprise)
     whitening = whiten(posterior, scatter, _ridge(statistics, settings))
     expected = from_name * (prior.mean - whitening.origin)
     unreachable = (1 - settings.name_share) * squared_lengths(expected, whitening.inverse)

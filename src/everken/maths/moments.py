@@ -29,7 +29,8 @@ class Statistics:
 
     moments: Moments
     scatter: Array | None = None
-    """The within-class scatter [D, D], for a head that asks for it."""
+    """The within-class scatter [D, D], for a head that asks for it. A head that can take
+    a `FactoredScatter` gets one while there are fewer examples than features."""
     names: Array | None = None
     """The embedding [C, D] of each class's description, for a head that reads names. A class
     without one has a row of zeros. A class with one may have no examples."""

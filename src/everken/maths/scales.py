@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from everken.maths.moments import Moments, Statistics, moments_of, unusually_varied, usual_variance
+from everken.maths.scatter import diagonal_like
 
 _LENGTH_RATIO = 5.0
 _LENGTH_DEVIATIONS = 8.0
@@ -74,9 +75,9 @@ def tamed(statistics: Statistics) -> Tamed:
     shrink = np.where(wild, usual / np.maximum(np.linalg.norm(mean, axis=1), usual), 1.0)
     moments = Moments(count, mean * shrink[:, None], squares)
     variance = usual_variance(moments) * mean.shape[1]
-    if np.trace(scatter) > _CANCELLATION * variance * count.sum():
+    if scatter.trace() > _CANCELLATION * variance * count.sum():
         # The other classes' share of the scatter has been rounded away, but for its diagonal.
-        scatter = np.diag(squares[~varied].sum(axis=0))
+        scatter = diagonal_like(scatter, squares[~varied].sum(axis=0))
     return Tamed(replace(statistics, moments=moments, scatter=scatter), variance)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from everken.maths.arrays import outer_sum
+from everken.maths.scatter import Inverse, Scatter, ridge_inverse
 
 # From this many values on, class means are float32, which halves the time to score.
 _LARGE = 2**20
@@ -17,7 +18,7 @@ class Whitening:
     """The costly part of the pooled head's fit."""
 
     ridge: float
-    inverse: np.ndarray
+    inverse: Inverse
     """(S + ridge I)⁻¹."""
     origin: np.ndarray
     buffer: np.ndarray
@@ -30,9 +31,9 @@ class Whitening:
     """Each row's product with the mean row, under `inverse`."""
 
 
-def whiten(mean: np.ndarray, scatter: np.ndarray, ridge: float) -> Whitening:
+def whiten(mean: np.ndarray, scatter: Scatter, ridge: float) -> Whitening:
     classes, dim = mean.shape
-    origin, inverse = mean.mean(axis=0), np.linalg.inv(scatter + ridge * np.eye(dim))
+    origin, inverse = mean.mean(axis=0), ridge_inverse(scatter, ridge)
     dtype = np.float32 if mean.size >= _LARGE else np.float64
     buffer = np.zeros(((classes * 9 // 8 // _STACKED_ROWS + 1) * _STACKED_ROWS, dim), dtype)
     rows = np.subtract(mean, origin, out=buffer[:classes], casting="same_kind")
@@ -40,7 +41,7 @@ def whiten(mean: np.ndarray, scatter: np.ndarray, ridge: float) -> Whitening:
     return Whitening(ridge, inverse, origin, buffer, lengths, np.zeros(dim), np.zeros(classes))
 
 
-def squared_lengths(rows: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+def squared_lengths(rows: np.ndarray, inverse: Inverse) -> np.ndarray:
     return np.einsum("cd,cd->c", rows @ inverse.astype(rows.dtype), rows).astype(np.float64)
 
 
@@ -53,7 +54,8 @@ def low_rank_update(
     The buffer is reused, so `old` must not be used again.
     """
     classes, dim = mean.shape
-    if len(gain) >= _REFIT_FROM_RANK or classes > len(old.buffer):
+    dense = isinstance(old.inverse, np.ndarray)
+    if not dense or len(gain) >= _REFIT_FROM_RANK or classes > len(old.buffer):
         return None
     # Woodbury's identity: (A + GᵀG)⁻¹ = A⁻¹ − A⁻¹Gᵀ(I + GA⁻¹Gᵀ)⁻¹GA⁻¹ = A⁻¹ − loss lossᵀ.
     half = old.inverse @ gain.T

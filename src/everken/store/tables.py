@@ -60,6 +60,14 @@ class Member(NamedTuple):
     content: Content
 
 
+class StoredScatter(NamedTuple):
+    needed: bool
+    """Whether the model's head reads the within-class scatter."""
+    matrix: np.ndarray | None = None
+    """Not kept while there are fewer examples than features, which then take less room."""
+    peak: float = 0.0
+
+
 class Tables:
     def __init__(self, records: Records) -> None:
         self.records, self._run = records, records.connection.execute
@@ -118,16 +126,20 @@ class Tables:
         kept = [(id_, float(peak), _blob(m), _blob(q)) for id_, n, m, q, peak in rows if n]
         self.records.insert("moments", kept)
 
-    def scatter(self, dim: int) -> tuple[np.ndarray | None, float]:
-        """The within-class scatter, if it is kept, and its peak."""
+    def scatter(self, dim: int) -> StoredScatter:
         for _, peak, blob in list(self.records.whole("scatter")):
-            return self._array(blob, "<f8", dim * dim).reshape(dim, dim).copy(), peak
-        return None, 0.0
+            if blob is None:
+                return StoredScatter(True)
+            return StoredScatter(
+                True, self._array(blob, "<f8", dim**2).reshape(dim, dim).copy(), peak
+            )
+        return StoredScatter(False)
 
-    def set_scatter(self, matrix: np.ndarray | None, peak: float) -> None:
+    def set_scatter(self, needed: bool, matrix: np.ndarray | None, peak: float) -> None:
         self.records.delete("scatter", [1])
-        if matrix is not None:
-            self.records.insert("scatter", [(1, float(peak), _blob(matrix))])
+        if needed:
+            blob = None if matrix is None else _blob(matrix)
+            self.records.insert("scatter", [(1, float(peak), blob)])
 
     def _array(self, blob: bytes, dtype: str, size: int) -> np.ndarray:
         whole = type(blob) is bytes and len(blob) == size * np.dtype(dtype).itemsize
