@@ -28,21 +28,22 @@ def summarise(tables: Tables, change: int, kind: str) -> str | None:
     None if the change has no steps.
     """
 
-    def named(id_: int) -> str:
-        label = tables.classes[id_].label
+    def named(label: str | None) -> str:
         return "a forgotten class" if label is None else repr(label)
 
     if kind not in SUMMARISED_KINDS:
         return None
-    if not (groups := [group for group in Log(tables).tally(change) if group[1] is not None]):
+    log, known = Log(tables), tables.classes
+    ids, examples = log.tally(change)
+    if not ids:
         return None
     if kind == "rename":
-        action, new, old, *_ = groups[0]
-        verb = "Renamed" if action == Action.rename else "Joined"
-        return f"{verb} {named(old)} to {named(new)}"
-    names = sorted({named(group[1]) for group in groups})
-    classes = ", ".join(names) if len(names) <= _LABELS_SHOWN else counted(len(names), "class")
-    examples = sum(n for action, _, _, n in groups if action in (Action.teach, Action.move))
+        (step,) = log.steps("change", [change])
+        verb = "Renamed" if step.action == Action.rename else "Joined"
+        return f"{verb} {named(known[step.former].label)} to {named(known[step.class_id].label)}"
+    labels = {known[id_].label for id_ in ids}
+    few = len(labels) <= _LABELS_SHOWN
+    classes = ", ".join(sorted(map(named, labels))) if few else counted(len(labels), "class")
     if not examples:
         return f"{_VERBS[kind]} {classes}"
     link = "to" if kind == "relabel" else "of"

@@ -16,7 +16,7 @@ from everken.files import drafting
 from everken.store import schema, version1
 from everken.store.records import Records
 from everken.store.sweeping import MOST_PAGES, sweep
-from everken.store.tables import Tables
+from everken.store.tables import KnownClasses, Tables
 
 _PATIENCE_SECONDS = 600
 # SQLite is deaf to Ctrl-C while it waits or works, so it must come back to Python this often.
@@ -42,6 +42,7 @@ class Database:
         self.name = name or ("the model" if path is None else str(path))
         self._memory = None if path else _connect(":memory:")
         self._lock = threading.RLock()
+        self._known: KnownClasses | None = None
         if self._memory is not None:
             weakref.finalize(self, self._memory.close).atexit = False
 
@@ -54,7 +55,9 @@ class Database:
                 if version := self._version(connection):
                     if version == 1:
                         version1.add_views(connection)
-                    yield Tables(Records(connection, self.name, checked=version > 1))
+                    records = Records(connection, self.name, checked=version > 1)
+                    yield (tables := Tables(records, self._known))
+                    self._known = tables.known_classes() or self._known
                     return
         with closing(_connect(":memory:")) as blank:
             schema.create(blank)
@@ -73,7 +76,7 @@ class Database:
                 schema.create(connection)
             elif version == 1:
                 version1.migrate(connection, self.name)
-            tables = Tables(Records(connection, self.name))
+            tables = Tables(Records(connection, self.name), self._known)
             if version == 1:
                 tables.set_setting("scrub", "due")  # to give back the old tables' space
             yield tables
@@ -81,6 +84,7 @@ class Database:
                 tables.set_setting("revision", uuid.uuid4().hex)
                 tables.records.write_seals()
                 connection.execute("COMMIT")
+                self._known = tables.known_classes()
 
     @contextmanager
     def salvaging(self) -> Iterator[Records]:

@@ -92,11 +92,16 @@ class Log:
             self.records.select("steps", "WHERE class = ? AND id < ? LIMIT 1", class_id, before)
         )
 
-    def tally(self, change: int) -> list[tuple[str, int, int, int]]:
-        """A change's steps in groups: action, class, former class and count."""
-        query = """SELECT action, class, former, count(*) FROM steps WHERE change = ?
-            GROUP BY action, class, former ORDER BY action, class, former"""
-        return self.records.connection.execute(query, (change,)).fetchall()
+    def tally(self, change: int) -> tuple[list[int], int]:
+        """The classes that a change's steps lead to, and how many examples they put there."""
+        query = """SELECT class, count(*) FROM steps
+            WHERE change = ? AND action = ? AND class IS NOT NULL GROUP BY class"""
+        classes, examples = [], 0
+        for action in Action:
+            if groups := dict(self.records.connection.execute(query, (change, action.value))):
+                classes += groups
+                examples += sum(groups.values()) if action in (Action.teach, Action.move) else 0
+        return classes, examples
 
     def same_steps(self, one: int, other: int) -> bool:
         query = "SELECT action, class, content, former FROM steps WHERE change = ?"

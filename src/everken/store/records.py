@@ -9,18 +9,26 @@ import sqlite3
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 from everken.errors import Damaged
 from everken.store.schema import COLUMNS, column_names
 
 CHUNK_ROWS = 4096
+ROWS_AT_ONCE = 256
 Record = tuple[Any, ...]
 # All that can be told of a single row without a checksum.
 _VERSION_1_TYPES = {
     "settings": (str, str),
     "classes": (int, str, int),
     "contents": (int, bytes, str, object, object, bytes),
+}
+# Without blobs, what `checksum` joins can be spelt in one step, which is four times as quick.
+_TEMPLATES = {
+    table: "\x1f".join(["%s"] * len(columns))
+    for table, columns in COLUMNS.items()
+    if not any("BLOB" in column for column in columns)
 }
 
 
@@ -53,6 +61,15 @@ class Records:
             raise Damaged(self.where, f"a row of its {table} has changed")
         return row[:-1]
 
+    def all_verified(self, table: str, rows: list[Record]) -> list[Record]:
+        if not self.checked or table not in _TEMPLATES:
+            return [self.verified(table, row) for row in rows]
+        values = [row[:-1] for row in rows]
+        texts = map(str.encode, map(_TEMPLATES[table].__mod__, values))
+        sound = list(map(zlib.crc32, texts)) == list(map(itemgetter(-1), rows))
+        self.require(sound, f"a row of its {table} has changed")
+        return values
+
     def is_sound(self, table: str, row: Record) -> bool:
         if self.checked:
             return checksum(*row[:-1]) == row[-1]
@@ -66,15 +83,20 @@ class Records:
 
     def whole(self, table: str) -> Iterator[Record]:
         """Every row. The seal is checked after the last."""
-        total = 0
-        for row in self.connection.execute(f"SELECT * FROM {table}"):
-            yield self.verified(table, row)
-            total += row[-1]
+        total, rows = 0, self.connection.execute(f"SELECT * FROM {table}")
+        while some := rows.fetchmany(ROWS_AT_ONCE):
+            yield from self.all_verified(table, some)
+            total += sum(map(itemgetter(-1), some))
         self.require_seal(table, total)
+
+    def require_all_rows(self, table: str) -> None:
+        """That none is missing, without reading what they hold."""
+        (total,) = self.connection.execute(f"SELECT sum(checksum) FROM {table}").fetchone()
+        self.require_seal(table, total or 0)
 
     def select(self, table: str, clause: str, *values: Any) -> list[Record]:
         rows = self.connection.execute(f"SELECT * FROM {table} {clause}", values)
-        return [self.verified(table, row) for row in rows]
+        return self.all_verified(table, rows.fetchall())
 
     def having(self, table: str, column: str, values: Iterable[Any]) -> Iterator[Record]:
         """The rows whose `column` has one of the `values`."""

@@ -33,7 +33,7 @@ INDEXES = {
     "contents_by_digest": "contents (digest)",
     "examples_of_class": "examples (class)",
     "examples_of_content": "examples (content)",
-    "steps_of_change": "steps (change, action, class, former)",
+    "steps_of_change": "steps (change, action, class)",
     "steps_of_class": "steps (class, action)",
     "steps_of_content": "steps (content)",
     "steps_from_class": "steps (former) WHERE former IS NOT NULL",

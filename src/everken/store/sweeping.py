@@ -42,9 +42,7 @@ def sweep(path: Path, pages: int, page_size: int, where: str) -> None:
         os.fsync(file.fileno())
 
 
-def _stale_gaps(
-    data: np.ndarray, page_size: int, begins_file: bool, where: str
-) -> list[tuple[int, int]]:
+def _stale_gaps(data: np.ndarray, page_size: int, begins_file: bool, where: str) -> list[list[int]]:
     """The stretches of these whole pages that are unused, and not yet zero."""
     pages = np.arange(0, len(data), page_size)
     headers = pages + _FILE_HEADER * (begins_file & (pages == 0))
@@ -56,12 +54,14 @@ def _stale_gaps(
 
     pointers = headers + _HEADER_SIZES[data[headers]]
     starts, ends = pointers + 2 * two_bytes(headers + 3), pages + two_bytes(headers + 5)
-    zeros, memory, gaps = bytes(page_size), data.data, []
-    for page, first, start, end in np.column_stack([pages, pointers, starts, ends]).tolist():
-        if not zeros.startswith(memory[start:end]):
-            # A damaged header must not cost any cell that can still be read.
-            cells = data[first:start].view(">u2")
-            if end > page + page_size or (cells < end - page).any():
-                raise Damaged(where, "a page is broken or missing")
-            gaps.append((start, end))
-    return gaps
+    broken = (ends > pages + page_size) | (starts > ends)
+    # One reduction covers each gap and, to be ignored, each stretch between two.
+    unused = np.flatnonzero(~broken & (starts < ends))
+    bounds = np.column_stack([starts, ends])[unused].ravel()
+    stale = unused[np.maximum.reduceat(data, bounds[bounds < len(data)])[::2] > 0]
+    # A damaged header must not cost any cell that can still be read.
+    for n in stale:
+        broken[n] = (data[pointers[n] : starts[n]].view(">u2") < ends[n] - pages[n]).any()
+    if broken.any():
+        raise Damaged(where, "a page is broken or missing")
+    return np.column_stack([starts, ends])[stale].tolist()

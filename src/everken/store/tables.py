@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from everken.store.records import CHUNK_ROWS, Records, in_chunks
+from everken.store.records import CHUNK_ROWS, ROWS_AT_ONCE, Records, in_chunks
 from everken.store.rows import Row, Rows
 
 SAMPLE_ROWS = 1000
@@ -68,9 +69,19 @@ class StoredScatter(NamedTuple):
     peak: float = 0.0
 
 
+class KnownClasses(NamedTuple):
+    """As one revision had them, kept so that the next transaction need not verify them again.
+
+    A `Class` stays the same object for as long as neither it nor its moments are written.
+    """
+
+    revision: str | None
+    classes: dict[int, Class]
+
+
 class Tables:
-    def __init__(self, records: Records) -> None:
-        self.records, self._run = records, records.connection.execute
+    def __init__(self, records: Records, known: KnownClasses | None = None) -> None:
+        self.records, self._run, self._known = records, records.connection.execute, known
         self.abandoned = False
         """Set to roll the transaction back quietly, where it turned out to change nothing."""
 
@@ -85,7 +96,16 @@ class Tables:
 
     @cached_property
     def classes(self) -> dict[int, Class]:
-        return {row[0]: Class(*row) for row in self.records.whole("classes")}
+        if self._known and self._known.revision == self.settings.get("revision"):
+            self.records.require_all_rows("classes")
+            return self._known.classes.copy()
+        return {row[0]: Class._make(row) for row in self.records.whole("classes")}
+
+    def known_classes(self) -> KnownClasses | None:
+        """None unless this transaction has read them."""
+        if "classes" in vars(self) and self.records.checked:
+            return KnownClasses(self.settings.get("revision"), self.classes)
+        return None
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -94,7 +114,7 @@ class Tables:
 
     def existing(self) -> list[Class]:
         """In label order."""
-        return sorted((one for one in self.classes.values() if one.exists), key=lambda c: c.label)
+        return sorted([one for one in self.classes.values() if one.exists], key=attrgetter("label"))
 
     def counts(self) -> dict[str, int]:
         return {one.label: one.examples for one in self.existing()}
@@ -209,14 +229,17 @@ class Tables:
         return self._run(f"SELECT sum(checksum) FROM ({sample})").fetchone()[0] or 0
 
     def total(self) -> int:
-        return sum(one.examples for one in self.classes.values())
+        return sum(map(attrgetter("examples"), self.classes.values()))
 
     def _members(self, query: str, *values: Any) -> Iterator[Member]:
-        for row in self._run(f"SELECT e.*, c.* {query}", values):
-            id_, class_id, _ = self.records.verified("examples", row[:_EXAMPLE_COLUMNS])
-            content = self.records.verified("contents", row[_EXAMPLE_COLUMNS:])
-            self.records.require(class_id in self.classes, "an example has lost its class")
-            yield Member(id_, class_id, Content(*content))
+        rows = self._run(f"SELECT e.*, c.* {query}", values)
+        while some := rows.fetchmany(ROWS_AT_ONCE):
+            examples = self.records.all_verified("examples", [r[:_EXAMPLE_COLUMNS] for r in some])
+            contents = self.records.all_verified("contents", [r[_EXAMPLE_COLUMNS:] for r in some])
+            ids, classes, _ = zip(*examples, strict=True)
+            known = self.classes.keys() >= set(classes)
+            self.records.require(known, "an example has lost its class")
+            yield from map(Member, ids, classes, map(Content._make, contents))
 
     def _counted(self, members: Iterator[Member], expected: int) -> Iterator[Member]:
         for member in members:
