@@ -1,19 +1,29 @@
 """From embeddings to predictions."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
 
 import numpy as np
 
 from everken.classifier.fitted import FittedModel
+from everken.classifier.held_out import Calibration
 from everken.classifier.model import Model
-from everken.classifier.results import Candidate, Neighbour, Prediction, example_id
+from everken.classifier.neighbours import nearest
+from everken.classifier.results import Candidate, Neighbour, Prediction
+from everken.classifier.scoring import reduced_scores
 from everken.errors import EverkenError
+from everken.heads.base import Scored
+from everken.maths.arrays import best_columns
 from everken.store.rows import Rows
 
 DEFAULT_REJECT_RATE = 0.05
 _SCORES_PER_BLOCK = 2**21
-_SEARCHED_CLASSES, _SEARCHED_PER_CLASS = 5, 5000
+_SEARCHED_CLASSES, _EXPLAINED_AT_ONCE = 5, 16_384
+# Log-odds from which on a probability is zero in float64. Such classes tie, in label order.
+_IMPOSSIBLE = -746.0
 
 
 @dataclass(frozen=True)
@@ -43,62 +53,64 @@ def in_blocks(chunks: Iterable[Rows], classes: int) -> Iterator[Rows]:
 def predictions(
     fitted: FittedModel, model: Model, chunks: Iterable[Rows], question: Question
 ) -> Iterator[Prediction]:
-    labels, coverage = fitted.labels, question.coverage
-    if coverage is not None:  # refuse one that cannot be promised before anything is encoded
-        fitted.calibration.set_sizes(np.empty((0, len(labels))), coverage)
-    for rows in in_blocks(chunks, len(labels)):
-        probabilities, familiarity = fitted.judge(rows.embeddings)
-        ranked = _best(probabilities, max(question.top, _SEARCHED_CLASSES))
-        sizes = None if coverage is None else fitted.calibration.set_sizes(probabilities, coverage)
-        nearest = None
+    labels = fitted.labels
+    if question.coverage is not None:  # refuse one that cannot be promised before encoding
+        fitted.calibration.set_sizes(np.empty((0, len(labels))), question.coverage)
+    # Explaining reads whole classes, so as many queries as may share that.
+    for rows in _gathered(chunks) if question.explain else chunks:
+        judge = partial(_judged, fitted.calibration, question)
+        judged = reduced_scores(fitted.scorer, rows.embeddings, len(labels), judge)
+        ranked, chances, typicality, sets = map(np.concatenate, zip(*judged, strict=True))
+        familiarity = fitted.calibration.familiarity
+        familiar = familiarity(typicality) if familiarity else np.full(len(ranked), np.nan)
+        neighbours: Iterable[list[Neighbour] | None] = repeat(None)
         if question.explain:
             likely = ranked[:, :_SEARCHED_CLASSES]
-            nearest = _nearest(model, rows.embeddings, labels, likely, question.explain)
-        for n, (row, chances) in enumerate(zip(rows.each(), probabilities, strict=True)):
-            top = [Candidate(labels[c], float(chances[c])) for c in ranked[n, : question.top]]
-            familiar = (
-                None if familiarity is None or np.isnan(familiarity[n]) else float(familiarity[n])
-            )
-            members = None if sizes is None else _best(chances[None], int(sizes[n]))[0]
+            neighbours = nearest(model, rows.embeddings, labels, likely, question.explain)
+        columns = (ranked[:, : question.top].tolist(), chances.tolist(), familiar.tolist(), sets)
+        for source, text, near, numbers, probabilities, share, members in zip(
+            rows.sources, rows.texts or repeat(None), neighbours, *columns, strict=False
+        ):
+            top = list(map(Candidate, [labels[c] for c in numbers], probabilities))
             yield Prediction(
-                row.source,
+                source,
                 top[0].label,
                 top[0].probability,
                 top,
-                unknown=None if familiar is None else familiar < question.reject_rate,
-                familiarity=familiar,
+                unknown=None if math.isnan(share) else share < question.reject_rate,
+                familiarity=None if math.isnan(share) else share,
                 prediction_set=None if members is None else [labels[c] for c in members],
-                nearest=nearest[n] if nearest else None,
-                text=row.text,
+                nearest=near,
+                text=text,
             )
 
 
-def _best(values: np.ndarray, count: int) -> np.ndarray:
-    """Each row's `count` largest columns, largest first."""
-    if count >= values.shape[1] // 4:
-        return np.argsort(-values, axis=1, kind="stable")[:, :count]
-    columns = np.sort(np.argpartition(values, -count, axis=1)[:, -count:], axis=1)
-    order = np.argsort(-np.take_along_axis(values, columns, 1), axis=1, kind="stable")
-    return np.take_along_axis(columns, order, 1)
+def _judged(
+    calibration: Calibration, question: Question, _: slice, scored: Scored
+) -> tuple[np.ndarray, ...]:
+    """Each row's likeliest classes and their probabilities, its typicality, and its set or None."""
+    scores = scored.scores
+    scores = scores if scores.dtype == np.float32 else scores.astype(np.float64, copy=False)
+    log_odds = scores - scores.max(axis=1, keepdims=True)
+    log_odds *= calibration.inverse_temperature
+    np.maximum(log_odds, _IMPOSSIBLE, out=log_odds)
+    total = np.exp(log_odds).sum(axis=1, keepdims=True)
+    ranked = best_columns(log_odds, max(question.top, _SEARCHED_CLASSES * bool(question.explain)))
+    chances = np.exp(np.take_along_axis(log_odds, ranked, 1), dtype=np.float64) / total
+    sets = np.full(len(scores), None)
+    if question.coverage is not None:
+        sizes = calibration.set_sizes(np.exp(log_odds, dtype=np.float64) / total, question.coverage)
+        for n, size in enumerate(sizes.tolist()):
+            sets[n] = best_columns(log_odds[n, None], size)[0]
+    return ranked, chances, scored.typicality, sets
 
 
-def _nearest(
-    model: Model, z: np.ndarray, labels: Sequence[str], likely: np.ndarray, count: int
-) -> list[list[Neighbour]]:
-    """Each query's nearest examples in its `likely` classes. A class is read once for all."""
-    found: list[list[Neighbour]] = [[] for _ in z]
-    with model.reading() as tables:
-        for number in np.unique(likely):
-            if not tables.has_class(labels[number]):  # it has just been renamed or forgotten
-                continue
-            rows = tables.first_by_digest(_SEARCHED_PER_CLASS, labels[number])
-            examples = list(rows.each())
-            for query in np.flatnonzero((likely == number).any(axis=1)) if examples else ():
-                distances = np.linalg.norm(rows.embeddings - z[query], axis=1)
-                for n in np.argsort(distances, kind="stable")[:count]:
-                    digest, label, source, _, _, text = examples[n]
-                    distance = float(distances[n])
-                    found[query] += [
-                        Neighbour(example_id(digest), label, source, distance, text=text)
-                    ]
-    return [sorted(some, key=lambda neighbour: neighbour.distance)[:count] for some in found]
+def _gathered(chunks: Iterable[Rows]) -> Iterator[Rows]:
+    waiting, count = [], 0
+    for rows in chunks:
+        waiting.append(rows)
+        if (count := count + len(rows.labels)) >= _EXPLAINED_AT_ONCE:
+            yield Rows.joined(waiting)
+            waiting, count = [], 0
+    if count:
+        yield Rows.joined(waiting)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from everken.classifier.fitted import FittedModel
+from everken.classifier.scoring import blocks
 from everken.classifier.statistics import nothing, scatter_factor, with_rows
 from everken.encoders import EncoderSpec
 from everken.heads.base import Scorer, find_head
@@ -15,7 +16,6 @@ from everken.maths.cores import on_all_cores
 from everken.maths.moments import Moments, Statistics, take
 from everken.store.tables import SAMPLE_ROWS
 
-_SCORES_PER_BLOCK = 5 * 2**20
 _SMALL_LESSON = 32
 _LARGE_LESSON_VALUES = 2**22
 
@@ -89,9 +89,7 @@ class Running:
             self._sample = (keys[kept], z[kept], y[kept])
 
     def _blocks(self, z: np.ndarray) -> list[np.ndarray]:
-        step = max(256, _SCORES_PER_BLOCK // len(self.labels))
-        # An even number of equal blocks keeps two or more cores busy to the end.
-        return np.array_split(z, 1 if len(z) <= step else 2 * -(-len(z) // (2 * step)))
+        return [z[block] for block in blocks(len(z), len(self.labels))]
 
     def best(self, z: np.ndarray) -> np.ndarray:
         """The winning class numbers, which need no calibration."""

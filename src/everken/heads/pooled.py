@@ -26,7 +26,7 @@ import numpy as np
 from everken.heads.base import Hints, Scored, Scorer
 from everken.heads.pooled_names import NamesAlone, WithEmptyClasses
 from everken.heads.pooled_settings import Settings
-from everken.maths.arrays import Array, like, namespace
+from everken.maths.arrays import Array, best_columns, like, namespace
 from everken.maths.moments import Moments, Statistics, take
 from everken.maths.name_prior import NamePrior, name_prior, noise_ratio
 from everken.maths.scales import Tamed, class_lengths, tamed
@@ -52,6 +52,19 @@ class _Names(NamedTuple):
     """[C]: the part of its squared length that no example can match."""
     directions: np.ndarray
     """[C, D]: towards the name, as far as typicality heeds it."""
+
+
+class Queries(NamedTuple):
+    """All of a score's work that does not grow with the classes. Whitened and centred, z·m_c + h
+    is `whitened @ rows.T + shift`, and ‖z‖² is `length`."""
+
+    z: Array
+    whitened: Array
+    shift: Array
+    length: Array
+
+    def pick(self, rows: slice | np.ndarray) -> "Queries":
+        return Queries(*(part[rows] for part in self))
 
 
 class Pooled:
@@ -81,6 +94,7 @@ class Pooled:
         lifted = self.lengths + self.lift
         debiased = np.maximum(lifted - noise * (shares - shares.mean()), lifted / 10)
         self.weights = ((self.spread + self.lift) / np.sqrt(debiased)).astype(self.rows.dtype)
+        self._half_lengths = (self.lengths / 2).astype(self.rows.dtype)
         self.distance_weight = settings.distance_weight
         if hints.edition > 1:
             self.distance_weight += _DISTANCE_AMONG_FEW * max(settings.lead_weight, 1) / classes**2
@@ -96,19 +110,21 @@ class Pooled:
         variety = (relative + _VARIETY_PRIOR) / (freedom + _VARIETY_PRIOR)
         if self.hints.edition > 1:
             variety = np.clip(variety, 1 / _MOST_VARIETY, _MOST_VARIETY)
-        return self.settings.variety_weight * self.spread * np.log(variety)
+        allowance = self.settings.variety_weight * self.spread * np.log(variety)
+        return allowance.astype(self.rows.dtype)
 
-    def _products(self, z: Array) -> tuple[Array, Array, Array]:
-        """Whitened and centred: z·m_c + h as the sum of [N, C] and [N, 1]; and ‖z‖² [N]."""
-        xp, rows = namespace(z), like(z, self.rows.T)
-        z = xp.astype(z - like(z, self.whitening.origin + self.middle), rows.dtype)
-        whitened = z @ like(z, self.precision)
-        shift = xp.astype(self.lift - whitened @ like(z, self.middle[:, None]), rows.dtype)
-        return whitened @ rows, shift, xp.sum(whitened * z, axis=-1)
+    def queries(self, z: Array) -> Queries:
+        xp = namespace(z)
+        dtype = self.rows.dtype if xp is np else z.dtype
+        centred = xp.astype(z - like(z, self.whitening.origin + self.middle), dtype)
+        whitened = centred @ like(z, self.precision)
+        shift = xp.astype(self.lift - whitened @ like(z, self.middle[:, None]), dtype)
+        return Queries(z, whitened, shift, xp.sum(whitened * centred, axis=-1))
 
     def best(self, z: np.ndarray) -> np.ndarray:
         """The winning class numbers, without the work that only their scores need."""
-        products, shift, _ = self._products(z)
+        _, whitened, shift, _ = self.queries(z)
+        products = whitened @ self.rows.T
         winners, step = [], max(1, _CACHED_VALUES // len(self.weights))
         for first in range(0, len(z), step):
             block = products[first : first + step]
@@ -118,11 +134,18 @@ class Pooled:
         return np.concatenate(winners)
 
     def __call__(self, z: Array) -> Scored:
+        queries = self.queries(z)
+        return self.scored(queries, queries.whitened @ like(z, self.rows.T))
+
+    def scored(self, queries: Queries, products: Array) -> Scored:
+        """Given `queries.whitened @ rows.T`. Each pass over [N, C] stays in the rows' precision."""
+        z, _, shift, length = queries
         xp, settings = namespace(z), self.settings
-        products, shift, length = self._products(z)
         products = products + shift
-        scores = products * like(z, self.weights) / xp.sqrt(length + self.lift)[:, None]
-        nearest = length + xp.min(like(z, self.lengths) - 2 * (products - self.lift), axis=-1)
+        scores = products * like(z, self.weights)
+        scores /= xp.sqrt(length + self.lift)[:, None]
+        products -= like(z, self._half_lengths)
+        nearest = length - 2 * (xp.astype(xp.max(products, axis=-1), z.dtype) - self.lift)
         fits = scores + like(z, self._allowance)
         if self.names:
             # A look-alike matches the class's examples better than it matches its name.
@@ -137,7 +160,7 @@ class Pooled:
         if self.hints.edition > 1:
             # In units that holding some examples out does not change.
             typicality = (typicality - self.lift) / self.spread
-        return Scored(self.gain * scores, typicality)
+        return Scored(scores if self.gain == 1 else self.gain * scores, typicality)
 
     def updated(
         self, statistics: Statistics, changed: np.ndarray, gain: np.ndarray
@@ -160,7 +183,7 @@ class Pooled:
 def _largest(scores: Array, count: int) -> Array:
     """Each row's `count` largest values, largest first. The array API has no such function."""
     if isinstance(scores, np.ndarray):
-        return np.sort(np.partition(scores, -count, axis=-1)[:, -count:], axis=-1)[:, ::-1]
+        return np.take_along_axis(scores, best_columns(scores, count), 1)
     return scores.topk(count).values
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 Array: TypeAlias = Any
 """A NumPy array or a torch tensor."""
+# Finding one maximum takes a thirtieth of a partition's time.
+_PICKED_ONE_BY_ONE = 16
 
 
 def namespace(array: Array) -> Any:
@@ -53,6 +55,22 @@ def squared_distances(points: Array, centres: Array) -> Array:
         - 2 * (points @ centres.mT)
         + xp.sum(centres * centres, axis=-1)[..., None, :]
     )
+
+
+def best_columns(values: np.ndarray, count: int) -> np.ndarray:
+    """Each row's `count` largest columns, largest first. No value may be −∞."""
+    if count >= values.shape[1] // 4:
+        return np.argsort(-values, axis=1, kind="stable")[:, :count]
+    if count > _PICKED_ONE_BY_ONE:
+        columns = np.sort(np.argpartition(values, -count, axis=1)[:, -count:], axis=1)
+        order = np.argsort(-np.take_along_axis(values, columns, 1), axis=1, kind="stable")
+        return np.take_along_axis(columns, order, 1)
+    rest, rows = values.copy(), np.arange(len(values))
+    columns = np.empty((len(values), count), int)
+    for place in range(count):
+        columns[:, place] = best = rest.argmax(axis=1)
+        rest[rows, best] = -np.inf
+    return columns
 
 
 def outer_sum(rows: np.ndarray) -> np.ndarray:

@@ -209,15 +209,19 @@ class Tables:
         while (rows := self._rows(islice(members, CHUNK_ROWS))).labels:
             yield rows
 
-    def first_by_digest(self, limit: int, label: str | None = None) -> Rows:
+    def first_by_digest(self, limit: int) -> Rows:
         """A uniform sample that depends on content alone, not on the order of teaching."""
-        if label is None:
-            query, held = _BY_CONTENT, self.total()
-        else:
-            one = self.classes[self.ids[label]]
-            query, held = f"{_BY_EXAMPLE} WHERE e.class = {one.id:d}", one.examples
-        members = self._members(f"{query} {_DIGEST_ORDER} LIMIT ?", limit)
-        return self._rows(self._counted(members, min(limit, held)))
+        members = self._members(f"{_BY_CONTENT} {_DIGEST_ORDER} LIMIT ?", limit)
+        return self._rows(self._counted(members, min(limit, self.total())))
+
+    def some_members(self, class_id: int, limit: int) -> list[Member]:
+        """A class's examples or, if there are more, the `limit` with the lowest digests."""
+        if self.classes[class_id].examples <= limit:
+            return self._of_one_width(self.members(class_id))
+        # Sorting ids is far quicker than sorting whole rows.
+        lowest = f"SELECT e.id {_BY_EXAMPLE} WHERE e.class = ? ORDER BY c.digest LIMIT ?"
+        members = self._members(f"{_BY_EXAMPLE} WHERE e.id IN ({lowest})", class_id, limit)
+        return self._of_one_width(self._counted(members, limit))
 
     def sample(self) -> Rows:
         """The examples that calibrate the model. Their own seal shows that none is missing."""
@@ -247,10 +251,14 @@ class Tables:
             yield member
         self.records.require(expected == 0, "an example is missing")
 
-    def _rows(self, members: Iterable[Member]) -> Rows:
+    def _of_one_width(self, members: Iterable[Member]) -> list[Member]:
         members = list(members)
         sizes = {len(member.content.embedding) for member in members}
         self.records.require(len(sizes) <= 1 and sum(sizes) % 4 == 0, "an array has the wrong size")
+        return members
+
+    def _rows(self, members: Iterable[Member]) -> Rows:
+        members = self._of_one_width(members)
         return Rows.of(one.content.row(self.classes[one.class_id].label) for one in members)
 
 
