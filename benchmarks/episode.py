@@ -14,11 +14,10 @@ import torch
 from common import parser, record
 
 from everken.research.compute.device import keep_freed_memory
-from everken.research.compute.ranks import Ranks
 from everken.research.data.images import ImageSet
-from everken.research.learners.base import Context
-from everken.research.learners.episodic import build_learner
+from everken.research.episodic.run import build_learner
 from everken.research.recipes import plan_recipe
+from everken.research.runs.folder import Run
 
 EPISODES = {28: 9, 84: 3}
 OURS = [("prototypical", "float32"), ("prototypical", "auto"), ("gemcl", "auto")]
@@ -28,8 +27,8 @@ def everken_seconds(size, method, precision):
     changes = [f"data.size={size}", f"method={method}", f"precision={precision}"]
     pixels = torch.randint(256, (2000, 1, size, size), dtype=torch.uint8)
     images = ImageSet(pixels, torch.full((100,), 20), tuple(map(str, range(100))))
-    settings = plan_recipe("omniglot", "paper", changes).settings
-    learner = build_learner(Context(settings, images, images, Ranks()))
+    run = Run(Path(), plan_recipe("omniglot", "paper", changes))
+    learner = build_learner(run, images, images)
     times = []
     for index in range(EPISODES[size]):
         start = time.perf_counter()

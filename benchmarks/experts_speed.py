@@ -6,15 +6,18 @@ weights have learnt, so they are untrained.
 python benchmarks/experts_speed.py
 """
 
+from pathlib import Path
+
 import common
 import torch
 
 from everken.research.compute.device import keep_freed_memory, pick_device
 from everken.research.compute.ranks import Ranks
 from everken.research.data.stream import as_tasks
-from everken.research.learners.stream.base import Rng
 from everken.research.recipes import plan_recipe
-from everken.research.runs.stream_setup import build_learner
+from everken.research.runs.folder import Run
+from everken.research.stream.learners.base import Rng
+from everken.research.stream.setup import build_learner
 
 COMPONENTS = 4
 
@@ -22,7 +25,9 @@ COMPONENTS = 4
 def milliseconds(method, scale, task, device):
     changes = [f"method={method}", f"components={COMPONENTS}"]
     changes += ["gate=boundaries"] * (method == "experts")
-    learner = build_learner(plan_recipe("stream", scale, changes).settings, Ranks(device=device))
+    learner = build_learner(
+        Run(Path(), plan_recipe("stream", scale, changes), ranks=Ranks(device=device))
+    )
     while len(learner.rows) < COMPONENTS:
         learner.begin_stage(Rng())
         learner.observe(task, Rng())

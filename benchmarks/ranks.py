@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 from statistics import median
 
 from common import median_seconds, record
@@ -20,15 +21,16 @@ def step_seconds(recipe, scale, ranks):
     import torch
 
     from everken.research.data.images import ImageSet
-    from everken.research.learners.base import Context
-    from everken.research.learners.episodic import build_learner
+    from everken.research.episodic.run import build_learner
     from everken.research.recipes import plan_recipe
+    from everken.research.runs.folder import Run
 
-    settings = plan_recipe(recipe, scale).settings
+    run = Run(Path(), plan_recipe(recipe, scale), ranks=ranks)
+    settings = run.plan.settings
     size, rng = settings["data"]["size"], torch.Generator().manual_seed(0)
     pixels = torch.randint(256, (2000, 1, size, size), dtype=torch.uint8, generator=rng)
     images = ImageSet(pixels, torch.full((100,), 20), tuple(map(str, range(100))))
-    learner = build_learner(Context(settings, images, images, ranks))
+    learner = build_learner(run, images, images)
     times = []
     for index in range(STEPS[recipe, scale]):
         start = time.perf_counter()

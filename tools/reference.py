@@ -13,7 +13,7 @@ PUBLIC = {
     "everken": ["Classifier", "Text", "prepare", "EverkenError", "EverkenWarning"],
     "everken.export": ["export_onnx", "write_report"],
     "everken.estimator": ["ContinualClassifier", "PhotoEncoder"],
-    "everken.checks": ["check_head", "check_encoder"],
+    "everken.checks": ["check_head", "check_encoder", "check_learner"],
 }
 RESULTS = ("everken.classifier.results", "everken.classifier.findings", "everken.pile.results")
 # Methods that only everken itself calls.

@@ -1,5 +1,7 @@
-"""Checks for anyone's head or encoder, to call from their own tests."""
+"""Checks for anyone's head, encoder or research method, to call from their own tests."""
 
+from collections.abc import Mapping
+from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from everken.errors import EverkenError, require_full_install
 from everken.heads.base import Head, Hints, find_head, head_of
 from everken.maths.moments import Statistics, statistics_of
 
-__all__ = ["check_encoder", "check_head"]
+__all__ = ["check_encoder", "check_head", "check_learner"]
 _CLASSES, _SHOTS, _DIM = 5, 12, 8
 
 
@@ -43,6 +45,24 @@ def check_head(head: Any, hints: Hints | None = None) -> None:
 
     traced = trial.scored(z, y, torch.from_numpy(queries))[0]
     trial.require(_same(traced, scores), "score a tensor as it does an array, for export")
+
+
+def check_learner(
+    method: str | PathLike[str], protocol: str, settings: Mapping[str, Any] | None = None
+) -> None:
+    """Raise `EverkenError`, naming the cause, unless a research method is sound.
+
+    It must resume exactly, agree across two ranks, ignore the order of the queries, which would
+    give their labels away, and learn a toy problem. This takes a few seconds on a CPU.
+
+    Args:
+        method: A name, or the path of a Python file, as for `--set method=`.
+        protocol: `episodic` for heads and episodic learners, `stream` or `incremental`.
+        settings: Recipe keys to change, such as the method's own.
+    """
+    from everken.research.checking import check_method
+
+    check_method(fspath(method), protocol, settings or {})
 
 
 class _Trial:

@@ -21,7 +21,7 @@ T = TypeVar("T")
 class Registry:
     """`group` is the entry point group.
 
-    Built in are the entries of `table`, and the modules of `package` that define `marker`. A
+    Built in are the modules of `package` that define `marker`, then the entries of `table`. A
     module's name is its file's, with hyphens for underscores. With `files`, a name that ends in
     `.py` is a file to import: allow that only for names that the user has typed.
     """
@@ -34,17 +34,19 @@ class Registry:
     files: bool = False
 
     def names(self) -> list[str]:
-        built_in = [name for name in self._modules() if self._built_in(name)]
-        return sorted({*self.table, *built_in, *self._entry_points()})
+        return sorted({*self.modules(), *self.table, *self._entry_points()})
+
+    def modules(self) -> dict[str, Any]:
+        return {name: module for name in self._modules() if (module := self._built_in(name))}
 
     def find(self, name: str) -> Any | None:
         """The module or object of that name, if any. A built-in name cannot be taken over."""
-        if name in self.table:
-            return self.table[name]
         if self.files and name.endswith(".py"):
             return import_file(Path(name), self.kind)
         if name in self._modules() and (module := self._built_in(name)):
             return module
+        if name in self.table:
+            return self.table[name]
         if (entry := self._entry_points().get(name)) is None:
             return None
         try:

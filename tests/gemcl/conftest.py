@@ -2,33 +2,19 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from everken.research.data.datasets import load_dataset
+from everken.research.episodic.run import build_learner
 from everken.research.recipes import plan_recipe
 from everken.research.runs.execute import execute
+from everken.research.runs.folder import Run
 
 TINY = """
-extends = "folder"
-precision = "float32"
+extends = "episodic-toy"
 checkpoint_seconds = 0.0
 log_every = 1
-
-[scales.small]
-data.size = 8
-backbone.widths = [16, 16]
-head.hidden = 64
-augment = { crop = 1.0, flip = false, jitter = 0.02 }
-train = { steps = 6, ways = 8, shots = 2, queries = 2, batch = 32, warm_up = 2, rate = 0.03 }
-validation = { ways = 5, shots = 3, queries = 3, episodes = 2 }
-test = { ways = 5, shots = 3, queries = 3, episodes = 6 }
-
-[scales.small.methods.oml]
-data.size = 8
-backbone.widths = [16, 16, 16, 16, 16, 32]
-train = { ways = 2, shots = 2, queries = 2, remember = 40, rate = 0.01, muon_rate = 0.05 }
-
-[scales.small.methods.anml]
-data.size = 22
-backbone.widths = [2, 8]
-train = { ways = 1, queries = 0, remember = 22, inner_rate = 0.01, muon_rate = 0.05 }
+data.name = "."
+train.steps = 6
+test.episodes = 6
 """
 
 
@@ -69,20 +55,30 @@ def train(classes, tiny):
     return run
 
 
+@pytest.fixture(scope="session")
+def learner_of(classes, tiny):
+    def build(*changes):
+        run = Run(classes, plan_recipe(str(tiny), "small", changes))
+        splits = load_dataset(".", classes, run.settings.data.size, 3)
+        return build_learner(run, splits.train, splits.validation)
+
+    return build
+
+
 @pytest.fixture
 def interrupt(monkeypatch):
     """Make the next run stop, as Ctrl-C would, just before the given step."""
-    from everken.research.learners.base import Learner
+    from everken.research.episodic.learners.base import EpisodicLearner
 
     def arrange(at):
-        original = Learner.step
+        original = EpisodicLearner.step
 
         def step(self, index):
             if index == at:
-                monkeypatch.setattr(Learner, "step", original)
+                monkeypatch.setattr(EpisodicLearner, "step", original)
                 raise KeyboardInterrupt
             return original(self, index)
 
-        monkeypatch.setattr(Learner, "step", step)
+        monkeypatch.setattr(EpisodicLearner, "step", step)
 
     return arrange

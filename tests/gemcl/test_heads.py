@@ -8,16 +8,17 @@ from torch.nn import functional
 from everken.maths.gamma import Prior
 from everken.research.compute.ranks import Ranks
 from everken.research.data.episodes import EpisodeSampler, EpisodeShape
-from everken.research.learners.heads import Options, gemcl
-from everken.research.learners.methods import find_head
-from everken.research.runs.meta_testing import (
+from everken.research.episodic import gemcl_head as gemcl
+from everken.research.episodic.heads import Options
+from everken.research.episodic.meta_testing import (
     Episodes,
     accuracies,
     first_class_accuracies,
     learn_shuffled,
     stream_classes,
 )
-from everken.research.runs.tuning import candidate_priors
+from everken.research.episodic.methods import find_episode_head
+from everken.research.episodic.tuning import candidate_priors
 
 
 def normal(*shape, seed=0):
@@ -25,7 +26,7 @@ def normal(*shape, seed=0):
 
 
 def head_named(name, **options):
-    return find_head(name).build(Options(**options))
+    return find_episode_head(name).build(Options(**options))
 
 
 def streamed(head, support):

@@ -10,34 +10,19 @@ from safetensors.torch import load_file
 
 from everken import Classifier
 from everken.errors import EverkenError, EverkenWarning
-from everken.research.compute.ranks import Ranks
 from everken.research.data.datasets import load_dataset
-from everken.research.learners.base import Context, Learner
-from everken.research.learners.episodic import build_learner
-from everken.research.learners.methods import method_names
+from everken.research.episodic.learners.base import EpisodicLearner
+from everken.research.episodic.methods import METHODS
 from everken.research.recipes import plan_recipe
-
-TRAINED = [name for name in method_names() if name != "random"]
 
 
 def test_every_method_of_the_paper_is_found():
     heads = "gemcl gemcl-map prototypical mtlr pglr pglr-norm pglr-opt"
-    assert {*heads.split(), "oml", "anml", "pretrained", "random"} <= set(method_names())
+    assert {*heads.split(), "oml", "anml", "pretrained", "random"} <= set(METHODS.names())
 
 
-@pytest.mark.parametrize("method", TRAINED)
-def test_learns_a_toy_problem(train, tmp_path, method):
-    changes = [f"method={method}", "checkpoint_seconds=99", "test.episodes=20"]
-    untrained = train(tmp_path / "a", *changes, "train.steps=0")["accuracy"]
-    trained = train(tmp_path / "b", *changes, "train.steps=60")["accuracy"]
-    assert untrained < 0.45
-    # OML's and ANML's test-time layers start at random, and get only 15 steps here.
-    assert trained > (untrained + 0.1 if method in ("oml", "anml") else 0.8)
-
-
-@pytest.mark.parametrize("method", TRAINED)
-def test_resumes_exactly(train, interrupt, tmp_path, method):
-    changes = [f"method={method}", "validation.every=3", "validation.after=0"]
+def test_resuming_keeps_the_best_checkpoint_and_the_log(train, interrupt, tmp_path):
+    changes = ["method=oml", "validation.every=3", "validation.after=0"]
     whole = train(tmp_path / "whole", *changes)
     interrupt(4)
     with pytest.raises(KeyboardInterrupt):
@@ -96,7 +81,7 @@ def test_a_trial_never_scores_the_test_classes(train, tmp_path):
 
 def test_a_finished_run_is_not_repeated(train, tmp_path, monkeypatch):
     first = train(tmp_path)
-    monkeypatch.delattr(Learner, "step")
+    monkeypatch.delattr(EpisodicLearner, "step")
     assert train(tmp_path, "log_every=5") == first
 
 
@@ -138,33 +123,18 @@ def test_the_tutorials_heads_train(train, tmp_path, request):
         ("method=pgrl", "nearest is 'pglr'"),
         ("test.shots=6", r"test episodes need 2 classes of 9 images .* but 0 of the 8"),
         ("train.shots=7", "train episodes need"),
-        ("test.episodes=0", "test.episodes must be at least 1"),
-        ("train.rate=-1", "train.rate must be at least 0"),
+        ("test.episodes=0", "test.episodes must be a whole number, above 0, not 0"),
+        ("train.rate=-1", "train.rate must be a number, at least 0, not -1"),
         ("train.queries=0", "1 query"),
         ("data.name=omniglot", "no data set at"),
         ("data.mean=0.1,0.2", "one for each channel"),
         ("backbone.name=resnet", "no backbone 'resnet'"),
         ("backbone.name=anml", "at least 22 pixels"),
         ("prior.estimator=means", "nearest is 'mean'"),
-        ("precision=half", "precision must be"),
+        ("precision=half", "unknown precision 'half'"),
     ],
 )
 def test_bad_settings_are_refused_and_leave_nothing(train, tmp_path, change, message):
     with pytest.raises(EverkenError, match=message):
         train(tmp_path / "run", change)
     assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.parametrize("method", ["gemcl", "pglr"])
-def test_a_step_never_waits_for_its_device(classes, tiny, method):
-    """A CUDA graph's condition, rehearsed on the meta device, which has no values to wait for."""
-    settings = plan_recipe(str(tiny), "small", [f"method={method}"]).settings
-    learner = build_learner(Context.of(settings, load_dataset(".", classes, 8, 3), Ranks()))
-    learner.model.to("meta")
-    for owner in (learner, learner.sampler, learner.normalise):
-        for name, value in vars(owner).items():
-            if isinstance(value, torch.Tensor):
-                setattr(owner, name, value.to("meta"))
-    learner.feed.images = learner.feed.images.to(torch.device("meta"))
-    learner.loss()["loss"].backward()
-    assert all(parameter.grad.is_meta for parameter in learner.model.parameters())

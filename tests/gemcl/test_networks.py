@@ -5,11 +5,8 @@ from torch import nn
 from everken.nets.backbones import build_backbone, feature_count
 from everken.nets.gated import ImageNorm
 from everken.research.compute.muon import orthogonalise
-from everken.research.compute.ranks import Ranks
-from everken.research.data.datasets import load_dataset
-from everken.research.learners.base import Context
-from everken.research.learners.episodic import build_learner
-from everken.research.learners.optimizers import rate_factor
+from everken.research.episodic.learners.optimizers import rate_factor
+from everken.research.episodic.settings import Train
 from everken.research.recipes import plan_recipe
 
 CONV4 = {"name": "conv4", "channels": 3}
@@ -50,20 +47,14 @@ def test_muon_approaches_the_polar_factor(shape):
 
 
 def test_the_papers_rate_halves_every_2000_episodes():
-    train = plan_recipe("omniglot").settings["train"]
+    train = Train(**plan_recipe("omniglot").settings["train"])
     assert [rate_factor(train, step) for step in (0, 1999, 2000, 19999)] == [1, 1, 0.5, 2**-9]
 
 
-def learner_of(classes, tiny, *changes):
-    settings = plan_recipe(str(tiny), "small", changes).settings
-    splits = load_dataset(".", classes, settings["data"]["size"], 3)
-    return build_learner(Context.of(settings, splits, Ranks()))
-
-
 @pytest.mark.parametrize("method", ["oml", "anml"])
-def test_second_order_gradients_match_finite_differences(classes, tiny, method, monkeypatch):
+def test_second_order_gradients_match_finite_differences(learner_of, method, monkeypatch):
     changes = [f"method={method}", "train.second_order=true", "train.all_rows=true"]
-    learner = learner_of(classes, tiny, *changes, "train.remember=3", "train.inner_rate=0.3")
+    learner = learner_of(*changes, "train.remember=3", "train.inner_rate=0.3")
     trajectory = learner.begin_trajectory()
     learner.model.double()
     inputs = learner.feed.inputs(trajectory.classes, trajectory.rows, learner.rng).double()
@@ -83,8 +74,8 @@ def test_second_order_gradients_match_finite_differences(classes, tiny, method, 
     assert slope == pytest.approx(weight.grad.norm().item(), rel=1e-4)
 
 
-def test_bfloat16_gives_the_loss_of_float32(classes, tiny):
-    half, full = (learner_of(classes, tiny, f"precision={p}") for p in ("bfloat16", "float32"))
+def test_bfloat16_gives_the_loss_of_float32(learner_of):
+    half, full = (learner_of(f"precision={p}") for p in ("bfloat16", "float32"))
     assert float(half.step(0)["loss"]) == pytest.approx(float(full.step(0)["loss"]), rel=0.02)
 
 
@@ -96,8 +87,8 @@ def test_image_norm_is_instance_norm_with_the_right_gradient_for_a_lone_image():
 
 
 @pytest.mark.filterwarnings("ignore:Dynamo detected")
-def test_gemcls_loss_compiles_as_one_graph(classes, tiny):
-    plain, traced = learner_of(classes, tiny), learner_of(classes, tiny)
+def test_gemcls_loss_compiles_as_one_graph(learner_of):
+    plain, traced = learner_of(), learner_of()
     traced.score = torch.compile(traced.episode_loss, backend="eager", fullgraph=True)
     for step in range(2):
         torch.testing.assert_close(traced.step(step), plain.step(step))

@@ -105,7 +105,7 @@ def first_format(tmp_path):
 
 
 def test_a_run_of_the_first_format_reports_and_resumes(first_format, tmp_path):
-    from everken.research.runs.embeddings import load_features
+    from everken.research.episodic.embeddings import load_features
 
     record = read_result(first_format)
     assert "| GeMCL |" in write_report([first_format], tmp_path).read_text(encoding="utf-8")

@@ -7,7 +7,6 @@ from everken.errors import EverkenError
 from everken.research.reproduce.jobs import read_queue
 from everken.research.reproduce.reporting import write_reports
 from everken.research.reproduce.working import plan_job, trial_result, work_through
-from everken.research.runs.execute import check_plan
 
 QUEUE = """
 [[runs]]
@@ -104,7 +103,7 @@ def test_the_committed_queue_plans_and_agrees_with_its_trials(committed):
         return job.recipe, job.scale, method, frozenset(job.settings | job.trial)
 
     for job in {kind(job): job for job in committed.jobs}.values():
-        check_plan(plan_job(job, {tuning: committed.trials(tuning)[-1] for tuning in job.tuned}))
+        plan_job(job, {tuning: committed.trials(tuning)[-1] for tuning in job.tuned})
     for job in committed.jobs:
         if job.tuning:
             trial_result(committed, job)

@@ -2,16 +2,13 @@ import pytest
 
 from everken.errors import EverkenError
 from everken.research.recipes import list_recipes, plan_recipe
-from everken.research.runs.execute import check_plan
 
 
-@pytest.mark.parametrize("recipe", list_recipes(), ids=lambda recipe: recipe.name)
+@pytest.mark.parametrize("recipe", list_recipes(), ids=lambda recipe: recipe[0])
 def test_every_recipe_plans_at_every_scale(recipe):
-    assert recipe.description
-    for scale in recipe.scales:
-        plan = plan_recipe(recipe.name, scale)
-        check_plan(plan)
-        assert plan.scale == scale
+    name, scales, description = recipe
+    assert description
+    assert [plan_recipe(name, scale).scale for scale in scales] == scales
 
 
 def test_later_layers_win():

@@ -12,12 +12,12 @@ from everken.heads import experts, gemcl
 from everken.heads.base import Hints
 from everken.maths.gamma import Prior
 from everken.maths.moments import Statistics, moments_of
-from everken.research.data.stream_toy import toy_dataset
-from everken.research.learners.stream.base import Rng
-from everken.research.learners.stream.experts import Experts
-from everken.research.learners.stream.gate import LOOKS, WAIT, Gate, class_sums
-from everken.research.runs.stream_export import export_experts
-from everken.research.runs.stream_trained import TrainedRun
+from everken.research.data.toys import toy_images
+from everken.research.stream.learners.base import Rng
+from everken.research.stream.learners.experts import Experts
+from everken.research.stream.learners.experts_classifier import export_experts
+from everken.research.stream.learners.gate import STATISTICS, WAIT, Gate, class_sums
+from everken.research.stream.trained import TrainedRun
 
 PRIOR = Prior(100.0, 300.0)
 
@@ -28,7 +28,7 @@ def route(sources, cap=6, odd_class=0.0):
     random, labels = np.random.default_rng(0), np.arange(100) % 5
     owners = []
     for place, source in enumerate(sources):
-        looks = source + random.normal(size=(100, LOOKS))
+        looks = source + random.normal(size=(100, STATISTICS))
         looks[labels == 0] += odd_class * (place > 30)
         owners.append(gate.route(class_sums(looks, labels)))
     return owners
@@ -220,5 +220,5 @@ def test_the_open_protocol_trains_on_wider_augmented_episodes(train, tmp_path, m
     monkeypatch.setattr(Experts, "observe", lambda *given: seen.append(given[1]) or observe(*given))
     train(tmp_path, "method=experts", "wide.ways=7", "wide.shots=2")
     assert {(tasks.support.ways, tasks.support.labels.shape[1]) for tasks in seen} == {(7, 14)}
-    originals = toy_dataset("toy-red", 16).train.pixels
+    originals = toy_images("toy-red", "train", 16).pixels
     assert not (originals == seen[0].support.images[0, 0]).flatten(1).all(1).any()

@@ -6,8 +6,8 @@ from torch.distributions import Normal, kl_divergence
 from everken.nets.descend import descend
 from everken.nets.functional import ConvNet
 from everken.nets.functional_conv import grouped_conv
-from everken.research.learners.stream.gaussian import divergence
-from everken.research.learners.stream.rows import Rows
+from everken.research.stream.learners.gaussian import divergence
+from everken.research.stream.learners.rowwise_adam import RowwiseAdam
 
 NET = ConvNet(width=3, outputs=2, size=32, dtype=torch.float64)
 
@@ -151,7 +151,7 @@ def test_variational_descent_reaches_a_conjugate_posterior_stage_by_stage():
 
 def test_rows_follow_adam_and_rest_exactly():
     start = draw(2, 5)
-    ours, parameter = Rows({"w": start.clone()}), start[0].clone().requires_grad_()
+    ours, parameter = RowwiseAdam({"w": start.clone()}), start[0].clone().requires_grad_()
     adam = torch.optim.Adam([parameter], 0.01)
     for step in range(5):
         gradient = draw(2, 5, seed=step + 1)

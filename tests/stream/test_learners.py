@@ -8,12 +8,12 @@ from torch.profiler import ProfilerActivity, profile
 
 from everken.research.data.episodes import EpisodeShape
 from everken.research.data.stream import Examples, Tasks, TaskSource, source_odds
-from everken.research.data.stream_toy import toy_dataset
-from everken.research.learners.stream import method_names
-from everken.research.learners.stream.base import Rng
-from everken.research.runs.stream_scoring import estimate, score
+from everken.research.data.toys import toy_images
+from everken.research.stream import learners
+from everken.research.stream.learners.base import Rng
+from everken.research.stream.scoring import estimate, score
 
-METHODS = method_names()
+METHODS = learners.METHODS.names()
 QUICK = {"precision": "float32", "samples": 1, "noise": "weights", "second_order": False}
 
 
@@ -30,31 +30,13 @@ def test_every_method_of_the_paper_is_found():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_learns_the_toy(build, toy, method):
-    learner = build(method, width=8, outer_rate=0.02, inner_rate=0.2, log_variance=-8.0, **QUICK)
-    tasks = toy(-1, tasks=20)
-
-    def accuracy():
-        right = opinions(learner, tasks, transductive=True).argmax(-1) == tasks.query.labels
-        return right.float().mean().item()
-
-    before = accuracy()
-    for step in range(40):
-        learner.observe(toy(step), Rng((step,)))
-    assert accuracy() > before + 0.15
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_one_learner_at_a_time_equals_all_at_once_and_a_resumed_copy(build, toy, method):
-    batched, looped, resumed = (build(method, memory_mb=mb) for mb in (999, 0, 999))
+def test_one_learner_at_a_time_equals_all_at_once(build, toy, method):
+    batched, looped = (build(method, memory_mb=mb) for mb in (999, 0))
     for learner in (batched, looped):
         learner.observe(toy(0, tasks=2), Rng((0,)))
-    resumed.load_state_dict(snapshot(batched))
-    for learner in (batched, looped, resumed):
         learner.begin_stage(Rng((1,)))
         learner.observe(toy(1, tasks=2), Rng((1,)))
     torch.testing.assert_close(looped.state_dict(), batched.state_dict(), rtol=1e-4, atol=1e-6)
-    torch.testing.assert_close(resumed.state_dict(), batched.state_dict(), rtol=0, atol=0)
     torch.testing.assert_close(
         opinions(looped, toy(2)), opinions(batched, toy(2)), rtol=0, atol=1e-4
     )
@@ -97,7 +79,7 @@ def test_changing_query_labels_changes_no_prediction(build, method):
             tasks = super().tasks(*keys)
             return replace(tasks, query=replace(tasks.query, labels=1 - tasks.query.labels))
 
-    learner, images = build(method), toy_dataset("toy-red", 16).test
+    learner, images = build(method), toy_images("toy-red", "test", 16)
     honest, flipped = (
         score(learner, source(images, EpisodeShape(2, 2, 10), "toy"), 8)
         for source in (TaskSource, Flipped)
@@ -130,7 +112,8 @@ def test_a_stage_promotes_the_posterior_but_restarts_tfs(build, toy):
 
 
 def test_a_candidate_that_never_wins_is_dropped_and_the_incumbent_rests(build, toy):
-    learner = build("vc-bml", grow=True, trial_steps=2, patience=5, **QUICK)
+    learner = build("vc-bml", grow=True, trial_steps=2, patience=2, **QUICK)
+    learner.settings = learner.settings.model_copy(update={"patience": 5})
     learner.begin_stage(Rng())
     incumbent, sizes = learner.rows.values["mean"].clone(), []
     for step in range(3):

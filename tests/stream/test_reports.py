@@ -1,7 +1,7 @@
 import pytest
 
-from everken.research.reports.seeds import pool_studies
-from everken.research.reports.stream_series import leaders, worst_drops
+from everken.research.stream.series import leaders, worst_drops
+from everken.research.studies.reporting import pool_studies
 
 
 def test_lost_is_the_worst_drop_at_any_point_after_a_turn():

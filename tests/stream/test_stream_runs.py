@@ -1,9 +1,5 @@
 import json
-import os
 import shutil
-import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +10,13 @@ from typer.testing import CliRunner
 
 from everken.cli.app import app
 from everken.errors import EverkenError
-from everken.research.learners.stream.vc_bml import VcBml
 from everken.research.recipes import plan_recipe
 from everken.research.reports import write_report
-from everken.research.runs import stream_setup
 from everken.research.runs.execute import execute
-from everken.research.runs.stream_trained import TrainedRun
+from everken.research.runs.folder import Run
+from everken.research.stream import setup
+from everken.research.stream.learners.vc_bml import VcBml
+from everken.research.stream.trained import TrainedRun
 
 FIXTURES = Path(__file__).parent.parent / "fixtures" / "stream"
 
@@ -47,8 +44,7 @@ def test_matched_experts_get_what_vc_bml_gets_and_no_more(scale):
 @pytest.mark.parametrize("scale", ["fast", "medium", "small"])
 def test_no_scale_stiffens_bomvis_prior(scale):
     def stiffness(scale):
-        settings = plan_recipe("stream", scale, ["method=bomvi"]).settings
-        own = stream_setup.learner_settings(settings, stream_setup.Ranks())
+        own = Run(Path(), plan_recipe("stream", scale, ["method=bomvi"])).method_settings
         return own.kl_weight / np.exp(own.log_variance)
 
     assert stiffness(scale) == pytest.approx(stiffness("paper"), rel=0.01)
@@ -56,8 +52,8 @@ def test_no_scale_stiffens_bomvis_prior(scale):
 
 def test_each_data_set_has_its_published_settings_unless_overridden_or_untold():
     def steps(*changes):
-        settings = plan_recipe("stream", "paper", changes).settings
-        return [s.inner_steps for s in stream_setup.turn_settings(settings, stream_setup.Ranks())]
+        run = Run(Path(), plan_recipe("stream", "paper", changes))
+        return [turn.inner_steps for turn in setup.turn_settings(run)]
 
     assert steps() == [1, 5, 3, 3]
     assert steps("inner_steps=2") == [2] * 4
@@ -100,33 +96,16 @@ def test_a_run_stopped_during_a_trial_resumes_exactly(train, tmp_path, monkeypat
     assert (parts["turns"], parts["shares"]) == (whole["turns"], whole["shares"])
 
 
-def test_two_ranks_match_one(tmp_path):
-    methods = ("vc-bml", "osml", "osaka", "dpmm", "experts")
+def test_a_study_reports_its_variants(tmp_path):
     recipe = tmp_path / "study.toml"
-    variants = "".join(f'{name}.method = "{name}"\n' for name in methods)
     recipe.write_text(
         'experiment = "stream_study"\ndefault_scale = "small"\nbase = "stream-toy"\n[variants]\n'
-        f"{variants}vc-bml.grow = false\ndpmm.cool_down = 1\nexperts.tasks_per_update = 2\n"
+        'osaka.method = "osaka"\nexperts.method = "experts"\n'
     )
-    changes = ["steps=2", "batch=3", "width=4", "tests_per_turn=1", "datasets=toy-red,toy-blue"]
-    changes += ["test_tasks=3", "turn_tasks=2", "monitor_tasks=2", "outer_rate=1e-4"]
-    one, two = tmp_path / "one" / "run", tmp_path / "two" / "run"
-    alone = execute(plan_recipe(str(recipe), None, changes), None, one)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    command += ["--master-addr=127.0.0.1", f"--master-port={port}", "-m", "everken", "train"]
-    command += [recipe, "--out", two, *(f"--set={change}" for change in changes)]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    environment = os.environ | loopback | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
-    subprocess.run(command, env=environment, check=True, timeout=300)
-    together = json.loads((two / "result.json").read_text())
-    for name in methods:
-        assert together["variants"][name]["hardware"]["ranks"] == 2
-        torch.testing.assert_close(state(two / name), state(one / name), atol=2e-4, rtol=1e-3)
-        assert together["variants"][name]["turns"] == alone["variants"][name]["turns"]
-    assert "OSAKA" in write_report([two], tmp_path / "report").read_text()
+    changes = ["steps=1", "width=4", "test_tasks=2", "turn_tasks=2", "monitor_tasks=2"]
+    execute(plan_recipe(str(recipe), None, changes), None, tmp_path / "run")
+    page = write_report([tmp_path / "run"], tmp_path / "report").read_text(encoding="utf-8")
+    assert all(part in page for part in ("| OSAKA |", "Task boundaries", "Every class in one"))
 
 
 @pytest.mark.parametrize(
@@ -136,11 +115,11 @@ def test_two_ranks_match_one(tmp_path):
         ("weigh=steps", "nearest is 'step'"),
         ("schedule=blended", "nearest is 'blend'"),
         ("patience=99", "cannot exceed trial_steps"),
-        ("batch=0", "batch must be above zero"),
-        ("ways=1", "ways must be at least 2"),
+        ("batch=0", "batch must be a whole number, above 0"),
+        ("ways=1", "ways must be a whole number, at least 2"),
         ("shots=30", "need 3 classes of 35 images"),
         ("datasets=cifar-fs", "needs --data"),
-        ("wide.ways=20", "needs method=experts"),
+        ("wide.ways=20", "takes any ways, such as experts"),
         ("blocks=2", "not a setting of vc-bml"),
         ("start_from=nowhere", "is not a run"),
     ],

@@ -31,7 +31,7 @@ def adapt(
 ) -> None:
     """Adapt a stream run to a few labelled photos, and predict others."""
     from everken.classifier.results import Candidate, Prediction
-    from everken.research.runs.stream_trained import TrainedRun
+    from everken.research.stream.trained import TrainedRun
     from everken.sources import read_source
     from everken.sources.reading import Reading
 

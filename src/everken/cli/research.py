@@ -1,24 +1,70 @@
 """The researcher's commands: `recipes`, `train` and `report`."""
 
+import json
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from everken.errors import EverkenError, printable
 
-def recipes() -> None:
-    """List the experiments that `train` can run."""
+if TYPE_CHECKING:
+    from everken.research.runs.records import Plan
+
+Scale = Annotated[
+    str | None, typer.Option(help="paper, or medium or small for a CPU.", show_default="paper")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
+]
+
+
+def recipes(
+    recipe: Annotated[
+        str | None, typer.Argument(help="A recipe or TOML file whose settings to list.")
+    ] = None,
+    scale: Scale = None,
+    overrides: Overrides = None,
+) -> None:
+    """List the experiments that `train` can run, or one's settings."""
     from rich.console import Console
     from rich.table import Table
 
-    from everken.research.recipes import list_recipes
+    from everken.research.recipes import list_recipes, plan_recipe
 
-    listing = Table("Recipe", "Scales", "What it does", box=None, pad_edge=False)
-    listing.columns[0].no_wrap = True
-    for recipe in list_recipes():
-        listing.add_row(recipe.name, ", ".join(recipe.scales), recipe.description)
-    Console(markup=False, highlight=False).print(listing)
+    rows: list[tuple[str, ...]]
+    if recipe is not None:
+        header, rows = (
+            ["Key", "Value", "Takes"],
+            _settings(plan_recipe(recipe, scale, overrides or ())),
+        )
+    elif scale or overrides:
+        raise EverkenError("--scale and --set need the name of a recipe")
+    else:
+        header = ["Recipe", "Scales", "What it does"]
+        rows = [(name, ", ".join(scales), about) for name, scales, about in list_recipes()]
+    listing = Table(*header, box=None, pad_edge=False)
+    listing.columns[0].no_wrap, listing.columns[1].overflow = True, "fold"
+    for row in rows:
+        listing.add_row(*map(printable, row))
+    Console(markup=False, highlight=False, emoji=False).print(listing)
+
+
+def _settings(plan: "Plan") -> list[tuple[str, ...]]:
+    from everken.research.experiments import find_experiment
+    from everken.research.recipes import known_keys
+    from everken.research.settings import allowed, flatten
+
+    values = flatten(plan.settings)
+    experiment, rows = find_experiment(values["experiment"]), list[tuple[str, ...]]()
+    for key, schema in known_keys(experiment, values.get("method", "")).items():
+        value = json.dumps(values.get(key, schema.get("default")), ensure_ascii=False).strip('"')
+        about = " ".join(schema.get("description", "").split())
+        rows.append((key, value, ". ".join(filter(None, [allowed(schema), about]))))
+    variants = [(f"variants.{n}.KEY", "", f"a key of {v.recipe}") for n, v in plan.variants.items()]
+    return [*rows, *variants]
 
 
 def train(
@@ -31,35 +77,55 @@ def train(
         Path | None,
         typer.Option(envvar="EVERKEN_DATA", help="The folder of data sets, or of your classes."),
     ] = None,
-    scale: Annotated[
-        str | None,
-        typer.Option(help="paper, or medium or small for a CPU.", show_default="paper"),
-    ] = None,
-    overrides: Annotated[
+    scale: Scale = None,
+    overrides: Overrides = None,
+    sweeps: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
+        typer.Option(
+            "--sweep",
+            metavar="KEY=A,B,C",
+            help="Try each value on the validation classes, and test the best. May be repeated.",
+        ),
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, help="Repeat each run with this many seeds.")
     ] = None,
 ) -> None:
     """Run an experiment. The same command resumes it, and does not repeat a finished one."""
     from everken.research.recipes import plan_recipe
+    from everken.research.runs.execute import execute
+    from everken.research.sweeps import sweep
 
     plan = plan_recipe(recipe, scale, overrides or ())
-
-    from everken.research.runs.execute import execute
-
-    method = Path(plan.settings.get("method", "")).stem
-    name = "-".join(filter(None, [plan.recipe, plan.scale, method]))
+    method, several = Path(plan.settings.get("method", "")).stem, bool(sweeps or seeds)
+    name = "-".join(filter(None, [plan.recipe, plan.scale, method, "sweep" * several]))
     out = out or Path("runs", name)
-    result = execute(plan, data, out)
-    if os.environ.get("RANK", "0") == "0":
-        typer.echo(f"accuracy {result['accuracy']:.2%}; the result is in {out / 'result.json'}")
+    if several:
+        result = sweep(recipe, scale, overrides or (), sweeps or (), seeds or 1, data, out)
+    else:
+        result = execute(plan, data, out)
+    if os.environ.get("RANK", "0") != "0":
+        return
+    for trial in result["trials"] if sweeps else ():
+        chosen = ", chosen" * (trial["settings"] == result["chosen"])
+        typer.echo(f"{', '.join(trial['settings'])}: validation {_over_seeds(trial)}{chosen}")
+    accuracy = _over_seeds(result) if several else f"{result['accuracy']:.2%}"
+    count = f" over {seeds} seeds" if seeds and seeds > 1 else ""
+    typer.echo(f"accuracy {accuracy}{count}; the result is in {out / 'result.json'}")
+
+
+def _over_seeds(figures: dict[str, Any]) -> str:
+    if figures["accuracy"] is None:
+        return "diverged"
+    deviation = "" if figures["deviation"] is None else f" ± {100 * figures['deviation']:.2f}"
+    return f"{figures['accuracy']:.2%}{deviation}"
 
 
 def report(
     runs: Annotated[list[Path], typer.Argument(help="Run folders, or their result.json files.")],
-    out: Annotated[Path, typer.Option(help="The folder for report.md and its plots.")],
+    out: Annotated[Path, typer.Option(help="The folder for report.md, its plots and tables.")],
 ) -> None:
-    """Write tables, with the published figures beside ours, and plots."""
+    """Write plots and tables (Markdown, LaTeX and CSV), with the published figures beside ours."""
     from everken.research.reports import write_report
 
     typer.echo(f"wrote {write_report(runs, out)}")

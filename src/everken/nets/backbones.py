@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from everken.errors import EverkenError
+from everken.errors import EverkenError, cause
 from everken.nets.gated import GatedTowers
 from everken.nets.resnet import RESNET12_WIDTHS, ResNet12
+from everken.registry import Registry
 
 Architecture = Mapping[str, Any]
 OML_STRIDES = (2, 1, 2, 1, 2, 2)
@@ -97,12 +98,17 @@ BACKBONES: dict[str, Callable[[Architecture], nn.Module]] = {
 }
 
 
-def build_backbone(architecture: Architecture) -> nn.Module:
-    """A new network for, say, `{"name": "conv4", "channels": 1, "widths": [64, 64, 64, 64]}`."""
-    if architecture["name"] not in BACKBONES:
-        names = ", ".join(BACKBONES)
-        raise EverkenError(f"there is no backbone {architecture['name']!r}; choose from {names}")
-    return BACKBONES[architecture["name"]](architecture)
+def build_backbone(architecture: Architecture, *, files: bool = False) -> nn.Module:
+    """A new network for, say, `{"name": "conv4", "channels": 1, "widths": [64, 64, 64, 64]}`.
+
+    Only with `files` may the name be a Python file: an encoder folder must not choose code to run.
+    """
+    registry = Registry("backbone", "everken.backbones", table=BACKBONES, files=files)
+    found = registry.load(architecture["name"])
+    build = getattr(found, "build", found)
+    if not callable(build) or not isinstance(network := build(architecture), nn.Module):
+        raise EverkenError(f"{architecture['name']} must define build(architecture) -> nn.Module")
+    return network
 
 
 def feature_count(backbone: nn.Module, channels: int, size: int) -> int:
@@ -113,6 +119,9 @@ def feature_count(backbone: nn.Module, channels: int, size: int) -> int:
             device = next(backbone.parameters()).device
             return backbone.eval()(torch.zeros(1, channels, size, size, device=device)).shape[1]
     except (RuntimeError, ValueError) as error:
-        raise EverkenError(f"images of {size} pixels are too small for this backbone") from error
+        raise EverkenError(
+            f"images of {size} pixels are too small for this backbone, or do not suit it "
+            f"({cause(error)})"
+        ) from error
     finally:
         backbone.train(training)

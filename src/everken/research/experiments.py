@@ -31,14 +31,14 @@ class Toy:
     """The problem that `check_learner` sets a protocol's methods. It needs no data."""
 
     recipe: str
+    learnt: Callable[[Record], bool]
+    """Whether the result of the longer run shows learning."""
+    by_order: Callable[[Any], Sequence[float]]
+    """A finished `Run`'s accuracy on queries in order of class, and on the same ones shuffled."""
     brief: Sequence[str]
     """Overrides for a run of a few steps, at least four."""
-    longer: Sequence[str]
-    """Further overrides, under which any sound method learns."""
-    learnt: Callable[[Record], bool]
-    """Whether the longer run's result shows learning."""
-    by_order: Callable[[Any], tuple[float, float]]
-    """A finished `Run`'s accuracy on queries in order of class, and on the same ones shuffled."""
+    longer: Sequence[str] = ()
+    """Overrides for a run in which any sound method learns."""
 
 
 @dataclass(frozen=True)

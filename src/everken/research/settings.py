@@ -8,9 +8,9 @@ behaviour from before it existed.
 import json
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from pydantic import ValidationError as Invalid
 
 from everken.errors import EverkenError
@@ -18,6 +18,7 @@ from everken.registry import unknown
 
 Values = dict[str, Any]
 """Settings as a recipe or a run's record holds them: plain JSON, in tables or with dotted keys."""
+AtLeastTwo = Annotated[int, Field(ge=2)]
 
 KINDS = {"integer": "a whole number", "number": "a number", "boolean": "true or false"}
 BOUNDS = {

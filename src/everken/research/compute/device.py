@@ -36,9 +36,7 @@ def pick_precision(name: str, device: torch.device) -> torch.dtype:
             else torch.cpu._is_avx512_bf16_supported()
         )
         return torch.bfloat16 if native else torch.float32
-    if name not in ("float32", "bfloat16"):
-        raise EverkenError(f"precision must be auto, float32 or bfloat16, not {name!r}")
-    return torch.float32 if name == "float32" else torch.bfloat16
+    return getattr(torch, name)
 
 
 def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:

@@ -33,7 +33,8 @@ class ReplayedStep:
             return figures
         if self.graph is None:
             self.graph = torch.cuda.CUDAGraph()
-            self.graph.register_generator_state(self.rng)
+            if torch.__version__ < "2.14":  # Later ones find the generator, and warn of this call.
+                self.graph.register_generator_state(self.rng)
             with torch.cuda.graph(self.graph, stream=self.stream):
                 self.figures = self.step()
         self.graph.replay()

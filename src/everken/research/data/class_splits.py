@@ -36,25 +36,4 @@ MINI_IMAGENET_TEST = _words(
 
 # VC-BML publishes no split, so this is a random draw of ours, by Oxford's class numbers.
 FLOWERS_VALIDATION = (10, 19, 27, 40, 41, 43, 56, 57, 61, 69, 72, 78, 81, 85, 92, 93)
-FLOWERS_TEST = (
-    6,
-    13,
-    18,
-    28,
-    33,
-    34,
-    37,
-    39,
-    46,
-    50,
-    52,
-    54,
-    62,
-    63,
-    65,
-    66,
-    75,
-    80,
-    88,
-    98,
-)
+FLOWERS_TEST = (6, 13, 18, 28, 33, 34, 37, 39, 46, 50, 52, 54, 62, 63, 65, 66, 75, 80, 88, 98)

@@ -12,6 +12,7 @@ from everken.errors import EverkenError
 from everken.research.data import class_splits
 from everken.research.data.decoding import load_images
 from everken.research.data.images import ImageSet, pool
+from everken.research.data.toys import TOYS, toy_images
 
 PART_NAMES = {
     "train": "train",
@@ -83,10 +84,7 @@ def _cifar_fs(names: Names, _: Parts) -> Division:
 
 
 def _mini_imagenet(names: Names, _: Parts) -> Division:
-    validation, test = (
-        class_splits.MINI_IMAGENET_VALIDATION,
-        class_splits.MINI_IMAGENET_TEST,
-    )
+    validation, test = class_splits.MINI_IMAGENET_VALIDATION, class_splits.MINI_IMAGENET_TEST
     return _holding_out(names, validation, test)
 
 
@@ -120,7 +118,11 @@ BENCHMARKS = {
 
 
 def load_dataset(name: str, data: Path | None, size: int, channels: int) -> Splits:
-    """A benchmark by name, or a user's folder by its path from `data` (`.` is `data` itself)."""
+    """A toy or benchmark by name, or a folder by its path from `data` (`.` is `data` itself)."""
+    if name in TOYS:
+        if channels != 3:
+            raise EverkenError(f"{name} is in colour, so it needs 3 channels")
+        return Splits(*(toy_images(name, part, size) for part in ("train", "validation", "test")))
     folder = locate(name, data)
     parts = {
         part: pool([load_images(source, size, channels) for source in sources])

@@ -1,8 +1,6 @@
 """Draw episodes as indices, so that pixels and cached embeddings are sampled alike."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -51,21 +49,3 @@ class EpisodeSampler:
         present = self.places < self.counts[classes, None]
         places = (keys + present).topk(shape.shots + shape.queries).indices
         return classes, self.starts[classes, None] + places
-
-
-def sampler_for(
-    counts: Tensor, settings: Mapping[str, Any], part: str, variants: int = 1
-) -> EpisodeSampler:
-    """Episodes as a recipe's `train`, `validation` or `test` table describes them."""
-    ways, shots, queries = (settings[part][key] for key in ("ways", "shots", "queries"))
-    advice = f"Lower {part}.ways, {part}.shots or {part}.queries"
-    if settings["data"]["fewer_ways"]:
-        ways = min(ways, max(2, variants * int((counts >= shots + queries).sum())))
-        advice = (
-            "Validation and test each get a fifth of a folder's classes, so it needs at least 10; "
-            f"with few images, lower {part}.shots or {part}.queries"
-        )
-    try:
-        return EpisodeSampler(counts, EpisodeShape(ways, shots, queries), part, variants)
-    except EverkenError as error:
-        raise EverkenError(f"{error}. {advice}") from None

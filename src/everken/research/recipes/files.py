@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from everken.errors import EverkenError
-from everken.research.compute.lookup import unknown
+from everken.registry import unknown
 
 FOLDER = Path(__file__).parent
 Table = dict[str, Any]

@@ -4,17 +4,13 @@ Later layers win: the recipe, its `[methods.M]`, its `[scales.S]`, `[scales.S.me
 Whatever a file sets also wins over the layers that it inherits.
 """
 
-import math
-import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 from everken.errors import EverkenError
-from everken.research.compute.lookup import unknown
+from everken.registry import unknown
+from everken.research.experiments import Experiment, find_experiment
 from everken.research.recipes.files import (
     Table,
     find_recipe,
@@ -23,56 +19,59 @@ from everken.research.recipes.files import (
     read_recipe,
     users_part,
 )
-from everken.research.runs.records import (
-    MACHINE_SETTINGS,
-    Plan,
-    Settings,
-    flatten,
-    split_variant_key,
-    unflatten,
-)
+from everken.research.recipes.values import Typed, read_value
+from everken.research.runs.records import MACHINE_SETTINGS, Plan, split_variant_key
+from everken.research.settings import Settings, Values, flatten, keys_of, read_settings, unflatten
 
 STRUCTURE = ("description", "default_scale", "scales", "methods", "variants")
 
 
-@dataclass(frozen=True)
-class Summary:
-    name: str
-    scales: list[str]
-    description: str
-
-
-def list_recipes() -> list[Summary]:
+def list_recipes() -> list[tuple[str, list[str], str]]:
+    """Each packaged recipe's name, scales and description."""
     documents = {name: read_recipe(path) for name, path in packaged().items()}
-    return [Summary(n, _scales(d), d.get("description", "")) for n, d in documents.items()]
+    return [(name, _scales(d), d.get("description", "")) for name, d in documents.items()]
 
 
 def plan_recipe(recipe: str, scale: str | None = None, overrides: Sequence[str] = ()) -> Plan:
     """`recipe` is a name or a file, and each override is `key=value`."""
-    changes: Settings = {}
+    changes: Values = {}
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals:
             raise EverkenError(f"--set takes key=value, not {override!r}")
-        changes[key.strip()] = _Typed(text.strip())
+        changes[key.strip()] = Typed(text.strip())
     return _plan(find_recipe(recipe), scale, changes, set(changes))
 
 
-class _Typed(str):
-    """A value as typed on the command line, to be read according to its key."""
+def setting_types(experiment: Experiment, method: str) -> list[type[Settings]]:
+    """The experiment's, those that all its methods take, and the method's own."""
+    if experiment.methods is None or not method:
+        return [experiment.settings]
+    own = experiment.methods(method).settings_type
+    if not (isinstance(own, type) and issubclass(own, Settings)):
+        raise EverkenError(
+            f"the settings_type of {method} must derive from {Settings.__module__}.Settings"
+        )
+    taken = experiment.settings.model_fields.keys() - experiment.method_settings.model_fields.keys()
+    for key in own.model_fields.keys() & {*taken, *STRUCTURE, "extends", "base"}:
+        raise EverkenError(f"{method} has a setting {key}, as its recipe has: rename it")
+    return [experiment.settings, experiment.method_settings, own]
+
+
+def known_keys(experiment: Experiment, method: str) -> dict[str, Values]:
+    """Each key's schema: the method's own where it has one, but the run's for a key of both."""
+    run, *others = map(keys_of, setting_types(experiment, method))
+    return run | {key: schema for keys in others for key, schema in keys.items() if key not in run}
 
 
 def _plan(
-    path: Path, scale: str | None, changes: Settings, chosen: set[str], nested: bool = False
+    path: Path, scale: str | None, changes: Values, chosen: set[str], nested: bool = False
 ) -> Plan:
     """`chosen` are those of the `changes` that come from the user, not from a packaged study."""
     document = read_recipe(path)
     if "experiment" not in document:
         raise EverkenError(f'{path} needs `extends = "RECIPE"` or `experiment = "KIND"`')
-    examples, required = _known_keys(str(document["experiment"]))
-    for layer in _layers(document, path):
-        for key, value in layer.items():
-            _checked(key, value, examples)
+    experiment, layers = find_experiment(str(document["experiment"])), list(_layers(document, path))
     scale = scale or document.get("default_scale", "paper")
     if scale not in _scales(document):
         raise unknown("scale", scale, _scales(document))
@@ -81,21 +80,22 @@ def _plan(
     if variants and nested:
         raise EverkenError(f"{path.stem} has variants of its own, so it cannot be a base")
     changes, addressed = _split_by_variant(changes, variants)
+    method = (_values(document) | _values(scaled) | changes).get("method", "")
+    method = str(read_value(method, {}))
+    keys = known_keys(experiment, method)
     # A study hands the keys that it does not know to each of its variants.
-    passed = {key: value for key, value in changes.items() if variants and key not in examples}
-    own = {key: _checked(key, v, examples) for key, v in changes.items() if key not in passed}
-    method = (_values(document) | _values(scaled) | own).get("method", "")
-    flat: Settings = dict(MACHINE_SETTINGS)
+    passed = {key: value for key, value in changes.items() if variants and key not in keys}
+    flat: Values = dict(MACHINE_SETTINGS)
     for table in (document, scaled):
         flat |= _values(table) | flatten(table.get("methods", {}).get(method, {}))
-    flat = {key: _checked(key, value, examples) for key, value in (flat | own).items()}
-    if missing := sorted(required - set(flat)):
-        raise EverkenError(f"{path} does not set {', '.join(missing)}")
-    if flat["log_every"] < 1:
-        raise EverkenError("log_every must be at least 1")
+    own = {key: read_value(v, keys.get(key, {})) for key, v in changes.items() if key not in passed}
+    flat |= own
+    _check_keys(experiment, method, flat, layers)
+    for kind in setting_types(experiment, method):
+        flat |= flatten(read_settings(kind, flat).model_dump(mode="json", exclude_unset=True))
     passed |= {key: value for key, value in own.items() if key in (*MACHINE_SETTINGS, "seed")}
     users = users_part(path)
-    chosen = chosen | {key for layer in _layers(users, path) for key in layer}
+    chosen = chosen | {key for _, layer in _layers(users, path) for key in layer}
     users_variants = _variants(users, scale)
     plans = {}
     for name, variant in variants.items():
@@ -108,10 +108,10 @@ def _plan(
     return Plan(path.stem, scale, unflatten(flat), plans, frozenset(chosen))
 
 
-def _split_by_variant(changes: Settings, variants: Table) -> tuple[Settings, dict[str, Settings]]:
+def _split_by_variant(changes: Values, variants: Table) -> tuple[Values, dict[str, Values]]:
     """The study's own changes, and those given as `variants.NAME.KEY` for one variant alone."""
-    own: Settings = {}
-    addressed: dict[str, Settings] = {name: {} for name in variants}
+    own: Values = {}
+    addressed: dict[str, Values] = {name: {} for name in variants}
     for key, value in changes.items():
         name, inner = split_variant_key(key, variants)
         (own if name is None else addressed[name])[inner] = value
@@ -129,69 +129,35 @@ def _scales(document: Table) -> list[str]:
     )
 
 
-def _values(table: Table) -> Settings:
+def _values(table: Table) -> Values:
     return flatten({key: value for key, value in table.items() if key not in STRUCTURE})
 
 
-def _layers(document: Table, path: Path) -> Iterator[Settings]:
+def _layers(document: Table, path: Path, method: str = "") -> Iterator[tuple[str, Values]]:
+    """Every table of settings, with the method that it is for, if any."""
     for name in ("scales", "methods", "variants"):
         tables = document.get(name, {})
         if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
             raise EverkenError(f"{name} in {path} must hold tables, as in [{name}.NAME]")
-    yield _values(document)
-    for name in ("scales", "methods"):
-        for table in document.get(name, {}).values():
-            yield from _layers(table, path)
+    yield method, _values(document)
+    for group in ("scales", "methods"):
+        for name, table in document.get(group, {}).items():
+            yield from _layers(table, path, name if group == "methods" else method)
 
 
-@cache
-def _known_keys(experiment: str) -> tuple[Settings, set[str]]:
-    """An example of each key in the experiment's packaged recipes, and the keys that all set."""
-    documents = {path: read_recipe(path) for path in packaged().values()}
-    kin = {path: d for path, d in documents.items() if d["experiment"] == experiment}
-    if not kin:
-        raise unknown("experiment", experiment, {d["experiment"] for d in documents.values()})
-    examples = dict(MACHINE_SETTINGS)
-    for path, document in kin.items():
-        for layer in _layers(document, path):
-            examples = layer | examples
-    return examples, set.intersection(*(set(_values(document)) for document in kin.values()))
-
-
-def _checked(key: str, value: Any, examples: Settings) -> Any:
-    if key not in examples:
-        raise unknown("recipe key", key, examples)
-    example = examples[key]
-    if isinstance(value, _Typed):
-        value = _read(value, example)
-    if isinstance(example, list) and isinstance(value, list) and example:
-        return [_checked(key, item, {key: example[0]}) for item in value]
-    if isinstance(example, float) and type(value) is int:
-        value = float(value)
-    if type(value) is not type(example) or (isinstance(value, float) and not math.isfinite(value)):
-        kinds = {
-            bool: "true or false",
-            int: "a whole number",
-            float: "a number",
-            str: "text",
-        }
-        kind = kinds.get(type(example), "a list")
-        raise EverkenError(f"{key} must be {kind}, such as {example!r}, not {value!r}")
-    return value
-
-
-def _read(text: str, example: Any) -> Any:
-    """TOML, but text needs no quotes and a list no brackets."""
-    try:
-        value = tomllib.loads(f"value = {text.lower() if isinstance(example, bool) else text}")
-    except tomllib.TOMLDecodeError:
-        value = {"value": str(text)}
-    if isinstance(example, float) and isinstance(value["value"], str):
-        with suppress(ValueError):
-            return float(text)  # TOML has no `.5`.
-    if isinstance(example, str) and not isinstance(value["value"], str):
-        return str(text)
-    if isinstance(example, list) and not isinstance(value["value"], list):
-        items = text.strip("[]").split(",")
-        return [_read(item.strip(), example[0] if example else "") for item in items]
-    return value["value"]
+def _check_keys(
+    experiment: Experiment, method: str, used: Values, layers: list[tuple[str, Values]]
+) -> None:
+    """The method must know the keys `used`, and some method those of the unused layers."""
+    keys = known_keys(experiment, method)
+    loaded = {"": keys, method: keys}
+    # Another method's file is not run just to check its table.
+    for name in {name for name, _ in layers if not name.endswith(".py")} - set(loaded):
+        with suppress(EverkenError):
+            loaded[name] = known_keys(experiment, name)
+    anyones = {key for known in loaded.values() for key in known}
+    for key in [*used, *(key for name, layer in layers if name in loaded for key in layer)]:
+        if key not in anyones:
+            raise unknown("recipe key", key, keys)
+        if key in used and key not in keys:
+            raise EverkenError(f"{key} is not a setting of {method}")

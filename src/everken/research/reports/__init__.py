@@ -1,26 +1,43 @@
-"""Tables and plots from run records. Each kind of experiment has the module of its name."""
+"""Tables and plots from run records. Each kind of experiment writes its own section."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from everken.research.compute.lookup import find_module
-from everken.research.reports.seeds import pool_studies
-from everken.research.runs.records import Record, read_result
+from everken.research.experiments import find_experiment
+from everken.research.reports.layout import percent, plain, table
+from everken.research.reports.tables import write_tables
+from everken.research.runs.records import SWEEP, Record, read_result
 
 
-def write_report(runs: Sequence[Path], out: Path) -> Path:
-    """Write `report.md` and its plots into `out`, and return the former's path."""
-    by_kind: dict[str, list[Record]] = {}
-    for run in runs:
-        record = read_result(run)
-        by_kind.setdefault(record["settings"]["experiment"], []).append(record)
-    for kind, records in by_kind.items():
-        if "extractors" in records[0]:
-            by_kind[kind] = pool_studies(records)
-    writers = {kind: find_module(__name__, kind, "write_section", "report") for kind in by_kind}
+def write_report(runs: Sequence[Path], out: Path, *, tables: bool = True) -> Path:
+    """Write `report.md`, its plots, and its `tables` as LaTeX and CSV. Returns the page's path."""
+    results, by_kind = list(map(read_result, runs)), dict[str, list[Record]]()
+    for result in results:
+        for record in result["runs"] if result["settings"]["experiment"] == SWEEP else [result]:
+            by_kind.setdefault(record["settings"]["experiment"], []).append(record)
+    writers = {kind: find_experiment(kind).report for kind in by_kind}
     out.mkdir(parents=True, exist_ok=True)
-    sections = [writers[kind].write_section(records, out) for kind, records in by_kind.items()]
-    page = out / "report.md"
-    text = "\n\n".join(["# Results", *(section.strip() for section in sections)])
-    page.write_text(text + "\n", encoding="utf-8")
+    sections = [writers[kind](records, out).strip() for kind, records in by_kind.items()]
+    sections += [_sweep(result) for result in results if result.get("chosen")]
+    text, page = "\n\n".join(["# Results", *sections]) + "\n", out / "report.md"
+    page.write_text(text, encoding="utf-8")
+    if tables:
+        write_tables(text, out)
     return page
+
+
+def _sweep(record: Record) -> str:
+    rows = [
+        [
+            ", ".join(trial["settings"]),
+            percent(trial["accuracy"], trial["deviation"]) if "deviation" in trial else "diverged",
+            percent(record["accuracy"], record["deviation"])
+            * (trial["settings"] == record["chosen"]),
+        ]
+        for trial in record["trials"]
+    ]
+    heading = f"Sweep of {record['runs'][0]['settings']['method']} on {record['recipe']}"
+    seeds = ", ".join(map(str, record["seeds"]))
+    note = f"Only the best on validation was tested. ± is the deviation over the seeds: {seeds}."
+    listing = table(["Settings", "Validation, %", "Test, %"], rows)
+    return f"## {plain(heading)}\n\n{listing}\n\n{note}"

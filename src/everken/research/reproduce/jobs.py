@@ -5,9 +5,9 @@ from itertools import product
 from pathlib import Path
 
 from everken.errors import EverkenError
-from everken.research.compute.lookup import unknown
+from everken.registry import unknown
 from everken.research.recipes.files import Table, merged, read_toml
-from everken.research.runs.records import Settings, flatten
+from everken.research.settings import Values, flatten
 
 ENTRY_KEYS = {
     **dict.fromkeys(("result", "folder", "like", "recipe", "scale"), str),
@@ -24,12 +24,12 @@ class Job:
     folder: str
     recipe: str
     scale: str | None
-    settings: Settings
+    settings: Values
     tuned: list[str]
     """The tunings whose winning settings it takes."""
     tuning: str | None = None
     """The tuning of which it is a trial, if any."""
-    trial: Settings = field(default_factory=dict)
+    trial: Values = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from everken.research.reports import write_report
 from everken.research.reports.layout import percent, plain, table
 from everken.research.reproduce.jobs import Job, Queue
 from everken.research.reproduce.working import trial_result, winner
-from everken.research.runs.records import Record, Settings
+from everken.research.runs.records import Record
+from everken.research.settings import Values
 
 TRIALS_PAGE = "trials.md"
 
@@ -15,7 +16,7 @@ def write_reports(queue: Queue) -> list[Path]:
     pages = []
     for out, patterns in queue.reports.items():
         if files := [file for pattern in patterns for file in sorted(queue.folder.glob(pattern))]:
-            pages.append(write_report(files, queue.folder / out))
+            pages.append(write_report(files, queue.folder / out, tables=False))
     tunings = dict.fromkeys(job.tuning for job in queue.jobs if job.tuning)
     if sections := [section for tuning in tunings if (section := _trials(queue, tuning))]:
         preface = (
@@ -42,7 +43,7 @@ def _trials(queue: Queue, tuning: str) -> str:
     return "\n\n".join([f"## {plain(tuning)}", plain(shared), listing])
 
 
-def _listed(settings: Settings) -> str:
+def _listed(settings: Values) -> str:
     return ", ".join(f"{key}={value}" for key, value in settings.items())
 
 

@@ -1,22 +1,15 @@
 """Do a queue's jobs, skipping those whose result is there, and passing on tuning's winners."""
 
-import json
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
 from everken.errors import EverkenError
 from everken.files import replacing
-from everken.research.recipes import plan_recipe
+from everken.research.recipes import as_overrides, plan_recipe
 from everken.research.reproduce.jobs import Job, Queue
-from everken.research.runs.records import (
-    Plan,
-    Record,
-    Settings,
-    flatten,
-    read_result,
-    write_record,
-)
+from everken.research.runs.records import Plan, Record, read_result, write_record
+from everken.research.settings import Values, flatten
 
 
 def work_through(
@@ -36,7 +29,7 @@ def work_through(
 
 
 def _complete(queue: Queue, job: Job, data: Path | None, out: Path) -> None:
-    # Listing a queue and remaking its reports need no torch.
+    # Listing a queue needs no torch.
     from everken.research.runs.execute import execute
     from everken.research.runs.loop import Diverged
 
@@ -79,7 +72,7 @@ def plan_job(job: Job, winners: dict[str, Job]) -> Plan:
     """The job's own settings win over tuned ones. In a study, a winner tunes its method's run."""
     own = job.settings | job.trial
     variants = _plan(job, own).variants
-    tuned: Settings = {}
+    tuned: Values = {}
     for trial in winners.values():
         method = trial.settings.get("method")
         if not variants:
@@ -89,8 +82,5 @@ def plan_job(job: Job, winners: dict[str, Job]) -> Plan:
     return _plan(job, tuned | own)
 
 
-def _plan(job: Job, settings: Settings) -> Plan:
-    overrides = [
-        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()
-    ]
-    return plan_recipe(job.recipe, job.scale, overrides)
+def _plan(job: Job, settings: Values) -> Plan:
+    return plan_recipe(job.recipe, job.scale, as_overrides(settings))

@@ -1,1 +1,1 @@
-"""Run folders, the training loop, and one module for each kind of experiment."""
+"""Run folders, their records and checkpoints, and the training loop."""

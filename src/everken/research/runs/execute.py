@@ -2,13 +2,12 @@
 
 import json
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
-from types import ModuleType
 
 from everken.errors import EverkenError
 from everken.research.compute.device import keep_freed_memory, pick_device
-from everken.research.compute.lookup import find_module
-from everken.research.compute.ranks import join_ranks
+from everken.research.compute.ranks import Ranks, join_ranks
 from everken.research.runs.folder import Run
 from everken.research.runs.records import Plan, Record
 from everken.research.runs.resuming import recorded_identity
@@ -16,34 +15,26 @@ from everken.research.runs.resuming import recorded_identity
 
 def execute(plan: Plan, data: Path | None, out: Path) -> Record:
     """Run or resume `plan` in the folder `out`, and return its result."""
-    check_plan(plan)
+    with joined(plan) as ranks:
+        return complete(Run(out, plan, data, ranks))
+
+
+def joined(plan: Plan) -> AbstractContextManager[Ranks]:
+    """This process among torchrun's, on the plan's device."""
     keep_freed_memory()
-    with join_ranks(pick_device(plan.settings["device"])) as ranks:
-        return _complete(Run(out, plan, data, ranks))
+    return join_ranks(pick_device(plan.settings["device"]))
 
 
-def _experiment(plan: Plan) -> ModuleType:
-    return find_module(__package__, plan.settings["experiment"], "run_experiment", "experiment")
-
-
-def check_plan(plan: Plan) -> None:
-    """Have each experiment that defines `check_settings` refuse mistakes before any trains."""
-    if check := getattr(_experiment(plan), "check_settings", None):
-        check(plan.settings)
-    for variant in plan.variants.values():
-        check_plan(variant)
-
-
-def _complete(run: Run) -> Record:
+def complete(run: Run) -> Record:
     with run.opened():
         if finished := run.record("result.json"):
             _check_same_source(run)
             return finished
         for name, plan in run.plan.variants.items():
-            variant = Run(_variant_folder(run, name, plan), plan, run.data, run.ranks, parent=run)
-            _complete(variant)
-            run.variants[name] = variant
-        return run.finish(_experiment(run.plan).run_experiment(run))
+            folder = _variant_folder(run, name, plan)
+            run.variants[name] = Run(folder, plan, run.data, run.ranks, parent=run)
+            complete(run.variants[name])
+        return run.finish(run.experiment.run(run))
 
 
 def _check_same_source(run: Run) -> None:

@@ -3,19 +3,25 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Generic, TypeVar, cast
 
 import torch
 from filelock import FileLock, Timeout
 
 from everken.errors import EverkenError, warn
 from everken.research.compute.ranks import Ranks
+from everken.research.experiments import Experiment, find_experiment
 from everken.research.runs import records, resuming
-from everken.research.runs.records import Plan, Record, Settings
+from everken.research.runs.records import Plan, Record
+from everken.research.settings import CommonSettings, read_settings
+
+S = TypeVar("S", bound=CommonSettings)
 
 
 @dataclass
-class Run:
+class Run(Generic[S]):
     """What an experiment is given. `variants` are the finished runs that its recipe asked for."""
 
     folder: Path
@@ -24,13 +30,27 @@ class Run:
     ranks: Ranks = field(default_factory=Ranks)
     variants: dict[str, "Run"] = field(default_factory=dict)
     parent: "Run | None" = None
+    pause_at: int | None = None
+    """A step before which to stop, to check resuming."""
     _held: ExitStack = field(default_factory=ExitStack)
     _started: bool = False
     _fingerprint: str | None = None
 
     @property
-    def settings(self) -> Settings:
-        return self.plan.settings
+    def experiment(self) -> Experiment:
+        return find_experiment(self.plan.settings["experiment"])
+
+    @cached_property
+    def settings(self) -> S:
+        return cast(S, read_settings(self.experiment.settings, self.plan.settings))
+
+    @cached_property
+    def method(self) -> Any:
+        return self.experiment.methods and self.experiment.methods(self.plan.settings["method"])
+
+    @cached_property
+    def method_settings(self) -> Any:
+        return read_settings(self.method.settings_type, self.plan.settings)
 
     @property
     def device(self) -> torch.device:
@@ -120,11 +140,5 @@ class Run:
             yield self
 
     def _describe(self) -> Record:
-        plan = self.plan
-        machine = records.describe_machine(self.device, self.ranks.count)
-        return {
-            "recipe": plan.recipe,
-            "scale": plan.scale,
-            "settings": plan.settings,
-            **machine,
-        }
+        plan, machine = self.plan, records.describe_machine(self.device, self.ranks.count)
+        return {"recipe": plan.recipe, "scale": plan.scale, "settings": plan.settings, **machine}

@@ -24,6 +24,10 @@ class Diverged(EverkenError):
     """A loss or a weight is no longer finite."""
 
 
+class Paused(Exception):
+    """The run has reached its `pause_at`."""
+
+
 def train_steps(run: Run, learner: Stateful, steps: int, step: Step) -> Progress:
     """Call `step(index, notes)` for each step that the run has not yet done.
 
@@ -51,6 +55,8 @@ def train_steps(run: Run, learner: Stateful, steps: int, step: Step) -> Progress
         writes = run.ranks.writes
         log = stack.enter_context(open_log(run.folder, progress.step, steps)) if writes else None
         while progress.step < steps:
+            if progress.step == run.pause_at:
+                raise Paused
             began = work_seconds(run.device)
             returned = step(progress.step, progress.notes)
             figures = {name: float(value) for name, value in returned.items()}
@@ -64,9 +70,9 @@ def train_steps(run: Run, learner: Stateful, steps: int, step: Step) -> Progress
             usual = progress.usual if progress.step > 1 else figures
             progress.usual = [name for name in figures if name in usual]
             occasional = len(progress.usual) < len(figures)
-            if log and (last or occasional or progress.step % run.settings["log_every"] == 0):
+            if log and (last or occasional or progress.step % run.settings.log_every == 0):
                 log(progress.step, figures)
-            if writes and (last or now - saved_at >= run.settings["checkpoint_seconds"]):
+            if writes and (last or now - saved_at >= run.settings.checkpoint_seconds):
                 state = learner.state_dict()
                 if not all(value.isfinite().all() for value in state.values()):
                     raise stop("a weight")

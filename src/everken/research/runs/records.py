@@ -10,10 +10,11 @@ from typing import Any
 
 from everken.errors import EverkenError
 from everken.files import replacing
+from everken.research.settings import CommonSettings, Values, flatten, keys_of
 
 FORMAT = 1
+SWEEP = "sweep and seeds"  # The `experiment` in the result of `--sweep` or `--seeds`.
 Record = dict[str, Any]
-Settings = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -25,23 +26,23 @@ class Plan:
 
     recipe: str
     scale: str
-    settings: Settings
+    settings: Values
     variants: dict[str, "Plan"] = field(default_factory=dict)
     chosen: frozenset[str] = frozenset()
 
-    def flat_settings(self) -> Settings:
+    def flat_settings(self) -> Values:
         """Its own settings, then each variant's as `variants.NAME.KEY`, without the machine's."""
         flat = {k: v for k, v in flatten(self.settings).items() if k not in MACHINE_SETTINGS}
         for name, plan in self.variants.items():
             flat |= {f"variants.{name}.{key}": value for key, value in plan.flat_settings().items()}
         return flat
 
-    def identity(self) -> Settings:
+    def identity(self) -> Values:
         """The flat settings that decide the outcome, and so may not change on resuming."""
         return {key: value for key, value in self.flat_settings().items() if decides_outcome(key)}
 
 
-MACHINE_SETTINGS = {"device": "auto", "checkpoint_seconds": 30.0, "log_every": 10}
+MACHINE_SETTINGS = {k: v["default"] for k, v in keys_of(CommonSettings).items() if "default" in v}
 # These change how a step is computed, and its result only by rounding.
 SPEED_SETTINGS = ("memory_mb", "train.compile")
 
@@ -55,28 +56,6 @@ def split_variant_key(key: str, names: Iterable[str]) -> tuple[str | None, str]:
     """`variants.NAME.KEY` as NAME and KEY, either of which may hold dots. Else None and `key`."""
     name = max((n for n in names if key.startswith(f"variants.{n}.")), key=len, default=None)
     return name, key if name is None else key.removeprefix(f"variants.{name}.")
-
-
-def flatten(table: Settings, prefix: str = "") -> Settings:
-    """Nested tables as one, with dotted keys."""
-    flat: Settings = {}
-    for key, value in table.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[prefix + key] = value
-    return flat
-
-
-def unflatten(flat: Settings) -> Settings:
-    tables: Settings = {}
-    for key, value in flat.items():
-        *parents, leaf = key.split(".")
-        table = tables
-        for parent in parents:
-            table = table.setdefault(parent, {})
-        table[leaf] = value
-    return tables
 
 
 def write_record(path: Path, record: Record) -> None:
@@ -111,7 +90,7 @@ def read_result(path: Path) -> Record:
 
 
 def describe_machine(device: Any, ranks: int) -> Record:
-    import torch  # Reports read records, and need no torch.
+    import torch  # Listing recipes needs none.
 
     processor = platform.processor() or platform.machine()
     if (info := Path("/proc/cpuinfo")).exists():

@@ -1,26 +1,15 @@
-"""A run goes on with the settings that it recorded, whatever its recipe says by now.
-
-A setting added since the run began is absent from its record. So the code that reads a new setting
-must treat its absence as the behaviour from before it existed.
-"""
+"""A run goes on with the settings that it recorded, whatever its recipe says by now."""
 
 import json
 from dataclasses import replace
 
-from everken.research.runs.records import (
-    Plan,
-    Record,
-    Settings,
-    decides_outcome,
-    flatten,
-    split_variant_key,
-    unflatten,
-)
+from everken.research.runs.records import Plan, Record, decides_outcome, split_variant_key
+from everken.research.settings import Values, flatten, unflatten
 
 SHOWN = 5
 
 
-def recorded_identity(record: Record) -> Settings:
+def recorded_identity(record: Record) -> Values:
     """What `Plan.identity` gave when `run.json` was written."""
     return {key: value for key, value in record["identity"].items() if decides_outcome(key)}
 
@@ -59,7 +48,7 @@ def recorded_plan(plan: Plan, record: Record) -> Plan:
         for key in identity
         if key.startswith("variants.") and key.endswith(".experiment")
     ]
-    settings: dict[str, Settings] = {name: {} for name in names}
+    settings: dict[str, Values] = {name: {} for name in names}
     for key, value in identity.items():
         name, inner = split_variant_key(key, names)
         if name is not None:
@@ -70,6 +59,6 @@ def recorded_plan(plan: Plan, record: Record) -> Plan:
     return _with_settings(plan, flatten(record["settings"]), variants)
 
 
-def _with_settings(plan: Plan, recorded: Settings, variants: dict[str, Plan]) -> Plan:
+def _with_settings(plan: Plan, recorded: Values, variants: dict[str, Plan]) -> Plan:
     free = {key: value for key, value in flatten(plan.settings).items() if not decides_outcome(key)}
     return replace(plan, settings=unflatten(recorded | free), variants=variants)

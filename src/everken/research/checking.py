@@ -1,0 +1,125 @@
+"""The runs behind `everken.checks.check_learner`."""
+
+import io
+import json
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from queue import SimpleQueue
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from everken.errors import EverkenError
+from everken.research.compute.ranks import Ranks
+from everken.research.experiments import find_experiment
+from everken.research.recipes import as_overrides, plan_recipe
+from everken.research.runs import checkpoint
+from everken.research.runs.execute import complete
+from everken.research.runs.folder import Run
+from everken.research.runs.loop import Paused
+from everken.research.runs.records import Plan
+
+
+def check_method(method: str, protocol: str, settings: Mapping[str, Any]) -> None:
+    if (toy := find_experiment(protocol).toy) is None:
+        raise EverkenError(f"{protocol} is not a protocol with methods to check")
+    own = as_overrides({**settings, "method": method, "device": "cpu"})
+    brief = plan_recipe(toy.recipe, None, [*toy.brief, *own, "checkpoint_seconds=0"])
+
+    def require(kept: bool, promise: str) -> None:
+        if not kept:
+            raise EverkenError(f"the method {method} must {promise}")
+
+    with TemporaryDirectory() as name, redirect_stderr(io.StringIO()):
+        whole, resumed, longer = (Path(name, part) for part in ("whole", "resumed", "longer"))
+        complete(Run(whole, brief))
+        with suppress(Paused):
+            complete(Run(resumed, brief, pause_at=3))
+        complete(Run(resumed, brief))
+        differs = _difference(whole, resumed)
+        advice = "keep all state in state_dict, and draw only from the generator given"
+        require(not differs, f"resume exactly, but {differs} differs: {advice}")
+
+        first, second = two_ranks(brief, Path(name))
+        differs = _difference(first, second) or _difference(whole, first, 1e-3)
+        require(not differs, f"agree across two ranks, but {differs} differs")
+
+        run: Run = Run(longer, plan_recipe(toy.recipe, None, [*toy.longer, *own]))
+        result, (in_order, shuffled) = complete(run), toy.by_order(run)
+        require(
+            in_order - shuffled < 0.1,
+            f"ignore query labels, which their order gives away: it gets {in_order:.0%} in order "
+            f"of class, and {shuffled:.0%} shuffled",
+        )
+        require(toy.learnt(result), f"learn {toy.recipe}, but it gets {result['accuracy']:.0%}")
+
+
+def _difference(one: Path, other: Path, tolerance: float = 0.0) -> str | None:
+    """What differs between two runs' last checkpoints, or else between their accuracies."""
+    files = [run / checkpoint.FILE for run in (one, other)]
+    ours, theirs = (load_file(file) if file.exists() else {} for file in files)
+    for name in sorted({*ours, *theirs}):
+        try:
+            torch.testing.assert_close(ours[name], theirs[name], rtol=tolerance, atol=tolerance / 5)
+        except (AssertionError, KeyError):
+            return name
+    a, b = (json.loads((run / "result.json").read_bytes())["accuracy"] for run in (one, other))
+    return "the accuracy" if abs(a - b) > (0.05 if tolerance else 0) else None
+
+
+@dataclass(frozen=True)
+class _ThreadRank(Ranks):
+    """One of two ranks in this process. Each keeps a folder, so that the two can be compared."""
+
+    inboxes: Sequence[SimpleQueue[Tensor | None]] = ()
+    # The threads take turns, since they share torch's global random stream.
+    turn: Any = field(default=None, repr=False)
+
+    @property
+    def writes(self) -> bool:
+        return True
+
+    def broadcast(self, data: bytes) -> bytes:
+        return data
+
+    def sum(self, values: Tensor) -> Tensor:
+        self.inboxes[1 - self.rank].put(values.detach().clone())
+        self.turn.release()
+        other = self.inboxes[self.rank].get()
+        self.turn.acquire()
+        if other is None or other.shape != values.shape:
+            raise _OutOfStep("the method must make the same exchanges on both of two ranks")
+        return values.detach() + other
+
+
+class _OutOfStep(EverkenError):
+    pass
+
+
+def two_ranks(plan: Plan, out: Path) -> list[Path]:
+    """Run `plan` on two ranks, without the seconds that two more processes take to start."""
+    inboxes: list[SimpleQueue[Tensor | None]] = [SimpleQueue(), SimpleQueue()]
+    folders, turn = [out / "rank-0", out / "rank-1"], threading.Lock()
+
+    def work(rank: int) -> None:
+        try:
+            with turn:
+                complete(
+                    Run(folders[rank], plan, None, _ThreadRank(rank, 2, inboxes=inboxes, turn=turn))
+                )
+        finally:
+            inboxes[1 - rank].put(None)
+
+    with ThreadPoolExecutor(2) as pool:
+        endings = [pool.submit(work, rank) for rank in (0, 1)]
+    # One rank's own error is the cause of the other's.
+    for ending in sorted(endings, key=lambda ending: isinstance(ending.exception(), _OutOfStep)):
+        ending.result()
+    return folders

@@ -1,0 +1,1 @@
+"""GeMCL's protocol: meta-train a backbone on episodes, then test it on unseen classes."""

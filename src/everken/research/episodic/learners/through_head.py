@@ -1,0 +1,57 @@
+"""Meta-train a backbone through any head: learn an episode's support, then score its queries."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch._dynamo.exc import BackendCompilerFailed
+
+from everken.errors import EverkenError, cause
+from everken.maths.gamma import Prior
+from everken.research.episodic.learners.base import Context, EpisodicLearner, Figures, judge
+from everken.research.episodic.methods import find_episode_head
+
+
+class HeadLearner(EpisodicLearner):
+    capturable = True
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.test_head = self.settings.method
+        self.sampler = self.episode_sampler()
+        shape = self.sampler.shape
+        if min(shape.ways - 1, shape.queries) < 1:
+            raise EverkenError("training episodes need at least 2 ways and 1 query")
+        prior = Prior(self.train.prior_shape, self.train.prior_rate)
+        options = replace(self.head_options, prior=prior, rate=self.train.inner_rate)
+        self.episode_head = find_episode_head(self.test_head).build(options)
+        labels = torch.arange(shape.ways, device=self.ranks.device)
+        self.labels = labels.repeat_interleave(shape.queries).repeat(self.train.folds)
+        on_gpu = self.ranks.device.type == "cuda"
+        wanted = self.train.compile == "always" or (self.train.compile == "gpu" and on_gpu)
+        self.score = torch.compile(self.episode_loss) if wanted else self.episode_loss
+
+    def step(self, index: int) -> Figures:
+        try:
+            return super().step(index)
+        except BackendCompilerFailed as error:
+            raise EverkenError(
+                f"torch.compile failed ({cause(error)}). Repeat the command with "
+                "--set train.compile=never"
+            ) from error
+
+    def loss(self) -> Figures:
+        classes, rows = self.sampler.draw(self.rng)
+        return self.score(
+            self.own_inputs(classes[:, None].expand_as(rows).flatten(), rows.flatten())
+        )
+
+    def episode_loss(self, own_inputs: Tensor) -> Figures:
+        shape, head = self.sampler.shape, self.episode_head
+        z = self.embed(own_inputs, shape.images).view(shape.ways, shape.shots + shape.queries, -1)
+        # Each fold takes other images as its queries: more signal from the same embeddings.
+        z = torch.stack([z.roll(fold * shape.queries, 1) for fold in range(self.train.folds)])
+        support, queries = z.split([shape.shots, shape.queries], dim=2)
+        state = head.init(shape.ways, z)
+        head.update(state, support, 0)
+        return judge(head.logits(state, queries.flatten(1, 2)).flatten(0, 1), self.labels)

@@ -1,0 +1,89 @@
+"""Methods side by side: accuracy and running times, with the published ones."""
+
+from pathlib import Path
+from statistics import fmean
+
+from everken.research.episodic import published
+from everken.research.episodic.wording import method_title, title
+from everken.research.reports.layout import bar_plot, hardware, percent, plain, save_plot, table
+from everken.research.reports.seeds import over_seeds, seed_groups, seed_list
+from everken.research.runs.records import Record
+
+
+def _key(record: Record) -> str:
+    episodes = record["episodes"]
+    return published.comparable(
+        record["settings"]["data"]["name"], episodes["ways"], episodes["shots"]
+    )
+
+
+def _published(record: Record) -> float | None:
+    settings = record["settings"]
+    return published.method_on(_key(record), settings["method"], settings["backbone"]["name"])
+
+
+def _accuracy(seeds: list[Record]) -> float:
+    return fmean(record["accuracy"] for record in seeds)
+
+
+def _row(seeds: list[Record]) -> list[object]:
+    record = seeds[0]
+    settings, figure = record["settings"], _published(record)
+    train, test = (fmean(run["seconds"][part] for run in seeds) for part in ("train", "test"))
+    method, size = settings["method"], settings["data"]["size"]
+    paper = "" if figure is None else str(figure)
+    if figure == 86.9 and (method, size) == ("gemcl", 28):
+        paper += f"; {published.PRIORS[published.OMNIGLOT, 28][1]} at 28 px"
+    times = published.TIMES.get(_key(record), {}).get(method)
+    conv4 = settings["backbone"]["name"].startswith("conv4")
+    return [
+        method_title(method, settings["test"]),
+        f"{settings['backbone']['name']}, {size} px",
+        f"{record['recipe']}, {record['scale']}",
+        seed_list(seeds),
+        over_seeds([run["accuracy"] for run in seeds]),
+        paper,
+        f"{record['episodes']['count']}, ± {percent(fmean(run['deviation'] for run in seeds))}",
+        f"{train / 60:.1f} min, {test:.0f} s",
+        f"{times[0]} min, {times[1]} s" if times and conv4 else "",
+    ]
+
+
+def _label(record: Record, group: list[Record]) -> str:
+    settings = record["settings"]
+    alike = [other for other in group if other["settings"]["method"] == settings["method"]]
+    detail = f"\n{settings['backbone']['name']}, {record['recipe']}" if len(alike) > 1 else ""
+    return method_title(settings["method"], settings["test"]) + detail
+
+
+def _plot(methods: list[list[Record]], heading: str, out: Path, name: str) -> str:
+    firsts = [seeds[0] for seeds in methods]
+    labels = [_label(record, firsts) for record in firsts]
+    ours = [100 * _accuracy(seeds) for seeds in methods]
+    return save_plot(
+        bar_plot(labels, ours, list(map(_published, firsts)), heading), out, name, heading
+    )
+
+
+def compare_runs(records: list[Record], out: Path, name: str = "runs") -> str:
+    groups: dict[tuple[str, int, int], list[Record]] = {}
+    for record in records:
+        data, episodes = record["settings"]["data"]["name"], record["episodes"]
+        groups.setdefault((data, episodes["ways"], episodes["shots"]), []).append(record)
+    header = ["Method", "Backbone", "Recipe", "Seeds", "Accuracy, %", "Published"]
+    header += ["Episodes, and their deviation", "Train, test", "Published times"]
+    sections = []
+    for (data, ways, shots), group in groups.items():
+        methods = sorted(seed_groups(group), key=_accuracy, reverse=True)
+        heading = f"{title(data)}, {ways}-way {shots}-shot"
+        machines = sorted({f"{hardware(record)}, {record['precision']}" for record in group})
+        note = f"An accuracy's ± is the deviation over seeds. Run on {plain('; '.join(machines))}."
+        if _key(group[0]):
+            note += f" {published.CAVEAT} Published times are on a GTX 1080 Ti."
+        sections += [
+            f"## {plain(heading)} ({plain(name)})",
+            table(header, map(_row, methods)),
+            note,
+        ]
+        sections.append(_plot(methods, heading, out, f"{name}-{Path(data).name}-{ways}-{shots}"))
+    return "\n\n".join(sections)

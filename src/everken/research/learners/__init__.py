@@ -1,1 +1,0 @@
-"""One method a file. Heads, which share one episodic learner, are in `heads`."""

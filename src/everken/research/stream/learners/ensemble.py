@@ -1,0 +1,21 @@
+"""VC-BML's components without its mixture: each learns from every task, and all count alike."""
+
+from pydantic import PositiveInt
+
+from everken.research.stream.learners.gaussian import GaussianLearner, GaussianSettings
+from everken.research.stream.learners.vc_bml import VcBml
+
+
+class EnsembleSettings(GaussianSettings):
+    components: PositiveInt = 6
+
+
+class Ensemble(GaussianLearner[EnsembleSettings]):
+    settings_type = EnsembleSettings
+    published = VcBml.published
+
+    def first_components(self) -> int:
+        return self.settings.components
+
+
+LEARNER = Ensemble

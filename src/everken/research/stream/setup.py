@@ -1,0 +1,47 @@
+"""From a stream run's settings to its learner and its stream."""
+
+from typing import Any
+
+from everken.research.compute.device import pick_precision
+from everken.research.data.augment import Augmentation
+from everken.research.data.datasets import Splits
+from everken.research.data.episodes import EpisodeShape
+from everken.research.data.stream import Stream, TaskSource
+from everken.research.runs.folder import Run
+from everken.research.stream.learners.base import Rng, StreamLearner
+from everken.research.stream.settings import StreamSettings
+
+
+def learner_settings(run: Run[StreamSettings], dataset: str = "") -> Any:
+    """The method's defaults, then what the supplement sets for `dataset`, then the recipe."""
+    own, published = run.method_settings, run.method.published.get(dataset, {})
+    changes = {key: value for key, value in published.items() if key not in own.model_fields_set}
+    precision = str(pick_precision(own.precision, run.device)).removeprefix("torch.")
+    return own.model_copy(update=changes | {"precision": precision})
+
+
+def turn_settings(run: Run[StreamSettings]) -> list[Any]:
+    """The learner's settings during each data set's turn."""
+    # A learner that is given no boundaries cannot be given each data set's settings either.
+    told = not run.settings.stage_steps and run.settings.schedule in ("sequence", "replay")
+    return [learner_settings(run, name if told else "") for name in run.settings.datasets]
+
+
+def build_learner(run: Run[StreamSettings]) -> StreamLearner[Any]:
+    return run.method(learner_settings(run), Rng((run.settings.seed, "init")), run.ranks)
+
+
+def build_stream(run: Run[StreamSettings], datasets: dict[str, Splits]) -> Stream:
+    settings, wide = run.settings, run.settings.wide
+    shape, augmentation = settings.task_shape, Augmentation()
+    if wide.ways:
+        shape = EpisodeShape(wide.ways, wide.shots, wide.queries)
+        augmentation = Augmentation(jitter=wide.jitter, crop=wide.crop, flip=wide.flip)
+    sources = {
+        name: TaskSource(splits.train.to(run.device), shape, f"{name}: training", augmentation)
+        for name, splits in datasets.items()
+    }
+    replays = run.method.replays and settings.schedule == "sequence"
+    schedule = "replay" if replays else settings.schedule
+    turns = [sources[name] for name in settings.datasets]
+    return Stream(turns, schedule, settings.steps, settings.batch, settings.seed)
