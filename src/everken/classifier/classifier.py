@@ -61,6 +61,9 @@ class Classifier:
     encoder, and takes that head with its next lesson. `names=False` keeps a new model from using
     its labels as descriptions.
 
+    `exact=True` encodes in float32, and `exact=False` on the fast path, as a new model does. An
+    existing model keeps its own arithmetic unless told, and its next lesson records the change.
+
     >>> model = Classifier()
     >>> model.learn([[0.0, 1.0], [1.0, 0.0]], ["up", "right"]).added
     {'up': 1, 'right': 1}
@@ -78,12 +81,13 @@ class Classifier:
         int8: bool = False,
         fit: str | None = None,
         names: bool = True,
+        exact: bool | None = None,
     ) -> None:
         self.path = None if path is None else Path(path)
         # These two are for everken's other packages, and are not part of the public API.
         self.model = Model(self.path)
         name = None if encoder is None else str(encoder)
-        self.intake = Intake(self.model, EncoderChoice(name, device, int8, fit))
+        self.intake = Intake(self.model, EncoderChoice(name, device, int8, fit, exact))
         self._head = None if head is None else find_head(head).name
         self._names = names
 
@@ -436,7 +440,8 @@ class Classifier:
         Photos are looked for where they were taught from, and then by content under `root`. If
         some cannot be found, each gets a warning, and only `skip_bad` goes on without them.
         """
-        choice = EncoderChoice(str(encoder), self.intake.choice.device, int8, fit)
+        device, exact = self.intake.choice.device, self.intake.choice.exact
+        choice = EncoderChoice(str(encoder), device, int8, fit, exact)
         folder = None if root is None else Path(root)
         return reencode(self.model, choice, Path(out), folder, names, skip_bad, progress)
 

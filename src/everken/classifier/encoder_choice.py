@@ -13,6 +13,7 @@ from everken.encoders import (
     open_encoder,
     relocate,
     vector_spec,
+    with_arithmetic,
 )
 from everken.encoders.base import NetworkEncoder
 from everken.errors import EverkenError
@@ -21,8 +22,16 @@ from everken.errors import EverkenError
 class EncoderChoice:
     """Keeps what it has opened, so that later calls need not load it again."""
 
-    def __init__(self, name: str | None, device: str | None, int8: bool, fit: str | None) -> None:
+    def __init__(
+        self,
+        name: str | None,
+        device: str | None,
+        int8: bool,
+        fit: str | None,
+        exact: bool | None = None,
+    ) -> None:
         self.name, self.device, self.int8, self.fit = name, device, int8, fit
+        self.exact = exact
         self._specs: dict[str, EncoderSpec] = {}
         self._encoders: dict[str, Encoder] = {}
         self._verified: set[Encoder] = set()
@@ -33,13 +42,13 @@ class EncoderChoice:
         """The spec for a new model, unless that must wait for its first example."""
         if self.name == VECTORS or not (self.name or self.fit):
             return None
-        return self._identified(self.name or DEFAULT_ENCODER)
+        return self.identified(self.name or DEFAULT_ENCODER)
 
     def default(self, reads: str, width: int = 0) -> EncoderSpec:
         """The spec for a new model whose first example is of this kind."""
         if self.name == VECTORS or (reads == "vectors" and not self.int8):
             return vector_spec(width)
-        return self._identified(DEFAULT_TEXT_ENCODER if reads == "text" else DEFAULT_ENCODER)
+        return self.identified(DEFAULT_TEXT_ENCODER if reads == "text" else DEFAULT_ENCODER)
 
     def reconcile(self, stored: EncoderSpec | None, where: str) -> EncoderSpec | None:
         """The model's encoder, at the place that the caller named if that is the same one."""
@@ -52,6 +61,7 @@ class EncoderChoice:
                 f"{where}: the model's encoder is {stored}; only a new model can take the fit "
                 f"{self.fit!r}, so make one with `reencode`"
             )
+        stored = with_arithmetic(stored, self.exact)
         if self.name is None:
             return stored
         with self._lock:
@@ -73,8 +83,11 @@ class EncoderChoice:
                     encoder.checked_folder()
                     self._verified.add(encoder)
 
-    def _identified(self, name: str) -> EncoderSpec:
+    def identified(self, name: str) -> EncoderSpec:
+        """The spec for a new model with this encoder."""
         with self._lock:
             if name not in self._specs:
-                self._specs[name] = identify(name, self.int8, fit=self.fit)
+                self._specs[name] = with_arithmetic(
+                    identify(name, self.int8, fit=self.fit), self.exact
+                )
             return self._specs[name]

@@ -243,7 +243,7 @@ def _found(edit: Edit, founding: Founding, stored: EncoderSpec | None) -> None:
         tables.set_setting("names", "on" if founding.names and spec.reads_names else "")
     if stored is None or founding.head:
         use_head(edit, founding.head or spec.head, spec)
-    if stored is None or stored.name != spec.name:  # it has moved
+    if stored is None or (stored.name, stored.fast) != (spec.name, spec.fast):
         tables.set_setting("encoder", spec.to_json())
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from everken.classifier.encoder_choice import EncoderChoice
-from everken.encoders import Encoder, EncoderSpec, require_same
+from everken.encoders import Encoder, EncoderSpec, require_same, with_arithmetic
 from everken.errors import BadExample, EverkenError, option, printable, warn
 from everken.sources.advice import PhotoWatch
 from everken.sources.items import Part, Photo, Text, Vectors, digest_of
@@ -211,8 +211,10 @@ class Pipeline:
         theirs = None if vectors.encoder is None else EncoderSpec.from_json(vectors.encoder, source)
         theirs = theirs if theirs and theirs.reads != "vectors" else None
         if self.spec is None:
-            own = theirs and not self.choice.name and theirs.int8 >= self.choice.int8
-            self.spec = theirs if own else self.choice.default("vectors", width)
+            if theirs and not self.choice.name and theirs.int8 >= self.choice.int8:
+                self.spec = with_arithmetic(theirs, self.choice.exact)
+            else:
+                self.spec = self.choice.default("vectors", width)
         assert self.spec is not None
         has_encoder = self.spec.reads != "vectors"
         if has_encoder and theirs:

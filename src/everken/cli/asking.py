@@ -43,12 +43,13 @@ def predict(
     skip_bad: options.SkipBad = False,
     encoder: options.MovedEncoder = None,
     device: options.Device = None,
+    exact: options.Exact = None,
     **reading: Any,
 ) -> None:
     """Give each photo, text or vector a label and a probability, or call it unknown."""
     inputs = options.inputs_of(sources, texts)
     with reading_progress("Predicting", "predict", sources, reading) as progress:
-        classifier = everken.Classifier(model, encoder=encoder, device=device)
+        classifier = everken.Classifier(model, encoder=encoder, device=device, exact=exact)
         predictions = classifier.predict(
             inputs,
             top=top,
@@ -83,6 +84,7 @@ def evaluate(
     skip_bad: options.SkipBad = False,
     encoder: options.MovedEncoder = None,
     device: options.Device = None,
+    exact: options.Exact = None,
     **reading: Any,
 ) -> None:
     """Measure accuracy and calibration on labelled examples."""
@@ -90,7 +92,7 @@ def evaluate(
     if report and (report.suffix.lower() not in (".html", ".htm") or not report.parent.is_dir()):
         raise EverkenError(f"{report}: the report must end in .html, in a folder that exists")
     with reading_progress("Evaluating", "evaluate", sources, reading) as progress:
-        result = everken.Classifier(model, encoder=encoder, device=device).evaluate(
+        result = everken.Classifier(model, encoder=encoder, device=device, exact=exact).evaluate(
             inputs, label, reject_rate=reject_rate, skip_bad=skip_bad, progress=progress, **reading
         )
     if report:
@@ -159,7 +161,7 @@ def info(model: options.Model, format: options.Summary = options.SummaryFormat.t
     )
     print(f"\n{counted(about['examples'], 'example')} of {counted(len(about['classes']), 'class')}")
     if encoder := about["encoder"]:
-        kind = "int8, " if encoder["int8"] else ""
+        kind = "int8, " * encoder["int8"] + "fast, " * encoder["fast"]
         print(f"Head     {about['head']}{', with labels as descriptions' * about['names']}")
         print(f"Encoder  {encoder['name']} ({kind}width {encoder['dim']}, ", end="")
         print(f"fingerprint {encoder['fingerprint'][:16]})")

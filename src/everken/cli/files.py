@@ -22,11 +22,14 @@ def embed(
     int8: options.Int8 = False,
     fit: options.Fit = None,
     device: options.Device = None,
+    exact: options.Exact = None,
     **reading: Any,
 ) -> None:
     """Encode photos or texts once, into an .npz that teaches just as they would."""
     with reading_progress("Encoding", "embed", sources, reading, shots) as progress:
-        values = everken.Classifier(encoder=encoder, device=device, int8=int8, fit=fit).embed(
+        values = everken.Classifier(
+            encoder=encoder, device=device, exact=exact, int8=int8, fit=fit
+        ).embed(
             sources, label, out=out, shots=shots, skip_bad=skip_bad, progress=progress, **reading
         )
     print(f"Wrote {counted(len(values), 'embedding')} of width {values.shape[1]} to {out}.")

@@ -61,6 +61,14 @@ MovedEncoder = Annotated[
 Int8 = Annotated[
     bool, Option("--int8", help="Encode with 8-bit weights: faster on a CPU. For a new model.")
 ]
+Exact = Annotated[
+    bool | None,
+    Option(
+        "--exact/--fast",
+        help="Encode in float32, or in faster 16-bit integers. A lesson records the choice.",
+        show_default="the model's own; fast for a new one",
+    ),
+]
 Device = Annotated[
     str | None,
     Option(help="cpu, cuda, cuda:N, mps or torch-cpu.", show_default="CUDA or MPS when present"),

@@ -37,10 +37,13 @@ def suggest(
     int8: options.Int8 = False,
     fit: options.Fit = None,
     device: options.Device = None,
+    exact: options.Exact = None,
     **reading: Any,
 ) -> None:
     """List the items most worth labelling next, best first. MODEL need not exist yet."""
-    classifier = everken.Classifier(model, encoder=encoder, device=device, int8=int8, fit=fit)
+    classifier = everken.Classifier(
+        model, encoder=encoder, device=device, exact=exact, int8=int8, fit=fit
+    )
     with reading_progress("Encoding", "predict", pile, reading) as progress:
         suggestions = classifier.suggest(
             pile, count=count, skip_bad=skip_bad, progress=progress, **reading
@@ -88,11 +91,12 @@ def sort(
     skip_bad: options.SkipBad = False,
     encoder: options.NewEncoder = None,
     device: options.Device = None,
+    exact: options.Exact = None,
     **reading: Any,
 ) -> None:
     """Sort a pile into classes, unsure items and new groups. No file of yours is changed."""
     with reading_progress("Encoding", "predict", pile, reading) as progress:
-        sorting = everken.Classifier(model, encoder=encoder, device=device).sort(
+        sorting = everken.Classifier(model, encoder=encoder, device=device, exact=exact).sort(
             pile,
             out=out,
             link=link,

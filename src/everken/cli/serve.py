@@ -32,6 +32,7 @@ def serve(
     encoder: options.NewEncoder = None,
     int8: options.Int8 = False,
     device: options.Device = None,
+    exact: options.Exact = None,
 ) -> None:
     """Serve an API, and a page for teaching the model live."""
     try:
@@ -42,7 +43,7 @@ def serve(
             'pip install ".[serve]"'
         ) from error
     run(
-        everken.Classifier(model, encoder=encoder, device=device, int8=int8),
+        everken.Classifier(model, encoder=encoder, device=device, exact=exact, int8=int8),
         host,
         port,
         read_only=read_only,

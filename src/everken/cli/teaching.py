@@ -44,6 +44,7 @@ def learn(
     fit: options.Fit = None,
     no_names: options.NoNames = False,
     device: options.Device = None,
+    exact: options.Exact = None,
     message: options.Message = None,
     **reading: Any,
 ) -> None:
@@ -51,7 +52,14 @@ def learn(
     from everken.classifier.sharding import shared_encoding
 
     classifier = everken.Classifier(
-        model, encoder=encoder, head=head, device=device, int8=int8, fit=fit, names=not no_names
+        model,
+        encoder=encoder,
+        head=head,
+        device=device,
+        exact=exact,
+        int8=int8,
+        fit=fit,
+        names=not no_names,
     )
     if not (sources or texts):
         if head is None:
@@ -101,6 +109,7 @@ def describe(
     fit: options.Fit = None,
     no_names: options.NoNames = False,
     device: options.Device = None,
+    exact: options.Exact = None,
     message: options.Message = None,
 ) -> None:
     """Say in words what classes are. A described class needs no examples."""
@@ -111,7 +120,7 @@ def describe(
         raise EverkenError("give either a LABEL and its TEXT, or --from FILE")
     described = read_descriptions(listing) if listing else {str(label): text}
     classifier = everken.Classifier(
-        model, encoder=encoder, device=device, int8=int8, fit=fit, names=not no_names
+        model, encoder=encoder, device=device, exact=exact, int8=int8, fit=fit, names=not no_names
     )
     require_names(classifier.intake)
     before = len(classifier.classes)

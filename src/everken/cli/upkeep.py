@@ -45,9 +45,10 @@ def reencode(
     fit: options.Fit = None,
     no_names: options.NoNames = False,
     device: options.Device = None,
+    exact: options.Exact = None,
 ) -> None:
     """Move a model to another encoder, keeping every correction."""
-    classifier = everken.Classifier(model, device=device)
+    classifier = everken.Classifier(model, device=device, exact=exact)
     with progress_bar("Encoding", lambda: sum(classifier.classes.values())) as progress:
         done = classifier.reencode(
             encoder,

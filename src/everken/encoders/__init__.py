@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from everken.encoders import hub, portable
+from everken.encoders import fast, hub, portable
 from everken.encoders.base import Encoder, NetworkEncoder
 from everken.encoders.hub_image import HubImageEncoder, identify_image_model
 from everken.encoders.hub_text import HubTextEncoder, identify_text_model
@@ -38,6 +38,7 @@ __all__ = [
     "relocate",
     "require_same",
     "vector_spec",
+    "with_arithmetic",
 ]
 
 _KINDS: dict[str, Callable[[EncoderSpec, str | None], Encoder]] = {
@@ -61,7 +62,16 @@ def identify(name: str, int8: bool = False, *, fit: str | None = None) -> Encode
         spec = _identify(name, int8, fit or "crop")
     if fit and spec.reads != "photos":
         raise EverkenError(f"{name}: reads {spec.reads}, and {option('fit')} is for photos")
-    return spec
+    return with_arithmetic(spec, exact=False)
+
+
+def with_arithmetic(spec: EncoderSpec, exact: bool | None) -> EncoderSpec:
+    """The same encoder in exact float32, on the fast path if it has one, or for None as it is."""
+    if exact and spec.int8:
+        raise EverkenError(f"{spec}: an int8 encoder cannot take {option('exact')}")
+    if exact is None:
+        return spec
+    return replace(spec, fast=not exact and fast.architecture_of(spec) is not None)
 
 
 def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:

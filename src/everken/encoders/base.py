@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
-from everken.encoders import devices, graph_cache
+from everken.encoders import devices, fast, graph_cache
 from everken.encoders.onnx_runtime import OnnxRuntime
 from everken.encoders.spec import EncoderSpec, require_same
 from everken.errors import EverkenError, cause, warn
@@ -60,6 +60,7 @@ class NetworkEncoder:
         self.spec = spec
         self._requested_device = device
         self._runtime: Runtime | None = None
+        self._fast_network: fast.Network | None = None
         self._lock = threading.RLock()
 
     def locate(self) -> Path:
@@ -89,6 +90,11 @@ class NetworkEncoder:
     def device(self) -> str:
         return devices.choose(self._requested_device, self.spec.int8)
 
+    @cached_property
+    def is_fast(self) -> bool:
+        """Whether it takes the fast path here, and so needs no `Runtime`."""
+        return self.device == "cpu" and fast.runs(self.spec)
+
     def checked_folder(self) -> Path:
         """Where its files are, provided that they are still the ones that the spec records."""
         folder = self.locate()
@@ -107,8 +113,17 @@ class NetworkEncoder:
 
     def load(self) -> None:
         with self._lock:
-            if self._runtime is None:
+            if self.is_fast and self._fast_network is None:
+                if not self.spec.revision:
+                    self.checked_folder()
+                self._fast_network = fast.open_network(self.spec, self.checked_folder)
+            elif not self.is_fast and self._runtime is None:
                 self._runtime = self._start()
+
+    def run_fast(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
+        self.load()
+        assert self._fast_network is not None
+        return self._fast_network(prepared)
 
     def run(self, *inputs: np.ndarray) -> np.ndarray:
         self.load()

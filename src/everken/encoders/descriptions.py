@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -20,13 +21,19 @@ def as_words(label: str) -> str:
 
 
 def embed_descriptions(
-    texts: Sequence[str], settings: TextSettings, dim: int, embed: Callable[[str], np.ndarray]
+    texts: Sequence[str],
+    settings: TextSettings,
+    dim: int,
+    embed: Callable[[str], np.ndarray],
+    workers: int = 1,
 ) -> np.ndarray:
     """Unit rows. Each phrase is embedded alone, so no row depends on the other classes."""
-    rows = np.zeros((len(texts), dim), np.float32)
-    for row, text in zip(rows, texts, strict=True):
-        words = as_words(text)
-        for template in settings.templates:
-            ends_sentence = template.endswith("{}.")
-            row += embed(template.replace("{}", words.rstrip(".") if ends_sentence else words))
+    phrases = [
+        template.replace("{}", words.rstrip(".") if template.endswith("{}.") else words)
+        for words in map(as_words, texts)
+        for template in settings.templates
+    ]
+    with ThreadPoolExecutor(workers) as pool:
+        embedded = list((pool.map if workers > 1 else map)(embed, phrases))
+    rows = np.array(embedded, np.float32).reshape(-1, len(settings.templates), dim).sum(axis=1)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)

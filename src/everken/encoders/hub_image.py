@@ -19,6 +19,7 @@ from everken.encoders.spec import (
     SPEC_VERSION,
     EncoderSpec,
     Preprocessing,
+    TextSettings,
     fingerprint_of,
     with_fit,
 )
@@ -118,17 +119,21 @@ class HubImageEncoder(PhotoNetworkEncoder):
     def describe(self, texts: Sequence[str]) -> np.ndarray:
         if self.spec.text is None:
             return super().describe(texts)
-        return embed_descriptions(texts, self.spec.text, self.spec.dim, self._embed_phrase)
-
-    def _embed_phrase(self, phrase: str) -> np.ndarray:
-        from everken.encoders.text_side import TextSide
-
-        assert self.spec.text is not None
         with self._text_lock:
             if self._embed_text is None:
-                hub.locate(self.spec.name, self.spec.revision, with_tokenizer=True)
-                self._embed_text = TextSide(self.spec.name, self.checked_folder(), self.spec.text)
-        return self._embed_text(phrase)
+                self._embed_text = self._text_side(self.spec.text)
+        workers = self.workers if self.is_fast else 1
+        return embed_descriptions(texts, self.spec.text, self.spec.dim, self._embed_text, workers)
+
+    def _text_side(self, settings: TextSettings) -> Callable[[str], np.ndarray]:
+        hub.locate(self.spec.name, self.spec.revision, with_tokenizer=True)
+        if self.is_fast:
+            from everken.encoders.fast.text_side import FastTextSide
+
+            return FastTextSide(self.spec, self.checked_folder(), settings)
+        from everken.encoders.text_side import TextSide
+
+        return TextSide(self.spec.name, self.checked_folder(), settings)
 
     def to_onnx(self) -> "onnx.ModelProto":
         import onnx

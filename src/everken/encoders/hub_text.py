@@ -97,11 +97,15 @@ class HubTextEncoder(NetworkEncoder):
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         embeddings = np.empty((len(prepared), self.spec.dim), np.float32)
         for rows in batches_by_length([len(tokens) for tokens in prepared], self._tokens_per_run()):
-            embeddings[rows] = self.run(*padded_batch([prepared[row] for row in rows]).values())
+            texts = [prepared[row] for row in rows]
+            if self.is_fast:
+                embeddings[rows] = self.run_fast(texts)
+            else:
+                embeddings[rows] = self.run(*padded_batch(texts).values())
         return embeddings
 
     def _tokens_per_run(self) -> int:
-        if self.spec.int8:
+        if self.spec.int8 and not self.is_fast:
             return 0  # its ranges would depend on the other texts
         return _CPU_TOKENS if self.device.endswith("cpu") else _GPU_TOKENS
 

@@ -59,7 +59,8 @@ class PhotoNetworkEncoder(NetworkEncoder):
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         # Never more than `batch` at once: int8's ranges must not depend on other photos.
         starts = range(0, len(prepared), self.batch)
-        batches = [self.run(np.stack(prepared[first : first + self.batch])) for first in starts]
+        run = self.run_fast if self.is_fast else lambda photos: self.run(np.stack(photos))
+        batches = [run(prepared[first : first + self.batch]) for first in starts]
         return np.concatenate(batches or [np.empty((0, self.spec.dim), np.float32)])
 
     def sample_inputs(self, count: int) -> dict[str, np.ndarray]:

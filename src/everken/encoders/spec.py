@@ -79,6 +79,8 @@ class EncoderSpec:
     pooling: str | None = None
     """How tokens become one vector. None is the pooled output, or else the first token."""
     text: TextSettings | None = None
+    fast: bool = False
+    """Whether a CPU may take the fast path, whose embeddings differ too little to matter."""
 
     @property
     def reads(self) -> str:
@@ -101,9 +103,10 @@ class EncoderSpec:
     @property
     def cache_key(self) -> str:
         """Differs whenever one file's embedding could."""
+        key = fingerprint_of(self.fingerprint, "fast") if self.fast else self.fingerprint
         if (photos := self.preprocessing) is None:
-            return self.fingerprint
-        return fingerprint_of(self.fingerprint, photos.decoding, photos.resample)
+            return key
+        return fingerprint_of(key, photos.decoding, photos.resample)
 
     def to_json(self) -> str:
         return json.dumps({"version": SPEC_VERSION, **asdict(self)})
@@ -116,7 +119,7 @@ class EncoderSpec:
             if version > SPEC_VERSION:
                 raise EverkenError(f"{where}: written by a newer everken; upgrade to use it")
             names = _VERSION_1_FIELDS if version == 1 else [f.name for f in fields(cls)]
-            values = {name: record[name] for name in names}
+            values = {name: ({"fast": False} | record)[name] for name in names}
             for name, part in (("preprocessing", Preprocessing), ("text", TextSettings)):
                 if values.get(name) is not None:
                     values[name] = part(**values[name])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from everken.encoders.hub import TOKENIZER
+from everken.encoders.hub import TOKENIZER, read_json
 from everken.encoders.spec import TextSettings
 from everken.errors import BadExample, EverkenError, cause, warn
 
@@ -49,6 +49,28 @@ class TextTokenizer:
                 "reads; of this and any other long text, only the start is used"
             )
         return np.array(encoding.ids, np.int64)
+
+
+class PhraseTokenizer:
+    """A class's description, as the text side of an image-text model reads it."""
+
+    def __init__(self, encoder: str, folder: Path, settings: TextSettings) -> None:
+        self.tokenize = TextTokenizer(encoder, read_tokenizer(folder), settings)
+        self.padding = self._padding_token(folder) if settings.padded else None
+
+    def _padding_token(self, folder: Path) -> int:
+        token = read_json(folder / "tokenizer_config.json").get("pad_token") or "<pad>"
+        token = token["content"] if isinstance(token, dict) else token
+        if (number := self.tokenize.tokenizer.token_to_id(token)) is None:
+            raise EverkenError(f"{folder}: its tokenizer has no padding token")
+        return number
+
+    def __call__(self, phrase: str) -> np.ndarray:
+        tokens = self.tokenize(phrase, f"the description {phrase[:40]!r}")
+        if self.padding is None:
+            return tokens
+        missing = self.tokenize.settings.max_tokens - len(tokens)
+        return np.pad(tokens, (0, missing), constant_values=self.padding)
 
 
 def read_tokenizer(folder: Path) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from everken.classifier import Classifier
 from everken.classifier.model import Founding
-from everken.encoders import download_progress, identify
+from everken.encoders import download_progress
 from everken.errors import Conflict, EverkenError, NeedsFullInstall, require_full_install
 
 ENCODER_FOR = {"things": "siglip2", "textures": "dinov2", "text": "text"}
@@ -58,7 +58,7 @@ class Starter:
         """The model is written last, with no classes, so that the choice outlasts the server."""
         choice = self.classifier.intake.choice
         try:
-            encoder = choice.open(spec := identify(name, choice.int8))
+            encoder = choice.open(spec := choice.identified(name))
             encoder.load()
             if spec.reads_names:
                 encoder.describe(["the first class name should not have to wait for this"])
