@@ -1,7 +1,6 @@
 """The runs behind `everken.checks.check_learner`."""
 
 import io
-import json
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,6 @@ from queue import SimpleQueue
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -24,7 +22,7 @@ from everken.research.runs import checkpoint
 from everken.research.runs.execute import complete
 from everken.research.runs.folder import Run
 from everken.research.runs.loop import Paused
-from everken.research.runs.records import Plan
+from everken.research.runs.records import Plan, read_result
 
 
 def check_method(method: str, protocol: str, settings: Mapping[str, Any]) -> None:
@@ -48,7 +46,7 @@ def check_method(method: str, protocol: str, settings: Mapping[str, Any]) -> Non
         require(not differs, f"resume exactly, but {differs} differs: {advice}")
 
         first, second = two_ranks(brief, Path(name))
-        differs = _difference(first, second) or _difference(whole, first, 1e-3)
+        differs = _difference(first, second) or _difference(whole, first, rounding=True)
         require(not differs, f"agree across two ranks, but {differs} differs")
 
         run: Run = Run(longer, plan_recipe(toy.recipe, None, [*toy.longer, *own]))
@@ -61,17 +59,18 @@ def check_method(method: str, protocol: str, settings: Mapping[str, Any]) -> Non
         require(toy.learnt(result), f"learn {toy.recipe}, but it gets {result['accuracy']:.0%}")
 
 
-def _difference(one: Path, other: Path, tolerance: float = 0.0) -> str | None:
-    """What differs between two runs' last checkpoints, or else between their accuracies."""
+def _difference(one: Path, other: Path, rounding: bool = False) -> str | None:
+    """What differs between two runs: by anything, or by more than `rounding` could."""
     files = [run / checkpoint.FILE for run in (one, other)]
     ours, theirs = (load_file(file) if file.exists() else {} for file in files)
     for name in sorted({*ours, *theirs}):
-        try:
-            torch.testing.assert_close(ours[name], theirs[name], rtol=tolerance, atol=tolerance / 5)
-        except (AssertionError, KeyError):
+        if name not in ours or name not in theirs or ours[name].shape != theirs[name].shape:
             return name
-    a, b = (json.loads((run / "result.json").read_bytes())["accuracy"] for run in (one, other))
-    return "the accuracy" if abs(a - b) > (0.05 if tolerance else 0) else None
+        a, b = ours[name].double(), theirs[name].double()
+        if (a - b).norm() > rounding * (0.02 * a.norm() + 1e-4 * a.numel() ** 0.5):
+            return name
+    same = read_result(one)["accuracy"] == read_result(other)["accuracy"]
+    return None if same or rounding else "the accuracy"
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ import hashlib
 import json
 import random
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 from everken.errors import EverkenError
@@ -24,7 +25,7 @@ PART_NAMES = {
     "images_evaluation": "test",
 }
 Names = Sequence[str]
-Parts = dict[str, ImageSet]
+Parts = Mapping[str, Names]
 Division = tuple[Names, Names, Names]
 
 
@@ -54,10 +55,10 @@ def _shuffled(names: Names) -> list[str]:
 
 
 def _omniglot(_: Names, parts: Parts) -> Division:
-    if set(parts) != {"train", "test"} or parts["train"].classes != 964:
+    if set(parts) != {"train", "test"} or len(parts["train"]) != 964:
         raise EverkenError("Omniglot needs its 964 background characters as the train part")
-    background = _shuffled(parts["train"].names)
-    return background[:763], background[763:963], parts["test"].names
+    background = _shuffled(parts["train"])
+    return background[:763], background[763:963], parts["test"]
 
 
 def _omniglot_1100(names: Names, _: Parts) -> Division:
@@ -96,7 +97,7 @@ def _flowers(names: Names, _: Parts) -> Division:
 
 def _own(names: Names, parts: Parts) -> Division:
     """A user's parts are kept if they hold different classes; else 60/20/20 of the classes."""
-    given = [parts[part].names if part in parts else () for part in ("train", "validation", "test")]
+    given = [parts.get(part, ()) for part in ("train", "validation", "test")]
     train, validation, test = given
     if train and test and sum(map(len, given)) == len(names):
         if validation:
@@ -128,14 +129,21 @@ def load_dataset(name: str, data: Path | None, size: int, channels: int) -> Spli
         part: pool([load_images(source, size, channels) for source in sources])
         for part, sources in _find_parts(folder).items()
     }
-    sets = list(parts.values())
-    names = sorted({label for images in sets for label in images.names})
+    division = divide_classes(name, {part: images.names for part, images in parts.items()}, folder)
+    return Splits(*(pool(list(parts.values()), sorted(names)) for names in division))
+
+
+def divide_classes(name: str, parts: Parts, folder: Path) -> Division:
+    """The training, validation and test classes, given those of each of the source's parts."""
+    names = sorted({label for labels in parts.values() for label in labels})
     benchmark = BENCHMARKS.get(name)
     if benchmark and len(names) != benchmark.classes:
         raise EverkenError(f"{name} has {benchmark.classes} classes, but {folder} has {len(names)}")
     division = (benchmark.divide if benchmark else _own)(names, parts)
-    _check_disjoint(division, folder)
-    return Splits(*(pool(sets, sorted(part)) for part in division))
+    for one, other in combinations(division, 2):
+        if shared := sorted(set(one) & set(other)):
+            raise EverkenError(f"class {shared[0]!r} of {folder} is in two class splits")
+    return division
 
 
 def locate(name: str, data: Path | None) -> Path:
@@ -169,11 +177,3 @@ def _find_parts(folder: Path) -> dict[str, list[Path]]:
             if part and child.is_dir() and any(entry.is_dir() for entry in child.iterdir()):
                 parts.setdefault(part, []).append(child)
     return parts or {"train": [folder]}
-
-
-def _check_disjoint(division: Division, folder: Path) -> None:
-    seen: set[str] = set()
-    for names in division:
-        if shared := sorted(seen & set(names)):
-            raise EverkenError(f"class {shared[0]!r} of {folder} is in two class splits")
-        seen.update(names)

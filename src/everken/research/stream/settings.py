@@ -44,7 +44,7 @@ class StreamSettings(RunSettings):
     monitor_tasks: AtLeastTwo
     """The first of those, at every other point."""
     tests_per_turn: PositiveInt
-    precision: Literal["auto", "float32", "bfloat16"]
+    precision: Literal["auto", "float32", "bfloat16", "float64"]
     wide: Wide
 
     @model_validator(mode="after")

@@ -22,15 +22,13 @@ def _by_order(run: Run) -> list[float]:
     return [float(hits.double().mean()) for hits in right]
 
 
-_SMALL = ("width=8", "batch=3", "tests_per_turn=1")
+_SMALL = "width=8 batch=3 tests_per_turn=1 test_steps=1"
 TOY = Toy(
     "stream-toy",
-    brief=(
-        *_SMALL,
-        *("datasets=toy-red,toy-blue", "steps=2", "outer_rate=1e-5"),
-        *("test_tasks=2", "turn_tasks=2", "monitor_tasks=2"),
-    ),
-    longer=(*_SMALL, "datasets=toy-red", "outer_rate=0.02", "inner_rate=0.2", "monitor_tasks=30"),
+    # In float32, rounding could tip a choice that a method makes, such as OSML's path.
+    brief=f"{_SMALL} datasets=toy-red,toy-blue steps=2 outer_rate=1e-5 precision=float64".split()
+    + [f"{kind}_tasks=2" for kind in ("test", "turn", "monitor")],
+    longer=f"{_SMALL} datasets=toy-red outer_rate=0.02 monitor_tasks=30".split(),
     learnt=lambda result: result["accuracy"] > fmean(result["curve"][0]["accuracy"]) + 0.1,
     by_order=_by_order,
 )
