@@ -12,7 +12,7 @@ from datetime import timedelta
 from itertools import islice
 
 from everken.classifier.intake import Intake
-from everken.errors import EverkenError, cause
+from everken.errors import EverkenError, cause, require_full_install
 from everken.sources.items import Part, Vectors
 from everken.store.cache import EmbeddingCache
 from everken.store.leftovers import beside
@@ -29,6 +29,7 @@ def shared_encoding(
     if ranks == 1 or "MASTER_ADDR" not in os.environ or intake.model.path is None:
         yield True
         return
+    require_full_install("teaching with several ranks")
     import torch
     from torch import distributed
 

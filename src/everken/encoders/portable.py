@@ -57,8 +57,11 @@ def at_origin(spec: EncoderSpec) -> EncoderSpec:
 
 
 def require_torch(name: str) -> None:
+    """Refuse an encoder that is not portable, unless this is the full install."""
+    if Path(name).is_absolute() or name.startswith("."):
+        hub.existing_folder(name)
     require_full_install(
-        f"{name}: not a portable encoder folder, so it",
+        f"the encoder {name}",
         instead=f"give {option('encoder')} a folder from `everken export --encoder-only`",
     )
 
@@ -80,8 +83,6 @@ class PortableEncoder:
             name = self.spec.name
             path = BUNDLED.get(name, Path(name))
             if not (path / MANIFEST).exists():
-                if path.is_absolute():
-                    hub.existing_folder(name)
                 require_torch(name)
             folder = read_portable(path)
             require_same(self.spec, folder.matching(self.spec), name)
@@ -145,10 +146,11 @@ class PortableEncoder:
         assert self.spec.text is not None
         with self._lock:
             if self._tokenizer is None:
-                source = read_tokenizer(self.folder().checked(hub.TOKENIZER).parent)
+                path = self.folder().checked(hub.TOKENIZER)
                 require_full_install(
                     "reading text or class names", "tokenizers", "run `pip install tokenizers`"
                 )
+                source = read_tokenizer(path.parent)
                 self._tokenizer = TextTokenizer(self.spec.name, source, self.spec.text)
             return self._tokenizer
 

@@ -68,6 +68,7 @@ export function startScreen({ model }) {
       ),
     );
   }
+  if (!choices.length) return screen("start", "This model has no encoder yet", problem(why));
   const choice = ({ purpose, encoder, downloaded_bytes: done, download_bytes: total }) => {
     const [title, about] = PURPOSES[purpose];
     const cost = done < total ? `${megabytes(total - done)} to download` : "already downloaded";
