@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import sys
 import uuid
@@ -23,6 +24,12 @@ settings.load_profile("everken")
 os.environ.setdefault("EVERKEN_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "everken"))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call():
+    """Given pytest's log handlers, torch would print every graph that it traces into them."""
+    logging.getLogger("torch.__trace").handlers.clear()
+
+
 @pytest.fixture(autouse=True)
 def _empty_embedding_cache(tmp_path_factory, monkeypatch):
     """Converted encoders stay shared, but no test may find another's embeddings."""
@@ -38,6 +45,23 @@ def data():
     if not os.environ.get("EVERKEN_DATA"):
         pytest.skip("set EVERKEN_DATA to the folder of data sets (see docs/architecture.md)")
     return Path(os.environ["EVERKEN_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def light_python():
+    """The command for a light install's Python, kept from seeing this one's packages."""
+    if not os.environ.get("EVERKEN_LIGHT"):
+        pytest.skip("set EVERKEN_LIGHT to a light install's environment, as `make test` does")
+    return [Path(os.environ["EVERKEN_LIGHT"]).resolve() / "bin" / "python", "-I"]
+
+
+@pytest.fixture(scope="session")
+def portable_dinov2(data, tmp_path_factory):
+    from everken import Classifier
+    from everken.export import export_encoder
+
+    export_encoder(Classifier(encoder="dinov2"), folder := tmp_path_factory.mktemp("dinov2"))
+    return folder
 
 
 @pytest.fixture

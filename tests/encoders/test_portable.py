@@ -79,7 +79,8 @@ def test_int8_exports_are_the_encoder_that_int8_models_use(siglip, photos, tmp_p
         Classifier(encoder=folder).merge(model)
 
     export_onnx(model, tmp_path / "m.onnx", int8=True)
-    assert b"MatMulInteger" in (graph := (tmp_path / "m.onnx").read_bytes())
+    graph = (tmp_path / "m.onnx").read_bytes()
+    assert b"MatMulInteger" in graph
     session, photo = onnxruntime.InferenceSession(graph), photos / "red" / "0.png"
     found = session.run(None, prepare(photo, session))[0]
     assert found.max() == pytest.approx(probabilities(model, photo)[0], abs=0.05)

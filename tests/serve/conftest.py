@@ -100,8 +100,8 @@ def serve():
     """Start `everken serve` on a free loopback port, and give its address and process."""
     servers = []
 
-    def serve(*words):
-        command = [sys.executable, "-m", "everken", "serve", *map(str, words), "--port=0"]
+    def serve(*words, python=(sys.executable,)):
+        command = [*python, "-m", "everken", "serve", *map(str, words), "--port=0"]
         pipes = {"stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL}
         paths = [str(Path(__file__).parent / "toys"), os.environ.get("PYTHONPATH", "")]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}

@@ -412,3 +412,28 @@ def test_long_lists_hold_only_what_is_in_view(page, live, tmp_path):
     expect(page.locator("#classes")).to_contain_text("Crème-0986")
     assert page.locator("li").count() < 200
     expect(button(page, "Delete class")).to_have_count(0)
+
+
+def test_a_light_install_serves_real_photos(
+    page, serve, light_python, portable_dinov2, data, tmp_path
+):
+    page.goto(serve(tmp_path / "unchosen.ken", python=light_python)[0])
+    expect(page.locator("#start")).to_contain_text("start the server with --encoder")
+
+    page.goto(
+        url := serve(tmp_path / "m.ken", "--encoder", portable_dinov2, python=light_python)[0]
+    )
+    for total, label in [(2, "Banana"), (4, "Red-Bell-Pepper")]:
+        create_class(page, label)
+        give_files(page, "Add photos", sorted((data / "grocery/train" / label).iterdir())[:2])
+        holds(page, f"{total} photos")
+    banana, pepper = (min((data / "grocery/test" / n).iterdir()) for n in ("Banana", label))
+    give_files(page, "Try a photo", banana)
+    expect(page.locator("#candidates li").first).to_contain_text("Banana")
+    go_to(page, "inbox")
+    give_files(page, "Add photos or a zip", pepper)
+    expect(page.locator("#card img")).to_be_visible()
+    page.keyboard.press("1")
+    says(page, f"Taught {pepper.name} as “{label}”.")
+    for route in ("docs", "metrics", "v1/audit"):
+        assert page.request.get(f"{url}/{route}").ok

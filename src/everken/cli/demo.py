@@ -44,7 +44,7 @@ def demo(
         model.learn([images[index] for index in lesson], labels=[str(digit)] * SHOTS)
         _descend(weights, features[lesson], digit)
         asked = held_out[labels[held_out] <= digit]
-        ours = [int(answer.label) for answer in model.predict([images[i] for i in asked])]
+        ours = [int(answer.label) for answer in model.predict(embeddings[asked])]
         theirs = (features[asked] @ weights)[:, : digit + 1].argmax(axis=1)
         line = f"{digit:<7}"
         for curve, guesses in zip(curves.values(), (ours, theirs), strict=True):
