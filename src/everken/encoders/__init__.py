@@ -96,7 +96,7 @@ def open_encoder(spec: EncoderSpec, device: str | None = None) -> Encoder:
     """`device` is `cpu`, `torch-cpu`, a torch device, or None for the fastest one that works."""
     if spec.kind not in _KINDS:
         raise EverkenError(f"{spec.name}: this kind of encoder needs a newer everken")
-    if portable.runs(spec, device):
+    if portable.runs(spec):
         return portable.PortableEncoder(spec, device)
     return _KINDS[spec.kind](portable.at_origin(spec), device)
 

@@ -39,12 +39,10 @@ BUNDLED = {"handwriting": Path(__file__).parent / "handwriting-portable"}
 _TOKENS_PER_RUN = 512
 
 
-def runs(spec: EncoderSpec, device: str | None) -> bool:
+def runs(spec: EncoderSpec) -> bool:
     """Whether `PortableEncoder` is the one to open. Without torch, no other network could run."""
     if spec.kind == "vectors":
         return False
-    if spec.name in BUNDLED:
-        return device in (None, "cpu") or not is_installed("torch")
     if Path(spec.name).is_absolute() and holds_portable_encoder(spec.name):
         return True
     return spec.kind != "plugin" and not is_installed("torch")

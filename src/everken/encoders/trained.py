@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from everken.encoders import hub
+from everken.encoders import hub, portable
+from everken.encoders.base import Runtime
 from everken.encoders.folder import SETTINGS, identify_folder, load_backbone
+from everken.encoders.onnx_runtime import OnnxRuntime
 from everken.encoders.photos import PhotoNetworkEncoder, with_preprocessing
+from everken.encoders.portable_folder import GRAPH
 from everken.encoders.spec import EncoderSpec
 from everken.errors import EverkenError
 
@@ -38,6 +41,12 @@ class TrainedEncoder(PhotoNetworkEncoder):
         from everken.encoders.image_networks import Normalised
 
         return Normalised(load_backbone(folder), self.preprocessing).float().eval()
+
+    def _start(self) -> Runtime:
+        if self.device != "cpu" or self.spec.name not in portable.BUNDLED:
+            return super()._start()
+        self.checked_folder()
+        return OnnxRuntime(portable.BUNDLED[self.spec.name] / GRAPH)  # it spares importing torch
 
     def to_onnx(self) -> "onnx.ModelProto":
         from everken.encoders.convert import encoder_graph
