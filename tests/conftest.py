@@ -39,6 +39,21 @@ def _empty_embedding_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setattr(cache, "cache_folder", lambda: folder)
 
 
+@pytest.fixture(autouse=True)
+def convert_here(monkeypatch):
+    """The converter runs in this process, which pays for importing torch only once."""
+
+    def run_converter(spec, folder):
+        from everken.encoders.convert import main
+
+        calls.append(spec)
+        return main(spec.to_json(), str(folder)), "see the captured output"
+
+    calls = []
+    monkeypatch.setattr("everken.encoders.graph_cache._run_converter", run_converter)
+    return calls
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real data sets."""
@@ -55,12 +70,12 @@ def light_python():
     return [Path(os.environ["EVERKEN_LIGHT"]).resolve() / "bin" / "python", "-I"]
 
 
-@pytest.fixture(scope="session")
-def portable_dinov2(data, tmp_path_factory):
+@pytest.fixture
+def portable_dinov2(data, tmp_path):
     from everken import Classifier
     from everken.export import export_encoder
 
-    export_encoder(Classifier(encoder="dinov2"), folder := tmp_path_factory.mktemp("dinov2"))
+    export_encoder(Classifier(encoder="dinov2"), folder := tmp_path / "portable-dinov2")
     return folder
 
 

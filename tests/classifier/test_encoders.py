@@ -23,9 +23,11 @@ def encoded(monkeypatch):
     return batches
 
 
-def test_both_runtimes_equal_plain_transformers(tiny_encoder, photos):
+@pytest.mark.parametrize("convert_here", [False])  # the one test of the converter's own process
+def test_both_runtimes_equal_plain_transformers(tiny_encoder, photos, tmp_path, monkeypatch):
     from transformers import AutoModel
 
+    monkeypatch.setenv("EVERKEN_CACHE", str(tmp_path / "cache"))
     pixels = np.stack([np.asarray(Image.open(path)) for path in sorted(photos.glob("*/*"))])
     x = (torch.tensor(pixels).permute(0, 3, 1, 2) / 255 - 0.5) / 0.25
     tokens = AutoModel.from_pretrained(tiny_encoder)(x).last_hidden_state[:, 0].detach()

@@ -104,6 +104,7 @@ def test_a_full_disk_leaves_the_model_as_it_was(model, tmp_path):
     done = subprocess.run(
         [*COMMAND, "learn", model.path, lesson_file(tmp_path / "e.npz", "new")],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 9000,) * 2),
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},  # the limit would cut a .pyc short
         capture_output=True,
         text=True,
     )

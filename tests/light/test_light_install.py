@@ -80,9 +80,8 @@ def test_it_teaches_real_photos_into_models_that_the_full_install_shares(
     new = [min((data / "grocery" / "test" / name).iterdir()) for name in PRODUCTS]
     full = Classifier(tmp_path / "full.ken", encoder="dinov2")
     full.learn(taught[0], PRODUCTS[0])
-    copy = shutil.copytree(portable_dinov2, tmp_path / "copy")
     printed = light(
-        ["learn", "light.ken", *taught[1], "--label", PRODUCTS[1], "--encoder", copy],
+        ["learn", "light.ken", *taught[1], "--label", PRODUCTS[1], "--encoder", portable_dinov2],
         ["learn", "light.ken", *taught[2], "--label", PRODUCTS[2]],
         ["learn", "light.ken", new[0], "--label", "mistake"],
         ["forget", "light.ken", "--label", "mistake"],
@@ -90,14 +89,14 @@ def test_it_teaches_real_photos_into_models_that_the_full_install_shares(
         ["predict", "both.ken", *new, "--format", "jsonl"],
         ["suggest", "both.ken", *new, "--count", "2"],
         ["sort", "both.ken", *new, "--out", "sorted", "--min-probability", "0"],
-        ["predict", "full.ken", new[0], "--encoder", copy],
+        ["predict", "full.ken", new[0], "--encoder", portable_dinov2],
         ["evaluate", "both.ken", "sorted", "--report", "report.html"],
         *([verb, "both.ken"] for verb in ("audit", "check", "history", "info")),
     )
     assert [label for label, _ in answers(printed[5])] == PRODUCTS
     assert [len(list((tmp_path / "sorted" / name).iterdir())) for name in PRODUCTS] == [1, 1, 1]
 
-    shutil.rmtree(copy)  # back from the device, a model finds its preset
+    shutil.rmtree(portable_dinov2)  # back from the device, a model finds its preset
     full.merge(tmp_path / "light.ken")
     assert full.classes == dict.fromkeys(PRODUCTS, 3)
     for model in (full, Classifier(tmp_path / "both.ken")):

@@ -117,11 +117,13 @@ def serve():
 
 
 @pytest.fixture(scope="module")
-def chromium():
+def chromium(request):
+    """The shell is the same engine without the browser around it, and costs a third less."""
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=1000 * PATIENCE_SECONDS)
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+    names = [getattr(request, "param", "chromium-headless-shell"), "chromium", "chromium-browser"]
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
         pytest.skip("needs Chromium on the PATH")
     flags = ["--use-fake-device-for-media-stream", "--disable-gpu", "--disable-quic"]
     with sync_playwright() as playwright:

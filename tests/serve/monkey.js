@@ -71,8 +71,10 @@ window.monkey = async ({ seed, presses, photos, labels }) => {
     if (!zone) return [];
     const names = Array.from({ length: count }, () => oneOf(Object.keys(photos)));
     const dataTransfer = new DataTransfer();
-    for (const name of names)
-      dataTransfer.items.add(new File([new Uint8Array(photos[name])], name));
+    for (const name of names) {
+      const bytes = Uint8Array.from(atob(photos[name]), (letter) => letter.charCodeAt(0));
+      dataTransfer.items.add(new File([bytes], name));
+    }
     zone.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
     return names;
   }

@@ -1,6 +1,7 @@
 """Two tabs act at random while answers are delayed, dropped and reordered."""
 
 import io
+from base64 import b64encode
 from collections import Counter
 from pathlib import Path
 
@@ -81,7 +82,7 @@ def test_only_what_was_shown_is_taught_and_every_success_is_true(new_tab, live, 
         tab.wait_for_selector("#summary")
         tab.evaluate(Path(__file__).with_name("monkey.js").read_text() + "; null")
         given = {"seed": seed, "presses": PRESSES // 2, "labels": LABELS}
-        given["photos"] = {name: list(data) for name, data in photos.items()}
+        given["photos"] = {name: b64encode(data).decode() for name, data in photos.items()}
         tab.evaluate("(given) => { window.finished = monkey(given); }", given)
     logs = [tab.evaluate("finished") for tab in tabs]
     assert [log["mismatches"] for log in logs] == [[], []]

@@ -248,6 +248,7 @@ def test_class_folders_dropped_on_one_class_raise_a_question(page, live, taught,
     assert taught.classes == {"blue": 6, "green": 6, "red": 6}
 
 
+@pytest.mark.parametrize("chromium", ["chromium"], indirect=True)  # the shell has no camera
 def test_a_refused_a_held_and_an_unplugged_camera(page, live, taught):
     page.add_init_script("""{
         const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
