@@ -1,16 +1,17 @@
 PYTHON ?= python3
 VENV ?= .venv
-EDITABLE ?= --editable
+PIP_FLAGS ?= --editable
 BIN := $(VENV)/bin
+LIGHT := $(VENV)-light
 
-.PHONY: docs compat compat-oldest compat-newest demo test lint install peers reproduce
+.PHONY: docs compat compat-oldest compat-newest demo test lint install light peers reproduce
 
 demo: install
 	$(BIN)/everken demo
 
 # Without npm, the accessibility test skips.
-test: install $(if $(shell command -v npm),node_modules)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
+test: install light $(if $(shell command -v npm),node_modules)
+	OMP_NUM_THREADS=1 EVERKEN_LIGHT=$(LIGHT) $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 lint: install node_modules
 	$(BIN)/ruff check .
@@ -31,8 +32,13 @@ install: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt $(EDITABLE) ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt $(PIP_FLAGS) ".[dev]"
 	touch $@
+
+# The light install copies the source, so it is made again each time.
+light:
+	test -d $(LIGHT) || $(PYTHON) -m venv $(LIGHT)
+	$(LIGHT)/bin/pip install --quiet --no-compile --constraint constraints.txt ./packaging/lite
 
 # The quick tests on the declared lower bounds, and on the newest Python that onnxruntime supports.
 OLDEST_PYTHON ?= python3.11
