@@ -7,9 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from everken.classifier.held_out import Calibration, calibrate, sample_size
+from everken.classifier.held_out import Calibration, calibrate, fold_count, sample_size, single_fold
+from everken.classifier.panel import Panel, fresh_panel, next_panel
 from everken.encoders.spec import EncoderSpec
 from everken.heads.base import EDITION, Head, Hints, Scorer
+from everken.heads.pooled_updates import Updatable
 from everken.maths.arrays import log_softmax
 from everken.maths.gamma import Prior
 from everken.maths.moments import Statistics, take
@@ -41,6 +43,26 @@ class FittedModel:
         self._scorer = scorer
         self._calibration: Calibration | None = None
         self._lock = threading.Lock()
+        self._updatable: Updatable | None = None
+        self._panel: Panel | None = None
+        self._earlier_head: tuple[Updatable, np.ndarray] | None = None
+        self._earlier_panel: tuple[Panel, np.ndarray] | None = None
+
+    def follow(self, earlier: "FittedModel", sources: np.ndarray) -> None:
+        """Update what `earlier` has worked out, where that is quicker and gives the same.
+
+        `sources` has each class's number there, or −1 if it is new or has changed.
+        """
+        was, now = ((one.head, hints_of(one.spec, one.edition)) for one in (earlier, self))
+        if was == now and self._is_large():
+            self._earlier_head = earlier._updatable and (earlier._updatable, sources)
+            self._earlier_panel = earlier._panel and (earlier._panel, sources)
+
+    def _is_large(self) -> bool:
+        """Whether updating is worth its memory. Names would move every class at each change."""
+        statistics = self.statistics
+        plain = isinstance(statistics.scatter, np.ndarray) and statistics.names is None
+        return plain and fold_count(sample_size(len(self.labels)), statistics.moments.count) == 1
 
     def fit(self, statistics: Statistics) -> Scorer:
         return self.head.fit(statistics, hints_of(self.spec, self.edition))
@@ -48,19 +70,42 @@ class FittedModel:
     @property
     def scorer(self) -> Scorer:
         with self._lock:
-            if self._scorer is None:
-                self._scorer = self.fit(self.statistics)
-            return self._scorer
+            return self._fit_scorer() if self._scorer is None else self._scorer
+
+    def _fit_scorer(self) -> Scorer:
+        statistics, earlier, self._earlier_head = self.statistics, self._earlier_head, None
+        if earlier:
+            head, sources = earlier
+            fresh = take(statistics.moments, sources < 0)
+            if after := head.after(sources, fresh, statistics.scatter):
+                self._scorer, self._updatable = after[0].scorer, after[0]
+                return self._scorer
+        self._scorer = self.fit(statistics)
+        self._updatable = Updatable.of(self._scorer, statistics) if self._is_large() else None
+        return self._scorer
 
     @property
     def calibration(self) -> Calibration:
         with self._lock:
             if self._calibration is None:
-                self._calibration = self._calibrate()
+                z, y = (column[: sample_size(len(self.labels))] for column in self.sample)
+                self._panel = self._make_panel(z, y) if self._is_large() else None
+                self._calibration = self._panel.calibration if self._panel else self._afresh(z, y)
             return self._calibration
 
-    def _calibrate(self) -> Calibration:
-        z, y = (column[: sample_size(len(self.labels))] for column in self.sample)
+    def _make_panel(self, z: np.ndarray, y: np.ndarray) -> Panel | None:
+        statistics, earlier, self._earlier_panel = self.statistics, self._earlier_panel, None
+        if self._scorer is None:
+            self._fit_scorer()
+        if self._updatable is None:
+            return None
+        totals = self._updatable.totals
+        if (held := single_fold(statistics.moments, totals, z, y, self.edition)) is None:
+            return None
+        panel = earlier and next_panel(earlier[0], statistics, earlier[1], *held)
+        return panel or fresh_panel(statistics, self.fit, *held)
+
+    def _afresh(self, z: np.ndarray, y: np.ndarray) -> Calibration:
         statistics, order = self.statistics, np.array(self._label_order())
         if (np.diff(order) < 0).any():
             # Folds follow class numbers, so those must not be the order of arrival.

@@ -14,8 +14,9 @@ from everken.maths.calibration import (
     Familiarity,
     conformal_floor,
     credible_sizes,
-    fit_inverse_temperature,
+    inverse_temperature_of,
     near_duplicate_groups,
+    rival_gaps,
 )
 from everken.maths.moments import (
     Moments,
@@ -57,17 +58,18 @@ def assign_folds(
 
     Examples come in digest order, so that the folds depend on content alone.
     """
-    assigned = np.full(len(y), -1)
-    order = np.argsort(y, kind="stable")
-    for turn, members in enumerate(np.split(order, np.flatnonzero(np.diff(y[order])) + 1)):
-        whole = len(members) == count[y[members[0]]]
+    classes, turns, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    whole = sizes == count[classes]
+    assigned = np.where((whole & (sizes == 1))[turns], -1, turns % folds)
+    for turn in np.flatnonzero((sizes > 1) & (whole | (folds > 1))):
+        members = np.flatnonzero(turns == turn)
         groups = np.arange(len(members))
-        if variance is not None and len(members) > 1:
+        if variance is not None:
             spread = 2 * variance * z.shape[1]
             groups = near_duplicate_groups(z[members].astype(np.float64), spread)
         numbers = np.unique(groups, return_inverse=True)[1]
         assigned[members] = (numbers + turn) % folds
-        if whole and len(set(assigned[members])) == 1:
+        if whole[turn] and len(set(assigned[members])) == 1:
             assigned[members[numbers == 0]] = -1
     return assigned
 
@@ -85,21 +87,32 @@ def without(statistics: Statistics, z: np.ndarray, y: np.ndarray) -> Statistics:
     return replace(statistics, moments=moments, scatter=scatter)
 
 
-def subtractable(moments: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+def subtractable(
+    moments: Moments, z: np.ndarray, y: np.ndarray, totals: Moments | None = None
+) -> np.ndarray:
     """Which examples can be taken out together, and leave more than rounding error.
 
     A class's sums are only as exact as their largest term. If that term goes, what remains of
     them is noise that depends on the order of teaching, so such a class keeps its examples.
+    `totals` are the `summed` moments, for a caller that has them.
     """
     classes, numbers = np.unique(y, return_inverse=True)
+    before = (totals or moments).squares.sum(axis=1)
+    untouched = np.delete(before, classes).sum()
+    if untouched and before.max() <= _CANCELLATION * untouched:
+        return np.ones(len(y), bool)
     left = subtract(take(moments, classes), moments_of(z, numbers, len(classes)))
-    before = moments.squares.sum(axis=1)
-    remaining = np.delete(before, classes).sum() + left.squares.sum()
+    remaining = untouched + left.squares.sum()
     if not remaining:  # no class varies now, so heads take their scale from the means
         means = moments.mean.copy()
         means[classes] = left.mean
         remaining = means.var(axis=0).sum() or np.inf
     return (before[classes] <= _CANCELLATION * remaining)[numbers]
+
+
+def fold_count(sample: int, count: np.ndarray) -> int:
+    """A small sample of a large model can be held out at once, for a fifth of the work."""
+    return 1 if sample * FOLDS <= count.sum() else FOLDS
 
 
 def held_out_scores(
@@ -113,8 +126,7 @@ def held_out_scores(
     if not len(y):
         return
     count = statistics.moments.count
-    # A small sample of a large model can be held out at once, for a fifth of the work.
-    folds = 1 if len(y) * FOLDS <= count.sum() else FOLDS
+    folds = fold_count(len(y), count)
     assigned = assign_folds(count, z, y, folds, variance)
     step = max(1, _SCORES_PER_BLOCK // len(count))
     for fold in np.unique(assigned[assigned >= 0]):
@@ -130,16 +142,16 @@ def held_out_scores(
 class Calibration(NamedTuple):
     inverse_temperature: float
     familiarity: Familiarity | None
-    truth_probabilities: np.ndarray
-    """What each held-out example's own class was given. Empty if there were too few."""
-    log_odds: bool = False
+    log_odds: bool
     """Whether the head was calibrated beforehand, on episodes."""
+    truth_probabilities: Callable[[], np.ndarray] = lambda: np.empty(0)
+    """What each held-out example's own class was given. Empty if there were too few."""
 
     def set_sizes(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
         """How many of each row's likeliest labels make a set that covers the truth this often."""
-        held_out = len(self.truth_probabilities)
+        held_out = len(given := self.truth_probabilities())
         if (held_out + 1) * (1 - coverage) >= 1 - 1e-9:
-            floor = conformal_floor(self.truth_probabilities, coverage)
+            floor = conformal_floor(given, coverage)
             return np.maximum(np.count_nonzero(probabilities >= floor, axis=1), 1)
         if self.log_odds:
             return credible_sizes(probabilities, coverage)
@@ -154,13 +166,34 @@ def sample_size(classes: int) -> int:
     return int(np.clip(2 * _SCORES_PER_BLOCK // classes, 100, SAMPLE_ROWS))
 
 
-def calibrate(
-    statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, edition: int = 1
-) -> Calibration:
-    variance = (within_variance if edition == 1 else usual_variance)(statistics.moments)
+def _usable(
+    moments: Moments, z: np.ndarray, y: np.ndarray, edition: int
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The sample without its badly scaled rows, and the variance within a class."""
+    variance = (within_variance if edition == 1 else usual_variance)(moments)
     if edition > 1 and len(y):
         sound = length_ratios(z) == 1
         z, y = z[sound], y[sound]
+    return z, y, variance * moments.mean.shape[1] / z.shape[1]
+
+
+def single_fold(
+    moments: Moments, totals: Moments, z: np.ndarray, y: np.ndarray, edition: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The examples that `calibrate` would hold out, if they are enough and all go at once."""
+    z, y, variance = _usable(totals, z, y, edition)
+    if fold_count(len(y), moments.count) > 1:
+        return None
+    members = np.flatnonzero(assign_folds(moments.count, z, y, 1, variance) == 0)
+    if len(members):
+        members = members[subtractable(moments, z[members], y[members], totals)]
+    return (z[members], y[members]) if len(members) >= MIN_HELD_OUT else None
+
+
+def calibrate(
+    statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, edition: int = 1
+) -> Calibration:
+    z, y, variance = _usable(statistics.moments, z, y, edition)
     scorer: Any = None
 
     def fit_and_keep(fewer: Statistics) -> Scorer:
@@ -173,15 +206,26 @@ def calibrate(
     if sum(len(block.places) for block in blocks) < MIN_HELD_OUT:
         return _uncalibrated(statistics, fit(statistics))
     places, scores, typicality = (np.concatenate(column) for column in zip(*blocks, strict=True))
-    inverse_temperature = fit_inverse_temperature(scores, y[places])
-    familiarity = Familiarity.of(typicality)
+    calibration = calibration_of(scorer, rival_gaps(scores, y[places]), typicality, z.shape[1])
+    given = truth_probabilities(scores, y[places], calibration.inverse_temperature)
+    return calibration._replace(truth_probabilities=lambda: given)
+
+
+def calibration_of(
+    scorer: Scorer, gaps: np.ndarray, typicality: np.ndarray, dim: int
+) -> Calibration:
+    """From held-out examples' `rival_gaps` and typicality, but without their probabilities."""
+    inverse_temperature, familiarity = inverse_temperature_of(gaps), Familiarity.of(typicality)
     if log_odds := getattr(scorer, "log_odds", False):
         # A weighted geometric mean of this estimate and the episodes' own, which is 1.
-        inverse_temperature **= _HELD_OUT_SHARE * len(places) / (len(places) + _PRIOR_EXAMPLES)
-        if familiarity and not _notices_strangers(scorer, familiarity, z.shape[1]):
+        inverse_temperature **= _HELD_OUT_SHARE * len(gaps) / (len(gaps) + _PRIOR_EXAMPLES)
+        if familiarity and not _notices_strangers(scorer, familiarity, dim):
             familiarity = None
-    given = log_softmax(inverse_temperature * scores)[np.arange(len(places)), y[places]]
-    return Calibration(inverse_temperature, familiarity, np.exp(given), log_odds)
+    return Calibration(inverse_temperature, familiarity, log_odds)
+
+
+def truth_probabilities(scores: np.ndarray, y: np.ndarray, scale: float) -> np.ndarray:
+    return np.exp(log_softmax(scale * scores)[np.arange(len(y)), y])
 
 
 def _notices_strangers(scorer: Scorer, familiarity: Familiarity, dim: int) -> bool:
@@ -200,4 +244,4 @@ def _uncalibrated(statistics: Statistics, scorer: Scorer) -> Calibration:
         ranked = np.sort(scorer(means[:: len(means) // 100 + 1]).scores, axis=1)
         lead = float(np.median(ranked[:, -1] - ranked[:, -2]))
         inverse_temperature = _MEAN_LOG_ODDS / max(lead, _MEAN_LOG_ODDS)
-    return Calibration(inverse_temperature, None, np.empty(0), log_odds)
+    return Calibration(inverse_temperature, None, log_odds)

@@ -24,10 +24,7 @@ class Ledger:
         self._needs_scatter, self.scatter, self._peak = tables.scatter(dim)
         self._sample_before: int | None = None
         self._to_recount: set[int] = set()
-
-    @property
-    def changed(self) -> bool:
-        return self._sample_before is not None
+        self.changed = False
 
     def enter(self, places: Sequence[tuple[int, Content]]) -> None:
         """Put each content into the class beside it."""
@@ -57,7 +54,7 @@ class Ledger:
             self.scatter = recounted(self.tables, self.dim, True).scatter
 
     def close(self) -> None:
-        if self._sample_before is None:
+        if not self.changed:
             return
         for id_ in self._to_recount:
             self.tables.set_moments([id_], self._recounted_class(id_), [0.0])
@@ -67,15 +64,17 @@ class Ledger:
             elif np.trace(self.scatter) < self._peak / _CANCELLATION:
                 self.scatter, self._peak = recounted(self.tables, self.dim, True).scatter, 0.0
             self.tables.set_scatter(True, self.scatter, self._peak)
-        sample = self.tables.sample_total()
-        self.tables.records.seal_changes["sample"] += sample - self._sample_before
+        if self._sample_before is not None:
+            sample = self.tables.sample_total()
+            self.tables.records.seal_changes["sample"] += sample - self._sample_before
 
     def _update(
         self,
         change: Callable[[Statistics, np.ndarray, np.ndarray], Statistics],
         places: Sequence[tuple[int, Content]],
     ) -> tuple[list[int], Moments, np.ndarray]:
-        if self._sample_before is None:
+        self.changed, lowest = True, min(content.digest for _, content in places)
+        if self._sample_before is None and self.tables.may_be_sampled(lowest):
             self._sample_before = self.tables.sample_total()
         classes, y = np.unique([id_ for id_, _ in places], return_inverse=True)
         moments, peaks = self.tables.moments(ids := classes.tolist(), self.dim)

@@ -14,8 +14,8 @@ from everken.classifier.checking import require_sound_version_1, spec_of
 from everken.classifier.editing import Edit, digests_with_id
 from everken.classifier.fitted import FittedModel, hints_of
 from everken.classifier.history import change_of, summarise
-from everken.classifier.naming import TextEmbeddings, class_vectors, name_classes
-from everken.classifier.statistics import scatter_of
+from everken.classifier.loading import Loaded, load
+from everken.classifier.naming import TextEmbeddings, name_classes
 from everken.encoders import EncoderSpec, require_same
 from everken.errors import Conflict, Damaged, EverkenError, warn
 from everken.heads.base import EDITION, find_head
@@ -51,7 +51,8 @@ class Model:
         self.database = Database(path, name)
         self.path, self.name = self.database.path, self.database.name
         self.reading = self.database.reading
-        self._fitted: dict[str | None, FittedModel | None] = {}
+        self._loaded: tuple[str | None, Loaded | None] = ("", None)
+        """The revision that was read last, and what it held."""
         self._fitting = threading.Lock()
 
     def revision(self) -> str | None:
@@ -111,10 +112,11 @@ class Model:
                 return self.fitted_if_any(tables)
         revision = tables.settings.get("revision")
         with self._fitting:  # so that requests which arrive together share one fit
-            if revision not in self._fitted:
-                self._fitted.clear()
-                self._fitted[revision] = _fit(tables)
-            return self._fitted[revision]
+            known, loaded = self._loaded
+            if revision != known:
+                loaded = load(tables, loaded)
+                self._loaded = revision, loaded
+            return loaded and loaded.fitted
 
     def _untaught(self) -> Conflict:
         absent = self.path is not None and not self.path.exists()
@@ -169,8 +171,9 @@ class Model:
             if kind == "forget" and summary:
                 tables.set_setting("scrub", uuid.uuid4().hex)
         if not tables.abandoned:
-            self._fitted = {}
             unscrubbed = tables.settings.get("scrub")
+            if kind == "forget":  # so that nothing of it stays in memory either
+                self._loaded = "", None
         if unscrubbed:
             self.scrub(unscrubbed)
 
@@ -207,12 +210,6 @@ class Model:
             if labels if expected is None else expected not in labels:
                 now = f"is now labelled {labels[0]!r}" if labels else "has been removed meanwhile"
                 raise Conflict(f"{self.name}: that example {now}")
-
-
-def edition_of(tables: Tables) -> int:
-    if (edition := int(tables.settings["edition"])) > EDITION:
-        raise EverkenError(f"{tables.records.where}: made by a newer everken; upgrade to use it")
-    return edition
 
 
 def checked_message(message: str | None) -> str | None:
@@ -252,33 +249,3 @@ def _only_repeats(edit: Edit, kind: str) -> bool:
     if kind != "lesson" or edit.ledger.changed or edit.message:
         return False
     return edit.log.same_steps(edit.id, edit.id - 1) and edit.id - 1 not in edit.log.undone()
-
-
-def _fit(tables: Tables) -> FittedModel | None:
-    if (spec := spec_of(tables)) is None:
-        return None
-    require_sound_version_1(tables)
-    head, classes = find_head(tables.settings["head"]), tables.existing()
-    names = class_vectors(tables, classes, spec.dim) if head.reads_names else None
-    scored = [
-        n for n, one in enumerate(classes) if one.examples or (names is not None and names[n].any())
-    ]
-    if not scored:
-        return None
-    classes = [classes[n] for n in scored]
-    moments, _ = tables.moments([one.id for one in classes], spec.dim)
-    numbers = {one.label: n for n, one in enumerate(classes)}
-
-    def numbered(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        y = np.array([numbers[label] for label in rows.labels], int)
-        return rows.embeddings.reshape(-1, spec.dim), y
-
-    sample, scatter = numbered(tables.sample()), None
-    if head.needs_scatter and (total := tables.total()) < spec.dim:
-        examples = sample if len(sample[1]) == total else numbered(tables.first_by_digest(total))
-        scatter = scatter_of(*examples, head.takes_factored_scatter)
-    elif head.needs_scatter:
-        scatter = tables.scatter(spec.dim).matrix
-        tables.records.require(scatter is not None, "its scatter is missing")
-    statistics = Statistics(Moments(*moments), scatter, None if names is None else names[scored])
-    return FittedModel(list(numbers), statistics, sample, head, spec, edition_of(tables))

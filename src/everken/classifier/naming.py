@@ -1,6 +1,7 @@
 """Classes' names and descriptions, as the text embeddings that a head takes for its prior."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,8 @@ def name_classes(edit: Edit, texts: TextEmbeddings | None) -> None:
 
 def class_vectors(tables: Tables, classes: Sequence[Class], dim: int) -> np.ndarray | None:
     """[C, D]: each class's description, or else its name, or else zeros. None if all are."""
-    texts = tables.contents(id_ for one in classes for id_ in (one.name, one.description))
+    ids = {*map(attrgetter("name"), classes), *map(attrgetter("description"), classes)}
+    texts = tables.contents(ids)
     if not (embedded := {id_: text.vector for id_, text in texts.items() if text.embedding}):
         return None
     rows = [embedded.get(c.description or 0, embedded.get(c.name or 0)) for c in classes]

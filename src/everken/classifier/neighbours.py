@@ -48,7 +48,7 @@ def _closest(
     examples = np.frombuffer(b"".join(one.embedding for one in contents), "<f4")
     examples = examples.reshape(len(contents), -1)
     last = min(count, len(contents)) - 1
-    for piece in pieces(len(z), len(contents)):
+    for piece in pieces(slice(0, len(z)), len(contents)):
         rough = squared_distances(z[piece].astype(np.float64), examples.astype(np.float64))
         limits = np.partition(rough, last, axis=1)[:, last] + _ROUNDING * np.abs(rough).mean(axis=1)
         for query, near in zip(z[piece], rough <= limits[:, None], strict=True):

@@ -22,7 +22,7 @@ _LEAST_BLOCK = 256
 def reduced_scores(scorer: Scorer, z: np.ndarray, classes: int, reduce: Reduce[T]) -> list[T]:
     """`reduce` of each piece of `z`, in order. It may run in several threads at once."""
     if not isinstance(scorer, Pooled):
-        cuts = slices(len(z), max(32, 8 * _SCORES_PER_PIECE // classes))
+        cuts = _slices(slice(0, len(z)), max(32, 8 * _SCORES_PER_PIECE // classes))
         return [reduce(rows, scorer(z[rows].astype(np.float64))) for rows in cuts]
 
     def reduced(block: slice) -> list[T]:
@@ -33,7 +33,7 @@ def reduced_scores(scorer: Scorer, z: np.ndarray, classes: int, reduce: Reduce[T
                 slice(block.start + piece.start, block.start + piece.stop),
                 scorer.scored(queries.pick(piece), products[piece]),
             )
-            for piece in pieces(len(products), classes)
+            for piece in pieces(slice(0, len(products)), classes)
         ]
 
     return list(chain.from_iterable(on_all_cores(reduced, blocks(len(z), classes))))
@@ -46,9 +46,9 @@ def blocks(rows: int, classes: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(rows * n // count for n in range(count + 1))]
 
 
-def pieces(rows: int, classes: int) -> list[slice]:
-    return slices(rows, max(1, _SCORES_PER_PIECE // classes))
+def pieces(block: slice, classes: int) -> list[slice]:
+    return _slices(block, max(1, _SCORES_PER_PIECE // classes))
 
 
-def slices(rows: int, step: int) -> list[slice]:
-    return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
+def _slices(block: slice, step: int) -> list[slice]:
+    return [slice(n, min(n + step, block.stop)) for n in range(block.start, block.stop, step)]

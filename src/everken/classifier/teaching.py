@@ -5,7 +5,8 @@ import numpy as np
 from everken.classifier.checking import require_sound_version_1
 from everken.classifier.editing import Edit
 from everken.classifier.intake import Intake
-from everken.classifier.model import Founding, Model, edition_of
+from everken.classifier.loading import edition_of
+from everken.classifier.model import Founding, Model
 from everken.classifier.naming import TextEmbeddings, descriptions, stored_embeddings, uses_names
 from everken.classifier.results import Change, Lesson
 from everken.classifier.staging import Staging

@@ -11,6 +11,7 @@ from everken.classifier.statistics import nothing, scatter_factor, with_rows
 from everken.encoders import EncoderSpec
 from everken.heads.base import Scorer, find_head
 from everken.heads.pooled import Pooled
+from everken.heads.pooled_updates import updated_in_place
 from everken.maths.arrays import outer_sum
 from everken.maths.cores import on_all_cores
 from everken.maths.moments import Moments, Statistics, take
@@ -65,7 +66,7 @@ class Running:
         for whole, part in zip(self._room, after, strict=True):
             whole[changed] = part
         if factor is not None and isinstance(scorer, Pooled):
-            scorer = scorer.updated(self._fitted_with(None).statistics, changed, factor)
+            scorer = updated_in_place(scorer, self._fitted_with(None).statistics, changed, factor)
             self._fitted = self._fitted_with(scorer) if scorer else None
 
     def _make_room(self, classes: int) -> None:

@@ -29,9 +29,9 @@ from everken.heads.pooled_settings import Settings
 from everken.maths.arrays import Array, best_columns, like, namespace
 from everken.maths.moments import Moments, Statistics, take
 from everken.maths.name_prior import NamePrior, name_prior, noise_ratio
-from everken.maths.scales import Tamed, class_lengths, tamed
+from everken.maths.scales import Tamed, tamed
 from everken.maths.scatter import plus_outer
-from everken.maths.whitening import Whitening, low_rank_update, squared_lengths, whiten
+from everken.maths.whitening import Whitening, squared_lengths, whiten
 
 NEEDS_SCATTER = True
 READS_NAMES = True
@@ -79,10 +79,11 @@ class Pooled:
         self.moments, self.hints, self.names = moments, hints, names
         self.safe_length = safe_length
         self.settings = settings = Settings.of(hints)
-        classes, dim = moments.mean.shape
+        classes, dim = len(moments.count), len(whitening.origin)
         freedom = max(float(moments.count.sum()) - classes, 1.0)
         self.whitening, self.rows = whitening, whitening.buffer[:classes]
         scale, towards = freedom + dim, whitening.towards
+        self.scale = scale
         self.precision = (scale * whitening.inverse).astype(self.rows.dtype)
         self.middle = whitening.total / classes
         unreachable, shares = (names.unreachable, names.noise) if names else (0, 1 / moments.count)
@@ -162,23 +163,6 @@ class Pooled:
             typicality = (typicality - self.lift) / self.spread
         return Scored(scores if self.gain == 1 else self.gain * scores, typicality)
 
-    def updated(
-        self, statistics: Statistics, changed: np.ndarray, gain: np.ndarray
-    ) -> "Pooled | None":
-        """`fit(statistics)`, given that only the `changed` classes differ or are appended, and
-        that the scatter grew by gainᵀ gain. None where a fresh fit is needed or as quick.
-
-        This scorer's rows are reused, so it must not be called again.
-        """
-        moments = statistics.moments
-        too_long = class_lengths(take(moments, changed)).max() >= self.safe_length
-        if too_long or _ridge(statistics, self.settings) != self.whitening.ridge:
-            return None
-        whitening = low_rank_update(self.whitening, moments.mean, changed, gain)
-        if whitening is None:
-            return None
-        return Pooled(whitening, moments, self.hints, safe_length=self.safe_length)
-
 
 def _largest(scores: Array, count: int) -> Array:
     """Each row's `count` largest values, largest first. The array API has no such function."""
@@ -187,7 +171,7 @@ def _largest(scores: Array, count: int) -> Array:
     return scores.topk(count).values
 
 
-def _ridge(statistics: Statistics, settings: Settings, variance: float | None = None) -> float:
+def ridge_of(statistics: Statistics, settings: Settings, variance: float | None = None) -> float:
     """`variance` stands in for tr S / f."""
     count, mean, _ = statistics.moments
     assert statistics.scatter is not None
@@ -196,7 +180,7 @@ def _ridge(statistics: Statistics, settings: Settings, variance: float | None = 
         variance = float(statistics.scatter.trace()) / freedom if freedom else 0.0
     if variance <= 0:  # no class varies yet, so the classes' own spread sets the scale
         variance = float(mean.var(axis=0).sum()) / 2 or 1.0
-    # In quarter octaves, so that a few more examples seldom move it and `updated` can serve.
+    # In quarter octaves, so that a few more examples seldom move it and an update can serve.
     return settings.ridge * 2 ** (round(4 * math.log2(variance)) / 4)
 
 
@@ -211,7 +195,7 @@ def _with_names(statistics: Statistics, prior: NamePrior, hints: Hints) -> Poole
     surprise = (mean - prior.mean) * np.sqrt(settings.name_scatter * from_name / count[:, None])
     posterior = mean + from_name * (prior.mean - mean)
     scatter = plus_outer(statistics.scatter, surprise)
-    whitening = whiten(posterior, scatter, _ridge(statistics, settings))
+    whitening = whiten(posterior, scatter, ridge_of(statistics, settings))
     expected = from_name * (prior.mean - whitening.origin)
     unreachable = (1 - settings.name_share) * squared_lengths(expected, whitening.inverse)
     unreachable = np.minimum(unreachable, 0.9 * whitening.lengths)
@@ -230,7 +214,7 @@ def fit(statistics: Statistics, hints: Hints) -> Scorer:
             tamed(statistics) if hints.edition > 1 else Tamed(statistics, None, math.inf)
         )
         assert statistics.scatter is not None
-        ridge = _ridge(statistics, settings, variance)
+        ridge = ridge_of(statistics, settings, variance)
         whitening = whiten(statistics.moments.mean, statistics.scatter, ridge)
         return Pooled(whitening, statistics.moments, hints, safe_length=safe_length)
     has_examples = statistics.moments.count > 0

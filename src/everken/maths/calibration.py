@@ -16,29 +16,40 @@ WRONG_LABEL_RATE = 0.05
 
 
 def fit_inverse_temperature(scores: np.ndarray, truth: np.ndarray) -> float:
-    """The inverse temperature that best predicts `truth` [N] from held-out `scores` [N, C].
+    """The inverse temperature that best predicts `truth` [N] from held-out `scores` [N, C]."""
+    return inverse_temperature_of(rival_gaps(scores, truth))
 
-    As in Platt scaling, one imagined mistake keeps a clean record from giving certainty.
-    """
+
+def rival_gaps(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """How far each row's best few hundred other classes score above its own, in no order."""
     rows, rivals = np.arange(len(scores)), min(_RIVALS, scores.shape[1] - 1)
-    if not rivals:
-        return 1.0
     gaps = scores - scores[rows, truth, None]
     gaps[rows, truth] = -np.inf
-    gaps = np.partition(gaps, -rivals, axis=1)[:, -rivals:].astype(np.float64)
+    gaps.partition(-max(rivals, 1), axis=1)
+    return gaps[:, gaps.shape[1] - rivals :].astype(np.float64)
+
+
+def inverse_temperature_of(gaps: np.ndarray) -> float:
+    """As in Platt scaling, one imagined mistake keeps a clean record from giving certainty."""
+    if not gaps.shape[1]:
+        return 1.0
     closest = gaps.max(axis=1)
     scale = float(np.abs(closest).mean())
     if scale < 1e-6:
         return 1.0
-    gaps = np.column_stack([gaps, np.zeros(len(gaps))]) / scale
-    target = closest.mean() / scale / (len(gaps) + 2)
+    # Measured from each row's best class, its own included, so that nothing overflows.
+    best = np.maximum(closest, 0) / scale
+    gaps = np.column_stack([gaps, np.zeros(len(gaps))]) / scale - best[:, None]
+    target, weights = closest.mean() / scale / (len(gaps) + 2), np.empty_like(gaps)
     # The loss is convex, so its slope has one root: Newton's method, kept inside a bracket.
     low, high, inverse_temperature = 1e-3, 1e3, 3.0
     for _ in range(60):
-        weighted = np.exp(log_softmax(inverse_temperature * gaps)) * gaps
-        mean = weighted.sum(axis=1)
-        slope = mean.mean() - target
-        curvature = ((weighted * gaps).sum(axis=1) - mean**2).mean()
+        np.exp(np.multiply(gaps, inverse_temperature, out=weights), out=weights)
+        total = weights.sum(axis=1)
+        weights *= gaps
+        mean = weights.sum(axis=1) / total
+        slope = (mean + best).mean() - target
+        curvature = (np.einsum("nr,nr->n", weights, gaps) / total - mean**2).mean()
         low, high = (inverse_temperature, high) if slope < 0 else (low, inverse_temperature)
         step = slope / max(curvature, 1e-300)
         if abs(step) < 1e-9 * inverse_temperature or high - low < 1e-9 * low:

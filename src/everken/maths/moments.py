@@ -137,6 +137,13 @@ def take(moments: Moments, rows: Array) -> Moments:
     return Moments(*(part[rows] for part in moments))
 
 
+def summed(moments: Moments) -> Moments:
+    """Moments of width 1 with the same counts, lengths of means and total squares."""
+    count, mean, squares = moments
+    lengths = np.sqrt(np.einsum("cd,cd->c", mean, mean))
+    return Moments(count, lengths[:, None], squares.sum(axis=1, keepdims=True))
+
+
 def within_variance(moments: Moments) -> float:
     """Pooled variance per feature. Zero while no class has two distinct examples."""
     freedom = float(np.sum(np.maximum(moments.count - 1, 0)))

@@ -66,11 +66,8 @@ def tamed(statistics: Statistics) -> Tamed:
         return Tamed(statistics, None, np.inf)
     if count.sum() < _LEAST_ROWS:
         return Tamed(statistics)
-    varied, lengths = unusually_varied(moments), class_lengths(moments)
-    usual = _median(lengths[~varied], count[~varied]) or np.inf
-    stretched = varied & (lengths > _STRETCHED_RATIO * usual)
-    wild = (varied | (count == 1)) & (lengths > _WILD_RATIO * usual)
-    if not (stretched | wild).any():
+    varied, usual, oversized, wild = _sizes(moments)
+    if not oversized:
         return Tamed(statistics, None, _STRETCHED_RATIO * usual)
     shrink = np.where(wild, usual / np.maximum(np.linalg.norm(mean, axis=1), usual), 1.0)
     moments = Moments(count, mean * shrink[:, None], squares)
@@ -79,6 +76,20 @@ def tamed(statistics: Statistics) -> Tamed:
         # The other classes' share of the scatter has been rounded away, but for its diagonal.
         scatter = diagonal_like(scatter, squares[~varied].sum(axis=0))
     return Tamed(replace(statistics, moments=moments, scatter=scatter), variance)
+
+
+def needs_taming(moments: Moments) -> bool:
+    """Whether `tamed` might change anything. `summed` moments will do."""
+    return _sizes(moments)[2]
+
+
+def _sizes(moments: Moments) -> tuple[np.ndarray, float, bool, np.ndarray]:
+    """Which classes vary unusually, the usual length, whether any is too long, and which by far."""
+    varied, lengths = unusually_varied(moments), class_lengths(moments)
+    usual = _median(lengths[~varied], moments.count[~varied]) or np.inf
+    stretched = varied & (lengths > _STRETCHED_RATIO * usual)
+    wild = (varied | (moments.count == 1)) & (lengths > _WILD_RATIO * usual)
+    return varied, usual, bool((stretched | wild).any()), wild
 
 
 def scale_warning(

@@ -16,7 +16,8 @@ def nested_twins(new: Iterable[str], existing: Iterable[str]) -> str | None:
     `new` are the classes that a lesson creates, and `existing` those that the model had.
     """
     existing = set(existing)
-    by_part = {part: label for label in sorted(existing) for part in _parts(label)}
+    nested = sorted(label for label in existing if "/" in label)
+    by_part = {part: label for label in nested for part in _parts(label)}
     twins = []
     for label in sorted(set(new) - existing):
         shallower = [part for part in _parts(label) if part in existing]

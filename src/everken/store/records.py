@@ -75,11 +75,15 @@ class Records:
             return checksum(*row[:-1]) == row[-1]
         return all(map(isinstance, row, _VERSION_1_TYPES.get(table, ())))
 
+    def seal(self, name: str) -> int:
+        """As the transaction found it."""
+        query = "SELECT total FROM seals WHERE name = ?"
+        row = self.connection.execute(query, (name,)).fetchone() if self.checked else None
+        return row[0] if row else 0
+
     def require_seal(self, name: str, total: int) -> None:
-        if self.checked:
-            query = "SELECT total FROM seals WHERE name = ?"
-            (sealed,) = self.connection.execute(query, (name,)).fetchone() or (0,)
-            self.require(sealed == total - self.seal_changes[name], f"its {name} lost a row")
+        sound = not self.checked or self.seal(name) == total - self.seal_changes[name]
+        self.require(sound, f"its {name} lost a row")
 
     def whole(self, table: str) -> Iterator[Record]:
         """Every row. The seal is checked after the last."""

@@ -114,7 +114,8 @@ class Tables:
 
     def existing(self) -> list[Class]:
         """In label order."""
-        return sorted([one for one in self.classes.values() if one.exists], key=attrgetter("label"))
+        classes = [one for one in self.classes.values() if one.examples or one.description]
+        return sorted(classes, key=attrgetter("label"))
 
     def counts(self) -> dict[str, int]:
         return {one.label: one.examples for one in self.existing()}
@@ -231,6 +232,12 @@ class Tables:
     def sample_total(self) -> int:
         sample = f"SELECT e.checksum {_BY_CONTENT} {_DIGEST_ORDER} LIMIT {SAMPLE_ROWS}"
         return self._run(f"SELECT sum(checksum) FROM ({sample})").fetchone()[0] or 0
+
+    def may_be_sampled(self, digest: bytes) -> bool:
+        """Whether an example with this digest is in the sample, or could enter it."""
+        query = f"SELECT c.digest {_BY_CONTENT} ORDER BY c.digest LIMIT 1 OFFSET {SAMPLE_ROWS - 1}"
+        (last,) = self._run(query).fetchone() or (digest,)
+        return type(last) is not bytes or digest <= last
 
     def total(self) -> int:
         return sum(map(attrgetter("examples"), self.classes.values()))
