@@ -1,4 +1,4 @@
-"""Our streaming LDA and nearest mean beside Avalanche's, on incremental_embed.py's embeddings.
+"""Our streaming LDA and nearest mean beside Avalanche's, on CIFAR-100 with dinov2.
 
 Both sides get the same examples in the same order, in ten stages, with their default settings.
 """
@@ -14,7 +14,7 @@ from common import parser, record
 from everken.research.compute.randomness import generator
 from everken.research.compute.ranks import Ranks
 from everken.research.incremental import Context, stages
-from everken.research.incremental.examples import load_splits
+from everken.research.incremental.examples import divide, first, load_splits
 from everken.research.incremental.frozen import FrozenEncoder
 from everken.research.incremental.methods import find_method
 from everken.research.incremental.methods.streaming_lda import StreamingLDASettings
@@ -57,7 +57,8 @@ def compare(train, test, spec, python):
 
 def main():
     options = parser(__doc__).parse_args()
-    splits = load_splits("cifar100", options.cache / "dinov2")
+    splits = divide(load_splits("cifar100", options.data), validation=10, test=20)
+    splits["train"] = first(splits["train"], 100)
     names = sorted(splits["train"])
     encoder = FrozenEncoder("", splits["train"][names[0]][0], Ranks())
     order = stages.class_order(len(names), 1993)

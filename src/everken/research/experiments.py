@@ -15,6 +15,8 @@ Record = dict[str, Any]
 EXPERIMENTS = {
     "episodic": "episodic.run:EXPERIMENT",
     "stream": "stream.run:EXPERIMENT",
+    "incremental": "incremental.run:EXPERIMENT",
+    "few-shot": "few_shot.run:EXPERIMENT",
     "compare": "studies.comparisons:EPISODIC",
     "stream_study": "studies.comparisons:STREAM",
     "extractors": "studies.heads:EXPERIMENT",

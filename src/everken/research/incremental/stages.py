@@ -59,7 +59,7 @@ def right_answers(
     learner: IncrementalLearner, examples: Labelled, seen: int, shuffled: bool = True
 ) -> Tensor:
     """[2, seen]: each class's right answers, and its examples. No label reaches the learner."""
-    rows = (examples.y < seen).nonzero()[:, 0]
+    rows = examples.y.argsort(stable=True)[: int((examples.y < seen).sum())]
     if shuffled:  # The order of the rows would give their classes away.
         rows = rows[torch.randperm(len(rows), generator=generator("queries")).to(rows.device)]
     scores, y = learner.scores(examples.z[rows]), examples.y[rows]

@@ -7,7 +7,7 @@ from everken.research.incremental.methods.heads import ClassifierHead, TunedPool
 
 METHODS = Registry(
     "method",
-    "everken.incremental_learners",
+    "everken.incremental_methods",
     marker="LEARNER",
     package=__name__,
     table={"everken": ClassifierHead, "pooled": TunedPooled},

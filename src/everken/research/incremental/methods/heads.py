@@ -33,7 +33,8 @@ class ClassifierHead(IncrementalLearner):
 
     def scores(self, z: Tensor) -> Tensor:
         parts = zip(*(stage.moments for stage in self.stages), strict=True)
-        scatter = sum(stage.scatter for stage in self.stages) if self.head.needs_scatter else None
+        scatters = [stage.scatter for stage in self.stages if stage.scatter is not None]
+        scatter = sum(scatters) if scatters else None
         statistics = Statistics(Moments(*map(np.concatenate, parts)), scatter)
         scored = self.head.fit(statistics, self.hints)(z.double().cpu().numpy())
         return torch.from_numpy(scored.scores).to(z.device)
