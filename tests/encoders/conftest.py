@@ -5,21 +5,6 @@ import pytest
 WORDS = "a photo of . my card has not arrived granny smith milk top up query : hello"
 
 
-@pytest.fixture(autouse=True)
-def convert_here(monkeypatch):
-    """The converter runs in this process, which has already paid for importing torch."""
-
-    def run_converter(spec, folder):
-        from everken.encoders.convert import main
-
-        calls.append(spec)
-        return main(spec.to_json(), str(folder)), "see the captured output"
-
-    calls = []
-    monkeypatch.setattr("everken.encoders.graph_cache._run_converter", run_converter)
-    return calls
-
-
 @pytest.fixture(scope="session")
 def save_tokenizer():
     """Write a tokenizer of a few words, in which padding is 1 and every text ends with 2."""

@@ -134,12 +134,12 @@ def multiply(
                         sums[n] = _plus_dot(sums[n], left, right[v], instructions, per_word)
             for n, vector in enumerate(sums):
                 spilled.store(n * LANES, vector)
-            with loop((rows - top).at_most(_TILE_ROWS)) as r:
-                step, zero = steps.load(top + r, F32), zeros.load(top + r, I32)
-                target = out.offset((top + r) * columns)
+            with loop((rows - top).at_most(_TILE_ROWS)) as row:
+                step, zero = steps.load(top + row, F32), zeros.load(top + row, I32)
+                target = out.offset((top + row) * columns)
                 for v in range(vectors):
                     at = column + v * LANES
-                    whole = spilled.load((r * vectors + v) * LANES, INTEGERS)
+                    whole = spilled.load((row * vectors + v) * LANES, INTEGERS)
                     exact = (whole - totals.load(at, INTEGERS) * zero).cast("sitofp", FLOATS)
                     y = exact.times_plus(scales.load(at) * step, bias.load(at))
                     target.store(at, y + target.load(at) if finish == "add" else _FINISH[finish](y))
