@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from everken import Classifier
@@ -67,8 +68,8 @@ def numbered(tmp_path):
     return file
 
 
-def places(z):
-    return set((128 * z[:, 1]).int().tolist())
+def rows_of(z):
+    return set((12 * z[:, 0] / 10 + 128 * z[:, 1]).int().tolist())
 
 
 @pytest.mark.parametrize("method", [*METHODS.names(), "gemcl", "prototype"])
@@ -102,9 +103,15 @@ def test_trials_see_validation_examples_and_only_the_winner_sees_the_test(tmp_pa
     assert result["trials"] == [{"sign": 1, "accuracy": 0.0}, {"sign": -1, "accuracy": 1.0}]
     assert result["accuracy"] == 1 and result["stage_sizes"] == [10, 5, 5]
     assert [(one.settings.sign, one.settings.other) for one in calls] == [(1, 7)] + [(-1, 7)] * 3
-    for learner, asked in zip(calls, [{7}, {7}, {8, 9, 10, 11}, {8, 9, 10, 11}], strict=True):
-        assert places(learner.z) == set(range(7)) and learner.sizes == [70, 15, 15]
-        assert all(places(z) == asked for z in learner.asked)
+    assert all(learner.sizes == [70, 15, 15] for learner in calls)
+    taught = rows_of(torch.cat([learner.z for learner in calls]))
+    validation, test = (
+        rows_of(torch.cat([z for learner in some for z in learner.asked]))
+        for some in (calls[:2], calls[2:])
+    )
+    assert (len(validation), len(test)) == (20, 80)
+    assert not taught & (validation | test) and not validation & test
+    assert {row % 12 for row in test} == set(range(12))  # not just each class's last rows
     assert [len(z) for z in calls[-1].asked] == [40, 60, 80]
     assert set(calls[2].z[:70, 0].tolist()) != set(calls[3].z[:70, 0].tolist())
 
@@ -157,7 +164,7 @@ def test_the_report_pools_orders_and_seeds(tmp_path):
     runs = [train(folder, seed=seed, shots=2, orders=2) for seed, folder in enumerate(folders)]
     finals = [100 * order["accuracy"] for run in runs for order in run["orders"]]
     page = write_report(folders, tmp_path / "report").read_text()
-    assert len(set(finals)) == 4
+    assert len({tuple(order["curve"]) for run in runs for order in run["orders"]}) == 4
     assert f"| everken | {np.mean(finals):.1f} ± {np.std(finals, ddof=1):.1f} |" in page
 
 

@@ -35,7 +35,7 @@ class FewShotSettings(FrozenSettings):
     validation_tasks: PositiveInt
     """Tasks for each trial of the method's settings."""
     examples: NonNegativeInt
-    """Examples of each class to encode, from its first. 0 is all."""
+    """Examples of each class to encode, at most. 0 is all."""
 
 
 def held_out_classes(run: Run[FewShotSettings]) -> dict[str, Classes]:

@@ -1,5 +1,6 @@
 """Labelled examples from any source, and their division within each class."""
 
+import random
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from everken.sources.reading import Reading
 from everken.sources.splits import WHOLE, in_usual_order, split_named
 
 Classes = dict[str, list[Part]]
-"""Each class's examples, in the order of their source."""
+"""Each class's examples, in a random order that is the same in every run."""
 
 
 TOY = "toy"
@@ -54,7 +55,13 @@ def _by_label(parts: Iterable[Part]) -> Classes:
         if label is None:
             raise EverkenError(f"{source} has no class: put each class in its own folder")
         classes.setdefault(clean_label(label, source), []).append(example)
-    return classes
+    return {label: _shuffled(examples, label) for label, examples in classes.items()}
+
+
+def _shuffled(examples: list[Part], label: str) -> list[Part]:
+    """Files are often sorted by name or date, so a class's first ones are no fair sample."""
+    stream = random.Random(label)  # Only its `random()` is the same in every version of Python.
+    return sorted(examples, key=lambda _: stream.random())
 
 
 def _singly(parts: Iterable[Part]) -> Iterator[Part]:

@@ -29,7 +29,7 @@ class IncrementalSettings(FrozenSettings):
     base_classes: NonNegativeInt
     """Classes in a first stage of their own, which is taught all their `examples`."""
     examples: NonNegativeInt
-    """Training examples of each class to encode, from its first. 0 is all."""
+    """Training examples of each class to encode, at most. 0 is all."""
     shots: NonNegativeInt
     """How many of those a class is taught, drawn afresh for each order. 0 is all."""
     validation_examples: PositiveInt
