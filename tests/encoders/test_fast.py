@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,8 +15,10 @@ import transformers
 from PIL import Image
 
 from everken import Classifier, EverkenError
+from everken.classifier.fitted import FittedModel
 from everken.encoders import fast, identify, open_encoder
 from everken.encoders.checking import check_encoder
+from everken.encoders.hub_image import HubImageEncoder
 from everken.encoders.presets import PRESETS
 
 pytestmark = pytest.mark.skipif(
@@ -128,7 +131,7 @@ def test_a_folder_that_has_changed_is_refused_though_its_weights_are_cached(tiny
 def test_a_model_keeps_its_arithmetic_until_a_lesson_is_told_otherwise(
     tiny, photos, tmp_path, run, monkeypatch
 ):
-    monkeypatch.setattr("everken.encoders.hub_image.HubImageEncoder.converts", False)
+    monkeypatch.setattr(HubImageEncoder, "converts", False)
     path, photo = tmp_path / "m.ken", photos / "red" / "0.png"
     exact = Classifier(encoder=tiny["dinov2"], device="torch-cpu", exact=True).embed(PHOTOS[0])
     in_float32 = Classifier(encoder=tiny["dinov2"], exact=True).embed(photo)
@@ -153,9 +156,24 @@ def test_a_model_keeps_its_arithmetic_until_a_lesson_is_told_otherwise(
     assert refused.code == 1 and "cannot take --exact" in refused.err
 
 
+def test_a_prediction_calibrates_while_its_photo_is_encoded(tiny, photos, monkeypatch):
+    model, calibrated = Classifier(encoder=tiny["dinov2"], device="cpu"), threading.Event()
+    model.learn(photos)
+    calibrate, encode = FittedModel.calibration.fget, HubImageEncoder.encode
+
+    def encode_late(self, prepared):
+        assert calibrated.wait(20)
+        return encode(self, prepared)
+
+    announcing = property(lambda self: calibrated.set() or calibrate(self))
+    monkeypatch.setattr(FittedModel, "calibration", announcing)
+    monkeypatch.setattr(HubImageEncoder, "encode", encode_late)
+    assert model.predict(Image.new("RGB", (28, 28), (200, 40, 40)))[0].label == "red"
+
+
 def test_a_processor_without_the_kernels_runs_float32(tiny, monkeypatch):
     spec = identify(tiny["dinov2"])
-    monkeypatch.setattr("everken.encoders.hub_image.HubImageEncoder.converts", False)
+    monkeypatch.setattr(HubImageEncoder, "converts", False)
     monkeypatch.setattr(fast.instructions, "supported", list)
     expected = embed(open_encoder(replace(spec, fast=False), "cpu"))
     np.testing.assert_array_equal(embed(open_encoder(spec, "cpu")), expected)

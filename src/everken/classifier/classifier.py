@@ -211,7 +211,8 @@ class Classifier:
         """
         question, fitted = Question(top, reject_rate, coverage, int(explain)), self.model.fitted()
         parts = self.intake.parts("predict", inputs, options=reading, stored=fitted.spec)
-        chunks = self.intake.pipeline("predict", skip_bad, progress, stored=fitted.spec).rows(parts)
+        pipeline = self.intake.pipeline("predict", skip_bad, progress, stored=fitted.spec)
+        chunks = pipeline.rows(parts, meanwhile=lambda: fitted.calibration)
         return list(predictions(fitted, self.model, chunks, question))
 
     def evaluate(

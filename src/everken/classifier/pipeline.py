@@ -54,9 +54,14 @@ class Pipeline:
         self.choice, self.spec, self.cache, self.purpose = choice, spec, cache, purpose
         self.on_bad, self.progress, self.recall = on_bad, progress, recall
         self.encoded = 0
+        self._meanwhile: Callable[[], object] | None = None
         self._watch = PhotoWatch()
 
-    def rows(self, parts: Iterable[Part]) -> Iterator[Rows]:
+    def rows(
+        self, parts: Iterable[Part], meanwhile: Callable[[], object] | None = None
+    ) -> Iterator[Rows]:
+        """`meanwhile` is work for this thread, if it would otherwise wait for the encoder."""
+        self._meanwhile = meanwhile
         try:
             for kind, group in groupby(parts, key=type):
                 if kind is Vectors:
@@ -106,6 +111,9 @@ class Pipeline:
         running: deque[Future[tuple[list[Row | BadExample], int]]] = deque()
 
         def oldest() -> list[Row | BadExample]:
+            if work := self._meanwhile:
+                self._meanwhile = None
+                work()
             outcomes, encoded = running.popleft().result()
             self.encoded += encoded
             return outcomes

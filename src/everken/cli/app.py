@@ -1,5 +1,6 @@
 """The `everken` command."""
 
+import gc
 import os
 import sys
 import warnings
@@ -69,6 +70,7 @@ def _everken(
 
 def main() -> None:
     end_promptly_on_ctrl_c()
+    gc.set_threshold(50_000)  # collecting during imports would cost a short command a tenth
     usual = warnings.showwarning
 
     def show(message: Any, category: type[Warning], *where: Any, **named: Any) -> None:
