@@ -5,8 +5,12 @@ import pytest
 
 from everken import Classifier
 from everken.classifier import fitted, held_out, scoring
-from everken.maths import whitening
+from everken.heads import pooled, pooled_shortlist
+from everken.heads.base import Hints
+from everken.heads.pooled_updates import Updatable
+from everken.maths import calibration, whitening
 from everken.maths.low_rank import signed_factors
+from everken.maths.moments import statistics_of, take
 
 pytestmark = pytest.mark.filterwarnings("ignore::everken.EverkenWarning")
 
@@ -17,11 +21,18 @@ def answers(model, queries):
     return labels, [[p.familiarity, *(c.probability for c in p.top)] for p in predictions]
 
 
-@pytest.mark.parametrize(("float32_from", "tolerance"), [(2**20, 1e-8), (0, 2e-4)])
-def test_updates_give_the_answers_of_a_fresh_start(monkeypatch, tmp_path, float32_from, tolerance):
+@pytest.mark.parametrize(
+    ("length", "float32_from", "tolerance"), [(25, 2**20, 1e-8), (60, 0, 2e-4), (999, 2**20, 1e-8)]
+)
+def test_updates_give_the_answers_of_a_fresh_start(
+    monkeypatch, tmp_path, length, float32_from, tolerance
+):
     # A sample of about 120 makes this model large, and shrinks as classes arrive.
     monkeypatch.setattr(held_out, "_SCORES_PER_BLOCK", 60 * 200)
     monkeypatch.setattr(scoring, "_SCORES_PER_PIECE", 2**12)
+    for module in (calibration, pooled_shortlist):
+        monkeypatch.setattr(module, "RIVALS", 20)
+    monkeypatch.setattr(pooled_shortlist, "_LENGTH", length)
     monkeypatch.setattr(whitening, "_LARGE", float32_from)
     updates, next_panel = [], fitted.next_panel
     monkeypatch.setattr(
@@ -83,3 +94,31 @@ def test_signed_factors_give_back_a_matrix_of_low_rank(rank):
         found, signs = signed_factors(matrix, 1e-9)
         assert len(found) == rank
         np.testing.assert_allclose((found.T * signs) @ found, matrix, atol=1e-9)
+
+
+def test_a_shortlists_ceilings_bound_every_class_outside_it():
+    rng = np.random.default_rng(0)
+    y = np.repeat(np.arange(90), rng.integers(2, 6, 90))
+    z = (
+        rng.normal(size=(90, 12))[y]
+        + rng.normal(size=(len(y), 12)) * rng.uniform(0.5, 2, 90)[y, None]
+    )
+    asked, own = rng.normal(size=(40, 12)), np.arange(40)
+
+    def taught(classes):
+        return statistics_of(z[y < classes], y[y < classes], classes, scatter=True)
+
+    head = Updatable.of(pooled.fit(taught(80), Hints()), taught(80))
+    listed = pooled_shortlist.shortlist(head.scorer, head.scorer.queries(asked), own, 10)
+    for classes in range(81, 86):
+        (moments, scatter), sources = taught(classes), np.append(np.arange(classes - 1), -1)
+        before, (head, update) = head.scorer, head.after(sources, take(moments, [-1]), scatter)
+        queries = head.scorer.queries(asked)
+        listed = pooled_shortlist.advanced(listed, before, head.scorer, queries, sources, update)
+        products = queries.whitened @ head.scorer.rows.T
+        np.testing.assert_allclose(listed.products, np.take_along_axis(products, listed.columns, 1))
+        for values, ceiling in zip(
+            head.scorer.criteria(queries, products), listed.ceilings.T, strict=True
+        ):
+            np.put_along_axis(values, listed.columns, -np.inf, 1)
+            assert (values.max(axis=1) <= ceiling).all()

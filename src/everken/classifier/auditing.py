@@ -20,7 +20,8 @@ from everken.classifier.findings import (
 from everken.classifier.fitted import FittedModel
 from everken.classifier.results import Example, example_id
 from everken.classifier.shell import command
-from everken.classifier.verdicts import near_pairs, verdicts
+from everken.classifier.verdicts import verdicts
+from everken.maths.duplicates import near_pairs
 from everken.store.rows import Rows
 
 AUDITED_ROWS = 50_000

@@ -15,6 +15,7 @@ from everken.heads.pooled_updates import Updatable
 from everken.maths.arrays import log_softmax
 from everken.maths.gamma import Prior
 from everken.maths.moments import Statistics, take
+from everken.maths.patched import Patched
 
 
 def hints_of(spec: EncoderSpec, edition: int = EDITION) -> Hints:
@@ -38,7 +39,9 @@ class FittedModel:
         edition: int = EDITION,
         scorer: Scorer | None = None,
     ) -> None:
-        self.labels, self.statistics, self.sample = labels, statistics, sample
+        self.labels, self.sample = labels, sample
+        self.given = statistics
+        """Its means and squares may be `Patched`, where those of `statistics` are arrays."""
         self.head, self.spec, self.edition = head, spec, edition
         self._scorer = scorer
         self._calibration: Calibration | None = None
@@ -47,6 +50,13 @@ class FittedModel:
         self._panel: Panel | None = None
         self._earlier_head: tuple[Updatable, np.ndarray] | None = None
         self._earlier_panel: tuple[Panel, np.ndarray] | None = None
+
+    @property
+    def statistics(self) -> Statistics:
+        given = self.given
+        if isinstance(given.moments.mean, Patched):
+            self.given = given = replace(given, moments=take(given.moments, slice(None)))
+        return given
 
     def follow(self, earlier: "FittedModel", sources: np.ndarray) -> None:
         """Update what `earlier` has worked out, where that is quicker and gives the same.
@@ -60,7 +70,7 @@ class FittedModel:
 
     def _is_large(self) -> bool:
         """Whether updating is worth its memory. Names would move every class at each change."""
-        statistics = self.statistics
+        statistics = self.given
         plain = isinstance(statistics.scatter, np.ndarray) and statistics.names is None
         return plain and fold_count(sample_size(len(self.labels)), statistics.moments.count) == 1
 
@@ -73,14 +83,14 @@ class FittedModel:
             return self._fit_scorer() if self._scorer is None else self._scorer
 
     def _fit_scorer(self) -> Scorer:
-        statistics, earlier, self._earlier_head = self.statistics, self._earlier_head, None
+        statistics, earlier, self._earlier_head = self.given, self._earlier_head, None
         if earlier:
             head, sources = earlier
             fresh = take(statistics.moments, sources < 0)
             if after := head.after(sources, fresh, statistics.scatter):
                 self._scorer, self._updatable = after[0].scorer, after[0]
                 return self._scorer
-        self._scorer = self.fit(statistics)
+        self._scorer = self.fit(statistics := self.statistics)
         self._updatable = Updatable.of(self._scorer, statistics) if self._is_large() else None
         return self._scorer
 
@@ -94,7 +104,7 @@ class FittedModel:
             return self._calibration
 
     def _make_panel(self, z: np.ndarray, y: np.ndarray) -> Panel | None:
-        statistics, earlier, self._earlier_panel = self.statistics, self._earlier_panel, None
+        statistics, earlier, self._earlier_panel = self.given, self._earlier_panel, None
         if self._scorer is None:
             self._fit_scorer()
         if self._updatable is None:
@@ -103,7 +113,7 @@ class FittedModel:
         if (held := single_fold(statistics.moments, totals, z, y, self.edition)) is None:
             return None
         panel = earlier and next_panel(earlier[0], statistics, earlier[1], *held)
-        return panel or fresh_panel(statistics, self.fit, *held)
+        return panel or fresh_panel(self.statistics, self.fit, *held)
 
     def _afresh(self, z: np.ndarray, y: np.ndarray) -> Calibration:
         statistics, order = self.statistics, np.array(self._label_order())

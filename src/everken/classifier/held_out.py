@@ -104,7 +104,7 @@ def subtractable(
     left = subtract(take(moments, classes), moments_of(z, numbers, len(classes)))
     remaining = untouched + left.squares.sum()
     if not remaining:  # no class varies now, so heads take their scale from the means
-        means = moments.mean.copy()
+        means = moments.mean[:].copy()
         means[classes] = left.mean
         remaining = means.var(axis=0).sum() or np.inf
     return (before[classes] <= _CANCELLATION * remaining)[numbers]

@@ -13,8 +13,8 @@ from everken.classifier.naming import class_vectors
 from everken.classifier.statistics import scatter_of
 from everken.errors import EverkenError
 from everken.heads.base import EDITION, find_head
-from everken.maths.low_rank import carried_over
 from everken.maths.moments import Moments, Statistics
+from everken.maths.patched import carried_over, new_numbers, patched
 from everken.store.rows import Rows
 from everken.store.tables import Class, Tables
 
@@ -57,9 +57,13 @@ def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
         earlier = None
         moments = Moments(*tables.moments([one.id for one in classes], spec.dim)[0])
     else:
-        fresh, _ = tables.moments([classes[n].id for n in np.flatnonzero(sources < 0)], spec.dim)
-        pairs = zip(earlier.fitted.statistics.moments, fresh, strict=True)
-        moments = Moments(*(carried_over(old, sources, new) for old, new in pairs))
+        changed = [classes[n].id for n in np.flatnonzero(sources < 0)]
+        old, new = earlier.fitted.given.moments, Moments(*tables.moments(changed, spec.dim)[0])
+        moments = Moments(
+            carried_over(old.count, sources, new.count),
+            patched(old.mean, sources, new.mean),
+            patched(old.squares, sources, new.squares),
+        )
 
     seal, scatter = tables.records.seal("sample"), None
     sample = _same_sample(earlier, sources, seal) or numbered(tables.sample())
@@ -83,9 +87,8 @@ def _same_sample(
     if earlier is None or earlier.sample_seal != seal:
         return None
     z, former = earlier.fitted.sample
-    numbers = np.full(len(earlier.classes), -1)
-    numbers[sources[sources >= 0]] = np.flatnonzero(sources >= 0)
-    return (z, y) if ((y := numbers[former]) >= 0).all() else None
+    y = new_numbers(sources, len(earlier.classes))[former]
+    return (z, y) if (y >= 0).all() else None
 
 
 def _sources(classes: list[Class], earlier: Loaded | None) -> np.ndarray:

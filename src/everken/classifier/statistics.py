@@ -6,6 +6,7 @@ that the rows touch. The scatter is always that of the whole model.
 
 import numpy as np
 
+from everken.maths.arrays import outer_sum
 from everken.maths.moments import (
     Moments,
     Statistics,
@@ -17,6 +18,9 @@ from everken.maths.moments import (
 )
 from everken.maths.scatter import FactoredScatter, Scatter, minus_outer
 
+# Up to this many rows, passes over the scatter cost more than the rows do.
+FEW_ROWS = 32
+
 
 def nothing(classes: int, dim: int, scatter: bool) -> Statistics:
     moments = Moments(np.zeros(classes), np.zeros((classes, dim)), np.zeros((classes, dim)))
@@ -26,10 +30,13 @@ def nothing(classes: int, dim: int, scatter: bool) -> Statistics:
 def with_rows(before: Statistics, z: np.ndarray, y: np.ndarray, quick: bool = False) -> Statistics:
     """`quick` statistics are too rough to take rows out of later."""
     classes, keeps_scatter = len(before.moments.count), before.scatter is not None
-    rows = statistics_of(z, y, classes, scatter=keeps_scatter, quick=quick)
+    few = len(z) <= FEW_ROWS
+    rows = statistics_of(z, y, classes, scatter=keeps_scatter and not few, quick=quick)
     moments = merge(before.moments, rows.moments) if before.moments.count.any() else rows.moments
     if before.scatter is None:
         return Statistics(moments)
+    if few:
+        return Statistics(moments, before.scatter + outer_sum(scatter_factor(before.moments, z, y)))
     return Statistics(moments, before.scatter + _scatter_gained(before.moments, rows))
 
 

@@ -1,6 +1,5 @@
 """The audit's evidence about each example: how a head that has not seen it judges its label."""
 
-from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,15 +9,11 @@ from everken.classifier.held_out import MIN_HELD_OUT, Fit, HeldOut, held_out_sco
 from everken.classifier.statistics import scatter_of
 from everken.maths.arrays import log_softmax
 from everken.maths.calibration import WRONG_LABEL_RATE, inverse_temperature_despite_noise
-from everken.maths.moments import Statistics, moments_of, usual_variance
+from everken.maths.moments import Statistics, moments_of
 from everken.maths.scales import length_ratios
 from everken.maths.scatter import FactoredScatter
 
-_DUPLICATE = 0.1
-# While no class has two examples, the only yardstick is the far larger distance between classes.
-_DUPLICATE_AMONG_CLASSES = 0.005
 _CLEAN_DEVIATIONS = 5.0
-_PAIRS_PER_BLOCK = 2**23
 
 
 class Verdicts(NamedTuple):
@@ -78,23 +73,3 @@ def _blatant(margin: np.ndarray) -> np.ndarray:
     usual_lead = -np.nanmedian(margin)
     clean = usual_lead > _CLEAN_DEVIATIONS * np.nanmedian(np.abs(margin + usual_lead))
     return clean & (margin > usual_lead / 2)
-
-
-def near_pairs(z: np.ndarray, y: np.ndarray) -> Iterator[tuple[float, int, int]]:
-    """Each example with its nearest earlier one, where that is very near, and their distance."""
-    if len(z) < 2:
-        return
-    centred = (z - z.mean(axis=0, dtype=np.float64)).astype(np.float32)
-    lengths = np.einsum("nd,nd->n", centred, centred)
-    spread, limit = 2 * usual_variance(moments_of(z, y, y.max() + 1)) * z.shape[1], _DUPLICATE
-    if not spread:
-        spread, limit = float(lengths.mean()) or 1.0, _DUPLICATE_AMONG_CLASSES
-    step = max(1, _PAIRS_PER_BLOCK // len(z))
-    for first in range(1, len(z), step):
-        later = np.arange(first, min(first + step, len(z)))
-        gaps = lengths[: later[-1]] - 2 * centred[later] @ centred[: later[-1]].T
-        gaps[np.arange(later[-1]) >= later[:, None]] = np.inf
-        earlier = gaps.argmin(axis=1)
-        relative = np.linalg.norm(z[later] - z[earlier], axis=1) / np.sqrt(spread)
-        for n in np.flatnonzero(relative**2 < limit):
-            yield float(relative[n]), int(earlier[n]), int(later[n])

@@ -7,7 +7,7 @@ import numpy as np
 
 from everken.classifier.fitted import FittedModel
 from everken.classifier.scoring import blocks
-from everken.classifier.statistics import nothing, scatter_factor, with_rows
+from everken.classifier.statistics import FEW_ROWS, nothing, scatter_factor, with_rows
 from everken.encoders import EncoderSpec
 from everken.heads.base import Scorer, find_head
 from everken.heads.pooled import Pooled
@@ -17,7 +17,6 @@ from everken.maths.cores import on_all_cores
 from everken.maths.moments import Moments, Statistics, take
 from everken.store.tables import SAMPLE_ROWS
 
-_SMALL_LESSON = 32
 _LARGE_LESSON_VALUES = 2**22
 
 
@@ -50,7 +49,7 @@ class Running:
 
     def add(self, z: np.ndarray, y: np.ndarray, changed: np.ndarray, new: list[Any]) -> None:
         """Row n of `z` belongs to class `changed[y[n]]`. `new` are the labels of new classes."""
-        small = self._fitted is not None and len(z) <= _SMALL_LESSON
+        small = self._fitted is not None and len(z) <= FEW_ROWS
         scorer, self._fitted = self.fitted.scorer if small else None, None
         self.labels = self.labels + new
         self._make_room(len(self.labels))

@@ -67,6 +67,15 @@ class Queries(NamedTuple):
         return Queries(*(part[rows] for part in self))
 
 
+class Criteria(NamedTuple):
+    """Each is [N, C], and typicality depends only on the largest values in each row."""
+
+    scores: Array
+    fits: Array
+    nearness: Array
+    """A constant for each query, less half of its squared distance from the class."""
+
+
 class Pooled:
     def __init__(
         self,
@@ -95,7 +104,7 @@ class Pooled:
         lifted = self.lengths + self.lift
         debiased = np.maximum(lifted - noise * (shares - shares.mean()), lifted / 10)
         self.weights = ((self.spread + self.lift) / np.sqrt(debiased)).astype(self.rows.dtype)
-        self._half_lengths = (self.lengths / 2).astype(self.rows.dtype)
+        self.half_lengths = (self.lengths / 2).astype(self.rows.dtype)
         self.distance_weight = settings.distance_weight
         if hints.edition > 1:
             self.distance_weight += _DISTANCE_AMONG_FEW * max(settings.lead_weight, 1) / classes**2
@@ -104,7 +113,7 @@ class Pooled:
             self.gain = settings.log_odds_per_cosine(moments.count) / self.spread
 
     @cached_property
-    def _allowance(self) -> np.ndarray:
+    def allowance(self) -> np.ndarray:
         """A varied class's own examples score lower than a tight one's, and are no stranger."""
         freedom, squares = self.moments.count - 1, self.moments.squares.sum(axis=1)
         relative = squares * freedom.sum() / squares.sum() if squares.any() else freedom
@@ -139,20 +148,28 @@ class Pooled:
         return self.scored(queries, queries.whitened @ like(z, self.rows.T))
 
     def scored(self, queries: Queries, products: Array) -> Scored:
-        """Given `queries.whitened @ rows.T`. Each pass over [N, C] stays in the rows' precision."""
+        """Given `queries.whitened @ rows.T`."""
+        return self.judged(queries, self.criteria(queries, products))
+
+    def criteria(self, queries: Queries, products: Array, columns: Array = slice(None)) -> Criteria:
+        """Of all classes, or of each query's own `columns`. They stay in the rows' precision."""
         z, _, shift, length = queries
-        xp, settings = namespace(z), self.settings
-        products = products + shift
-        scores = products * like(z, self.weights)
-        scores /= xp.sqrt(length + self.lift)[:, None]
-        products -= like(z, self._half_lengths)
-        nearest = length - 2 * (xp.astype(xp.max(products, axis=-1), z.dtype) - self.lift)
-        fits = scores + like(z, self._allowance)
+        nearness = products + shift
+        scores = nearness * like(z, self.weights[columns])
+        scores /= namespace(z).sqrt(length + self.lift)[:, None]
+        nearness -= like(z, self.half_lengths[columns])
+        fits = scores + like(z, self.allowance[columns])
         if self.names:
             # A look-alike matches the class's examples better than it matches its name.
             towards_name = self.spread * self.names.directions
             usual = np.einsum("cd,cd->c", self.moments.mean, towards_name)
             fits = fits + z @ like(z, towards_name.T) - like(z, usual)
+        return Criteria(scores, fits, nearness)
+
+    def judged(self, queries: Queries, criteria: Criteria) -> Scored:
+        (z, _, _, length), (scores, fits, nearness) = queries, criteria
+        xp, settings = namespace(z), self.settings
+        nearest = length - 2 * (xp.astype(xp.max(nearness, axis=-1), z.dtype) - self.lift)
         typicality = xp.max(fits, axis=-1) - self.distance_weight * nearest
         if (classes := len(self.lengths)) > 1:
             best = _largest(scores, 1 + min(max(classes // 16, 1), 4))

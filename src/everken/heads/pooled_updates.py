@@ -7,8 +7,9 @@ import numpy as np
 from everken.heads.base import Scorer
 from everken.heads.pooled import Pooled, ridge_of
 from everken.maths import low_rank
-from everken.maths.low_rank import REFIT_FROM_RANK, Update, carried_over
+from everken.maths.low_rank import REFIT_FROM_RANK, Update
 from everken.maths.moments import Moments, Statistics, summed, take
+from everken.maths.patched import carried_over
 from everken.maths.scales import class_lengths, needs_taming
 
 # Each update adds float32 rounding error, which a fresh fit clears.

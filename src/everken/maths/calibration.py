@@ -7,7 +7,7 @@ import numpy as np
 
 from everken.maths.arrays import Array, like, log_softmax, namespace
 
-_RIVALS = 256
+RIVALS = 256
 _KNOTS = 64
 _NEAR_DUPLICATE = 0.5
 _NOISY_FIT_SCORES, _NEAR_BEST = 2**20, 0.1
@@ -22,7 +22,7 @@ def fit_inverse_temperature(scores: np.ndarray, truth: np.ndarray) -> float:
 
 def rival_gaps(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """How far each row's best few hundred other classes score above its own, in no order."""
-    rows, rivals = np.arange(len(scores)), min(_RIVALS, scores.shape[1] - 1)
+    rows, rivals = np.arange(len(scores)), min(RIVALS, scores.shape[1] - 1)
     gaps = scores - scores[rows, truth, None]
     gaps[rows, truth] = -np.inf
     gaps.partition(-max(rivals, 1), axis=1)
@@ -52,7 +52,9 @@ def inverse_temperature_of(gaps: np.ndarray) -> float:
         curvature = (np.einsum("nr,nr->n", weights, gaps) / total - mean**2).mean()
         low, high = (inverse_temperature, high) if slope < 0 else (low, inverse_temperature)
         step = slope / max(curvature, 1e-300)
-        if abs(step) < 1e-9 * inverse_temperature or high - low < 1e-9 * low:
+        if abs(step) < 1e-5 * inverse_temperature:  # what is left after it is about its square
+            return float((inverse_temperature - step) / scale)
+        if high - low < 1e-9 * low:
             break
         inverse_temperature = (
             inverse_temperature - step

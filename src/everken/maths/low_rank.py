@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from everken.maths.patched import new_numbers
 from everken.maths.whitening import STACKED_ROWS, Whitening
 
 REFIT_FROM_RANK = 64
@@ -23,13 +24,6 @@ class Update(NamedTuple):
     """[D, R]"""
     along: np.ndarray
     """[C, R]"""
-
-
-def carried_over(old: np.ndarray, sources: np.ndarray, fresh: np.ndarray | float) -> np.ndarray:
-    """Row n is `old[sources[n]]` or, where that is −1, the next row of `fresh`."""
-    new = old.take(sources, axis=0)
-    new[sources < 0] = fresh
-    return new
 
 
 def updated_in_place(
@@ -59,9 +53,8 @@ def updated(
     if (factors := signed_factors(difference, _NEGLIGIBLE * old.ridge)) is None:
         return None
     changed, moved = np.flatnonzero(sources < 0), means - old.origin
-    gone = np.ones(len(old.lengths), bool)
-    gone[sources[sources >= 0]] = False
-    lost = old.buffer[np.flatnonzero(gone)].sum(axis=0, dtype=np.float64)
+    gone = np.flatnonzero(new_numbers(sources, len(old.lengths)) < 0)
+    lost = old.buffer[gone].sum(axis=0, dtype=np.float64)
     buffer = old.buffer.take(np.pad(sources, (0, -len(sources) % STACKED_ROWS)), axis=0)
     buffer[changed], buffer[len(sources) :] = moved, 0
     total = old.total - lost + moved.sum(axis=0)

@@ -80,7 +80,8 @@ def tamed(statistics: Statistics) -> Tamed:
 
 def needs_taming(moments: Moments) -> bool:
     """Whether `tamed` might change anything. `summed` moments will do."""
-    return _sizes(moments)[2]
+    lengths = class_lengths(moments)
+    return lengths.max() > _STRETCHED_RATIO * lengths.min() and _sizes(moments)[2]
 
 
 def _sizes(moments: Moments) -> tuple[np.ndarray, float, bool, np.ndarray]:

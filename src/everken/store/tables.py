@@ -77,11 +77,15 @@ class KnownClasses(NamedTuple):
 
     revision: str | None
     classes: dict[int, Class]
+    ids: dict[str, int]
+    existing: list[Class] | None
 
 
 class Tables:
     def __init__(self, records: Records, known: KnownClasses | None = None) -> None:
         self.records, self._run, self._known = records, records.connection.execute, known
+        self._ids: dict[str, int] = {}
+        self._existing: list[Class] | None = None
         self.abandoned = False
         """Set to roll the transaction back quietly, where it turned out to change nothing."""
 
@@ -96,26 +100,34 @@ class Tables:
 
     @cached_property
     def classes(self) -> dict[int, Class]:
-        if self._known and self._known.revision == self.settings.get("revision"):
+        known = self._known
+        if known and known.revision == self.settings.get("revision"):
             self.records.require_all_rows("classes")
-            return self._known.classes.copy()
-        return {row[0]: Class._make(row) for row in self.records.whole("classes")}
+            self._ids, self._existing = known.ids.copy(), known.existing
+            return known.classes.copy()
+        classes = {row[0]: Class._make(row) for row in self.records.whole("classes")}
+        self._ids = {one.label: one.id for one in classes.values() if one.label is not None}
+        return classes
 
     def known_classes(self) -> KnownClasses | None:
         """None unless this transaction has read them."""
-        if "classes" in vars(self) and self.records.checked:
-            return KnownClasses(self.settings.get("revision"), self.classes)
-        return None
+        if "classes" not in vars(self) or not self.records.checked:
+            return None
+        return KnownClasses(self.settings.get("revision"), self.classes, self.ids, self._existing)
 
     @cached_property
     def ids(self) -> dict[str, int]:
         """Each label's class, whether or not that exists now."""
-        return {one.label: one.id for one in self.classes.values() if one.label is not None}
+        _ = self.classes  # they are read together
+        return self._ids
 
     def existing(self) -> list[Class]:
         """In label order."""
-        classes = [one for one in self.classes.values() if one.examples or one.description]
-        return sorted(classes, key=attrgetter("label"))
+        classes = self.classes.values()
+        if self._existing is None:
+            held = [one for one in classes if one.examples or one.description]
+            self._existing = sorted(held, key=attrgetter("label"))
+        return self._existing.copy()
 
     def counts(self) -> dict[str, int]:
         return {one.label: one.examples for one in self.existing()}
@@ -126,6 +138,7 @@ class Tables:
     def put_classes(self, classes: Sequence[Class]) -> None:
         self.records.replace("classes", classes)
         self.classes.update((one.id, one) for one in classes)
+        self._existing = None
         self.ids.update((one.label, one.id) for one in classes if one.label is not None)
 
     def moments(self, ids: Sequence[int], dim: int) -> tuple[list[np.ndarray], np.ndarray]:
