@@ -162,10 +162,11 @@ def test_a_folder_of_photos_scores_as_the_classifier_does(tmp_path):
 def test_the_report_pools_orders_and_seeds(tmp_path):
     folders = [tmp_path / str(seed) for seed in (0, 1)]
     runs = [train(folder, seed=seed, shots=2, orders=2) for seed, folder in enumerate(folders)]
-    finals = [100 * order["accuracy"] for run in runs for order in run["orders"]]
+    finals = [order["accuracy"] for run in runs for order in run["orders"]]
     page = write_report(folders, tmp_path / "report").read_text()
     assert len({tuple(order["curve"]) for run in runs for order in run["orders"]}) == 4
-    assert f"| everken | {np.mean(finals):.1f} ± {np.std(finals, ddof=1):.1f} |" in page
+    mean, deviation = 100 * np.mean(finals), 100 * np.std(finals, ddof=1)
+    assert f"| everken | {mean:.1f} ± {deviation:.1f} |" in page
 
 
 def test_a_sources_own_splits_are_kept():
