@@ -14,8 +14,10 @@ from everken.maths.moments import Statistics, statistics_of
 # Each task's examples, and its validation queries. With None, untaught examples are the queries.
 TASKS = {
     "grocery": ("grocery-train", "grocery-validation"),
+    "catalogue": ("grocery-catalogue", "grocery-validation"),
     "steel": ("steel-train", None),
     "cifar100": ("cifar100", None),
+    "flowers": ("flowers", None),
     "banking77": ("banking77-train", None),
 }
 QUERIES_PER_CLASS = 12

@@ -4,6 +4,7 @@ What it prints goes into `head_settings` in `everken/encoders/presets.py`. No te
 """
 
 from dataclasses import asdict, replace
+from itertools import product
 
 import numpy as np
 from common import parser, record
@@ -24,7 +25,9 @@ EPISODES = {
     "siglip2": [
         *(("grocery", shots, None) for shots in (1, 1, 2, 5, 15, "mixed")),
         ("grocery", 1, 20),
+        ("catalogue", 1, None),
         *(("cifar100", shots, None) for shots in (1, 2, 5)),
+        *(("flowers", shots, None) for shots in (1, 2)),
         *(("steel", shots, None) for shots in (1, 2)),
     ],
     "dinov2": [
@@ -65,24 +68,10 @@ def log_loss(episodes, settings, recalibrate=True):
     return np.concatenate(losses).mean()
 
 
-def safest_name_weight(options, episodes, settings):
-    """The weight that loses least accuracy on its worst one-shot task.
-
-    A studio image is worth more than a snapshot, and one example cannot show which it is.
-    """
-    studio, queries = (
-        labelled(options, "siglip2", f"grocery-{part}") for part in ("catalogue", "validation")
-    )
-    cases = [one for one in episodes if one.statistics.moments.count.max() == 1]
-    cases.append(episode_of(options, "siglip2", studio, queries, np.unique(studio.labels)))
-    weights = (1.5, 2.0, 2.5, 3.0, 4.5)
-
-    def accuracy(one, weight):
-        scores = one.scorer(settings | {"name_weight": weight})(one.queries).scores
-        return np.mean(scores.argmax(axis=1) == one.truth)
-
-    table = np.array([[accuracy(one, weight) for weight in weights] for one in cases])
-    return weights[np.argmin((table.max(axis=1, keepdims=True) - table).max(axis=0))]
+def usual_variance(episodes):
+    """An example's squared distance from its class's mean, averaged over the episodes."""
+    moments = [one.statistics.moments for one in episodes]
+    return np.mean([m.squares.sum() / (m.count - 1).sum() for m in moments if m.count.max() > 1])
 
 
 def best_temperature(episode, settings):
@@ -121,26 +110,28 @@ def fit_typicality(options, encoder, settings):
     """For the AUROC of validation examples of an untaught quarter of the classes."""
     if encoder == "text":
         taught, queries = drawn(labelled(options, encoder, "banking77-train"), 10, SEED)
-        queries = queries.first(5)
+        pairs = [(taught, queries.first(5))]
     else:
-        taught = labelled(options, encoder, "grocery-train")
-        queries = labelled(options, encoder, "grocery-validation")
+        train, held = (labelled(options, encoder, f"grocery-{p}") for p in ("train", "validation"))
+        pairs = [(train, held)]
+        if encoder == "siglip2":  # more weights to choose, so the two sets also swap roles
+            pairs.append((held, train.pick(np.isin(train.labels, held.labels)).first(6)))
     cases = []
-    for quarter in range(4):
+    for (taught, queries), quarter in product(pairs, range(4)):
         classes = np.delete(np.unique(taught.labels), np.s_[quarter::4])
         part = taught.pick(np.isin(taught.labels, classes))
         episode = episode_of(options, encoder, part, queries, classes)
-        cases.append((episode, np.isin(queries.labels, classes)))
+        cases.append((episode, queries.z, np.isin(queries.labels, classes)))
 
     def loss(trial):
-        found = [(one.scorer(trial)(queries.z).typicality, known) for one, known in cases]
+        found = [(one.scorer(trial)(z).typicality, known) for one, z, known in cases]
         return -np.mean([auroc(typical[known], typical[~known]) for typical, known in found])
 
     names = ["lead_weight", "variety_weight"]
     start = {"lead_weight": 0.25, "variety_weight": 0.2, "distance_weight": 0.1}
     if encoder != "dinov2":
-        names += ["name_gap_weight", "common_gap_weight"]
-        start |= {"name_gap_weight": 2.0, "common_gap_weight": 4.0}
+        names += ["name_gap_weight", "common_gap_weight", "nameable_weight"]
+        start |= {"name_gap_weight": 2.0, "common_gap_weight": 4.0, "nameable_weight": 0.25}
     return descend(loss, settings | start, names, steps=(2.0,))
 
 
@@ -166,10 +157,11 @@ def fitted(options, encoder):
     if reads_names := episodes[0].statistics.names is not None:
         pairs = [(one.statistics.moments.mean, one.statistics.names) for one in main]
         settings["agreement"] = np.mean([name_prior(*pair, 1.0).overall for pair in pairs])
-        tuned += ["name_weight", "name_share", "name_scatter"]
-    if encoder == "siglip2":
-        tuned.remove("name_weight")
-        settings["name_weight"] = safest_name_weight(options, episodes, settings)
+        settings |= {"variance": usual_variance(episodes), "name_weight": 3.0}
+        tuned += ["name_weight", "name_power", "name_share", "name_scatter"]
+    if encoder == "text":  # on photos, any such weight lowers validation accuracy
+        settings["own_variance_weight"] = 0.3
+        tuned.append("own_variance_weight")
     settings = descend(lambda trial: log_loss(episodes, trial), settings, tuned, steps=(1.5,))
     settings = fit_scales(episodes, settings)
     if reads_names:

@@ -5,17 +5,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
+from scipy.stats import norm
 
 from everken.classifier.held_out import calibrate, without
 from everken.heads import pooled
 from everken.heads.base import Hints
 from everken.maths.moments import statistics_of, take
-from everken.maths.name_prior import name_prior
+from everken.maths.name_prior import name_prior, noise_ratio
 
 CLASSES, DIM = 20, 48
 RNG = np.random.default_rng(7)
 CENTRES = RNG.normal(size=(CLASSES, DIM))
-FITTED = Hints(settings={"scale": 20.0, "name_gap_weight": 1.0, "common_gap_weight": 1.0})
+WEIGHTS = ("name_gap_weight", "common_gap_weight", "nameable_weight", "own_variance_weight")
+FITTED = Hints(settings={"scale": 20.0, "variance": 0.7} | dict.fromkeys(WEIGHTS, 0.5))
 
 
 def unit(rows):
@@ -64,6 +66,42 @@ def test_a_name_counts_as_so_many_examples_at_its_prior_mean():
     scorer = pooled.fit(one_shot, Hints(settings={"name_weight": 3 / prior.overall**2}))
     pseudo_examples = np.stack([one_shot.moments.mean, *[prior.mean] * 3])
     np.testing.assert_allclose(scorer.rows + scorer.whitening.origin, pseudo_examples.mean(axis=0))
+
+
+def test_an_encoders_usual_variance_tells_the_noise_from_one_example_a_class():
+    many = statistics(200).moments
+    usual = many.squares.sum() / (many.count - 1).sum()
+    assert noise_ratio(statistics(1).moments) == 1
+    assert noise_ratio(statistics(1).moments, usual) == pytest.approx(noise_ratio(many), rel=0.15)
+
+
+@pytest.mark.parametrize("names", [NAMES, None])
+def test_own_variances_add_a_ratio_of_two_gaussian_likelihoods(names):
+    z, y = examples(4, 2)
+    plain, own = (
+        pooled.fit(statistics(4, names), Hints(settings={"scale": 20.0, "own_variance_weight": w}))
+        for w in (0, 0.3)
+    )
+    variances = np.array([z[y == c].var(axis=0, ddof=1) for c in range(CLASSES)])
+    shared, mean = variances.mean(axis=0), z[y == 5].mean(axis=0)
+    ours, theirs = (
+        norm.logpdf(QUERIES, mean, np.sqrt(variance + 0.01 * shared.mean())).mean(axis=1)
+        for variance in ((3 * variances[5] + 10 * shared) / 13, shared)
+    )
+    added = (own(QUERIES).scores - plain(QUERIES).scores)[:, 5]
+    np.testing.assert_allclose(added, 20 * 0.3 * 2 * (ours - theirs), atol=1e-9)
+
+
+def test_a_gap_along_the_names_is_stranger_than_one_across_them():
+    taught = statistics(5)
+    *_, axes = np.linalg.svd(NAMES - NAMES.mean(axis=0))
+    queries = taught.moments.mean[0] + 0.1 * axes[[0, -1]]
+    plain, heeded = (
+        pooled.fit(taught, Hints(settings={"nameable_weight": weight}))(queries).typicality
+        for weight in (0, 1)
+    )
+    assert heeded[0] < plain[0] - 0.5
+    assert heeded[1] == pytest.approx(plain[1])
 
 
 @pytest.mark.parametrize("taught", [1, 10, 19])

@@ -24,8 +24,9 @@ from typing import NamedTuple
 import numpy as np
 
 from everken.heads.base import Hints, Scored, Scorer
-from everken.heads.pooled_names import NamesAlone, WithEmptyClasses
+from everken.heads.pooled_names import NamesAlone, WithEmptyClasses, WithNameableGaps
 from everken.heads.pooled_settings import Settings
+from everken.heads.pooled_variances import WithOwnVariances
 from everken.maths.arrays import Array, best_columns, like, namespace
 from everken.maths.moments import Moments, Statistics, take
 from everken.maths.name_prior import NamePrior, name_prior, noise_ratio
@@ -41,6 +42,7 @@ _LIFT = 8.0
 _DISTANCE_AMONG_FEW = 200.0
 _VARIETY_PRIOR, _MOST_VARIETY = 3.0, 4.0
 _CACHED_VALUES = 2**16
+_NO_VARIANCE = 1e-9
 
 
 class _Names(NamedTuple):
@@ -195,8 +197,8 @@ def ridge_of(statistics: Statistics, settings: Settings, variance: float | None 
     if variance is None:
         freedom = float(count.sum()) - len(count)
         variance = float(statistics.scatter.trace()) / freedom if freedom else 0.0
-    if variance <= 0:  # no class varies yet, so the classes' own spread sets the scale
-        variance = float(mean.var(axis=0).sum()) / 2 or 1.0
+    if variance <= 0:  # no class varies yet, so the encoder or the classes' spread sets the scale
+        variance = settings.variance or float(mean.var(axis=0).sum()) / 2 or 1.0
     # In quarter octaves, so that a few more examples seldom move it and an update can serve.
     return settings.ridge * 2 ** (round(4 * math.log2(variance)) / 4)
 
@@ -205,9 +207,8 @@ def _with_names(statistics: Statistics, prior: NamePrior, hints: Hints) -> Poole
     """The Normal-inverse-Wishart posterior, given what the names expect of the means."""
     assert statistics.scatter is not None and statistics.names is not None
     (count, mean, _), settings = statistics.moments, Settings.of(hints)
-    worth = (
-        settings.name_weight * noise_ratio(statistics.moments) * prior.trust**settings.name_power
-    )
+    noise = noise_ratio(statistics.moments, settings.variance)
+    worth = settings.name_weight * noise * prior.trust**settings.name_power
     from_name = (worth / (count + worth))[:, None]
     surprise = (mean - prior.mean) * np.sqrt(settings.name_scatter * from_name / count[:, None])
     posterior = mean + from_name * (prior.mean - mean)
@@ -224,6 +225,13 @@ def _with_names(statistics: Statistics, prior: NamePrior, hints: Hints) -> Poole
     return Pooled(whitening, statistics.moments, hints, names)
 
 
+def _with_own_variances(scorer: Pooled) -> Scorer:
+    weight, moments = scorer.settings.own_variance_weight, scorer.moments
+    if not weight or moments.count.max() < 2 or moments.squares.sum() < _NO_VARIANCE:
+        return scorer
+    return WithOwnVariances(scorer, moments, weight * scorer.gain * scorer.spread)
+
+
 def fit(statistics: Statistics, hints: Hints) -> Scorer:
     settings, names = Settings.of(hints), statistics.names
     if names is None or not names.any():
@@ -233,7 +241,8 @@ def fit(statistics: Statistics, hints: Hints) -> Scorer:
         assert statistics.scatter is not None
         ridge = ridge_of(statistics, settings, variance)
         whitening = whiten(statistics.moments.mean, statistics.scatter, ridge)
-        return Pooled(whitening, statistics.moments, hints, safe_length=safe_length)
+        plain = Pooled(whitening, statistics.moments, hints, safe_length=safe_length)
+        return _with_own_variances(plain)
     has_examples = statistics.moments.count > 0
     if not has_examples.any():
         return NamesAlone(names, settings)
@@ -241,7 +250,9 @@ def fit(statistics: Statistics, hints: Hints) -> Scorer:
         statistics, moments=take(statistics.moments, has_examples), names=names[has_examples]
     )
     prior = name_prior(taught.moments.mean, names[has_examples], settings.agreement)
-    scorer = _with_names(taught, prior, hints)
+    scorer = _with_own_variances(_with_names(taught, prior, hints))
+    if weight := settings.nameable_weight * min(prior.trust.max(), 1):
+        scorer = WithNameableGaps(scorer, taught.moments.mean, names[has_examples], weight)
     if has_examples.all():
         return scorer
     return WithEmptyClasses(scorer, statistics, prior.overall, settings)

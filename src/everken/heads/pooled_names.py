@@ -1,4 +1,4 @@
-"""The pooled head's scores for classes that have a name and no examples yet."""
+"""What names add to the pooled head's scores: classes without examples, and a sign of strangers."""
 
 import math
 
@@ -11,6 +11,8 @@ from everken.maths.moments import Statistics, take, usual_variance
 
 # The within-class variance is half believed once it rests on this many degrees of freedom.
 _FREEDOM_PRIOR = 4.0
+# This many names span enough directions for a gap along them to count half.
+_ENOUGH_NAMES = 20
 
 
 class NamesAlone:
@@ -21,6 +23,29 @@ class NamesAlone:
 
     def __call__(self, z: Array) -> Scored:
         return by_best_score(z @ like(z, self.weights))
+
+
+class WithNameableGaps:
+    """Lowers typicality where a query differs from its best class in ways that tell names apart.
+
+    A new photo of a taught product differs in lighting and angle. An untaught product differs in
+    flavour or brand, as the names do from each other.
+    """
+
+    def __init__(self, scorer: Scorer, means: np.ndarray, names: np.ndarray, weight: float) -> None:
+        self.scorer, self.log_odds, self.means = scorer, getattr(scorer, "log_odds", False), means
+        names = names[names.any(axis=1)]
+        differences = names - names.mean(axis=0)
+        # Scaled so that a random gap is as long along them as it is in all.
+        self.axes = differences.T * np.sqrt(names.shape[1] / np.sum(differences**2))
+        self.weight = weight * len(names) ** 2 / (len(names) ** 2 + _ENOUGH_NAMES**2)
+
+    def __call__(self, z: Array) -> Scored:
+        xp, (scores, typicality) = namespace(z), self.scorer(z)
+        gap = z - like(z, self.means)[xp.argmax(scores, axis=-1)]
+        along = gap @ like(z, self.axes)
+        ratio = xp.sum(along * along, axis=-1) / (xp.sum(gap * gap, axis=-1) + 1e-6)
+        return Scored(scores, typicality - self.weight * xp.log(1 + ratio))
 
 
 class WithEmptyClasses:

@@ -18,6 +18,10 @@ class Settings:
 
     ridge: float = 1.0
     """The ridge, as a multiple of the within-class variance."""
+    variance: float = 0.0
+    """An example's usual squared distance from its class's mean, or 0 if that is not known."""
+    own_variance_weight: float = 0.0
+    """How much each class's own variances count beside the shared covariance."""
     scale: float = 20.0
     """Log-odds for a unit of cosine, before the two powers below."""
     shots_power: float = 0.0
@@ -44,6 +48,8 @@ class Settings:
     """Typicality's weight on matching a class's name worse than its own examples do."""
     common_gap_weight: float = 0.0
     """The same, for what all the names have in common."""
+    nameable_weight: float = 0.0
+    """Typicality's weight on a gap that lies along the differences between names."""
     name_scale: float = 30.0
     """Log-odds for a unit of cosine to a name, for classes without examples."""
     far_weight: float = 2.0

@@ -12,18 +12,22 @@ _MOST_TRUST = 1.5
 _MOST_NOISE, _PRIOR_FREEDOM = 4.0, 4.0
 
 
-def noise_ratio(moments: Moments) -> float:
+def noise_ratio(moments: Moments, expected: float = 0.0) -> float:
     """The variance within a class over that between classes, or 1 while it cannot be told.
 
-    The noisier the examples are, the more of them a name is worth.
+    The noisier the examples are, the more of them a name is worth. The encoder's `expected`
+    squared distance within a class, if known, tells the ratio even from one example a class.
     """
     count, mean, _ = moments
-    if len(count) < 2 or not (within := usual_variance(moments)):
+    freedom = count.sum() - len(count)
+    within, believed = usual_variance(moments), freedom / (freedom + _PRIOR_FREEDOM)
+    if expected:
+        within, believed = believed * within + (1 - believed) * expected / mean.shape[1], 1
+    if len(count) < 2 or not within:
         return 1.0
     between = mean.var(axis=0, ddof=1).mean() - within * np.mean(1 / count)
     ratio = max(within / max(between, within / _MOST_NOISE), 1 / _MOST_NOISE)
-    freedom = count.sum() - len(count)
-    return float(ratio ** (freedom / (freedom + _PRIOR_FREEDOM)))
+    return float(ratio**believed)
 
 
 class NamePrior(NamedTuple):
