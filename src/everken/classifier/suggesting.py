@@ -6,7 +6,7 @@ from everken.classifier.fitted import FittedModel
 from everken.classifier.piles import Survey, blocks, particulars
 from everken.errors import EverkenError
 from everken.pile.cover import greedy_cover
-from everken.pile.geometry import denoised
+from everken.pile.geometry import denoised, unit_rows
 from everken.pile.results import Suggestion
 from everken.store.rows import Rows
 
@@ -14,6 +14,7 @@ MAX_COUNT = 2000
 # The model's doubt starts to count at this many examples a class, and counts fully at this many.
 _DOUBT_FROM, _DOUBT_UNTIL = 2.5, 5.0
 _DOUBT_STRENGTH = 2.0
+_OWN_WEIGHT = 2.0
 
 
 def check_count(count: int) -> None:
@@ -46,8 +47,10 @@ def suggest(fitted: FittedModel | None, taught: Rows, pile: Rows, count: int) ->
 def choose(fitted: FittedModel | None, survey: Survey, pile: Rows, count: int) -> list[int]:
     """Places among the survey's untaught items, best first."""
     size = len(survey.sample_points)
-    points = denoised(np.vstack([survey.sample_points, survey.anchor_points]))
-    likeness = np.maximum(points @ points[:size].T, 0)
+    points = np.vstack([survey.sample_points, survey.anchor_points])
+    items = denoised(points)
+    # A label teaches the example as it is, so a candidate keeps most of its own noise.
+    likeness = np.maximum(unit_rows(items + _OWN_WEIGHT * points) @ items[:size].T, 0)
     likeness *= likeness * likeness  # cubed, so that only a close likeness counts
     likeness *= _doubt(fitted, pile.embeddings[survey.untaught[:size]]).astype(np.float32)
     return greedy_cover(likeness[:size], likeness[size:].max(axis=0, initial=0), count)

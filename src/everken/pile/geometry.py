@@ -6,7 +6,7 @@ import numpy as np
 
 _RIDGE, _WHITENED_AXES = 1.5, 256
 _COSINES_AT_ONCE = 2**22
-_DENOISING_NEIGHBOURS = 2
+_DENOISING_NEIGHBOURS = 3
 
 
 class Directions:
@@ -67,6 +67,9 @@ def _nearest(points: np.ndarray, first: int, size: int, count: int) -> tuple[np.
 
 
 def denoised(points: np.ndarray) -> np.ndarray:
-    """Each row averaged with its nearest, which mostly share its class but not its noise."""
-    _, nearest = neighbours(points, _DENOISING_NEIGHBOURS)
-    return unit_rows(points + points[nearest].sum(axis=1))
+    """Each row averaged with its nearest, which mostly share its class but not its noise.
+
+    They count by their likeness, so that a rare class is not absorbed by its distant neighbours.
+    """
+    cosines, nearest = neighbours(points, _DENOISING_NEIGHBOURS)
+    return unit_rows(points + np.einsum("nk,nkd->nd", np.maximum(cosines, 0), points[nearest]))
