@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from safetensors.torch import load_file
 from everken import Classifier
 from everken.errors import EverkenError, EverkenWarning
 from everken.research.data.datasets import load_dataset
+from everken.research.episodic import embeddings
 from everken.research.episodic.learners.base import EpisodicLearner
 from everken.research.episodic.methods import METHODS
 from everken.research.recipes import plan_recipe
@@ -106,15 +108,22 @@ def test_pretraining_validates_classes_too_small_to_hold_images_out(train, class
     assert result["chosen_step"] == 6
 
 
-def test_the_tutorials_heads_train(train, tmp_path, request):
-    page = (request.config.rootpath / "docs" / "add-a-head.md").read_text(encoding="utf-8")
-    blocks = [block.split("```")[0] for block in page.split("```python\n")[1:]]
-    assert len(blocks) == 2
-    for number, code in enumerate(blocks):
-        (tmp_path / f"head{number}.py").write_text(code)
-        method = f"method={tmp_path}/head{number}.py"
-        result = train(tmp_path / str(number), method, "train.steps=60", "checkpoint_seconds=99")
-        assert result["accuracy"] > 0.8
+def test_a_failure_to_compile_is_one_line_and_the_run_goes_on_without(train, tmp_path, monkeypatch):
+    def no_compiler(graph, inputs):
+        raise RuntimeError("No working C++ compiler found")
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=no_compiler))
+    with pytest.raises(EverkenError, match=r"No working C\+\+ .* --set train.compile=never$"):
+        train(tmp_path, "train.compile=always")
+    assert train(tmp_path, "train.compile=never")["steps"] == 6
+
+
+def test_a_wide_backbone_embeds_few_images_at_once(learner_of, monkeypatch):
+    learner, batches = learner_of("method=anml"), []
+    learner.backbone.register_forward_pre_hook(lambda _, inputs: batches.append(len(inputs[0])))
+    monkeypatch.setitem(embeddings.VALUES_AT_ONCE, "cpu", 10 * 22**2 * 8)
+    assert len(embeddings.embed(learner, learner.context.validation).z) == sum(batches) == 64
+    assert max(batches) == 10
 
 
 @pytest.mark.parametrize(

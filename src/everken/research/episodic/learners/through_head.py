@@ -36,7 +36,7 @@ class HeadLearner(EpisodicLearner):
             return super().step(index)
         except BackendCompilerFailed as error:
             raise EverkenError(
-                f"torch.compile failed ({cause(error)}). Repeat the command with "
+                f"torch.compile failed ({cause(error.inner_exception)}). Repeat the command with "
                 "--set train.compile=never"
             ) from error
 
