@@ -4,7 +4,7 @@ PIP_FLAGS ?= --editable
 BIN := $(VENV)/bin
 LIGHT := $(VENV)-light
 
-.PHONY: docs compat compat-oldest compat-newest demo test lint install light peers reproduce
+.PHONY: docs compat compat-oldest compat-newest demo test lint install light peers reproduce gpu-results
 
 demo: install
 	$(BIN)/everken demo
@@ -77,3 +77,7 @@ peers:
 
 reproduce: install
 	$(BIN)/python benchmarks/reproduce.py
+
+# Nine minutes a call, and the next carries on. Such as: make gpu-results ARGS="--minutes 0"
+gpu-results: install
+	$(BIN)/python benchmarks/gpu_results.py $(ARGS)

@@ -1,0 +1,202 @@
+"""Check each GPU path against the CPU's, then measure what is missing, the most important first.
+
+It stops after --minutes. The same command carries on, and skips whatever has its result.
+"""
+
+import argparse
+import os
+import re
+import runpy
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from fnmatch import fnmatch
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import common
+import torch
+from gpu_checks import all_checks
+
+from everken import Classifier
+from everken.errors import EverkenError, cause
+from everken.research.reproduce.jobs import read_queue
+from everken.research.reproduce.reporting import write_reports
+from everken.research.reproduce.working import plan_job, work_through
+from everken.sources import read_source
+from everken.store.cache import EmbeddingCache
+
+RESULTS = common.ROOT / "results"
+SOURCES = {"dinov2": "grocery/train", "siglip2": "grocery/train", "text": "banking77/train.csv"}
+SCRIPTS = {"experts_speed.py": "stream/experts-speed", "inner_loop.py": "stream/inner-loop"}
+
+# A rehearsal takes each recipe's `small` scale, cut down further and on made-up data.
+_EPISODE = {"ways": 2, "shots": 1, "queries": 1}
+TINY = {
+    "episodic": {
+        "data.name": "toy-red",
+        "data.size": 22,
+        "train.steps": 2,
+        "train.ways": 2,
+        "prior.images": 2,
+        **{f"{part}.{key}": n for part in ("validation", "test") for key, n in _EPISODE.items()},
+        **{f"{part}.episodes": 2 for part in ("validation", "test")},
+    },
+    "stream": {
+        "datasets": ["toy-red", "toy-blue"],
+        "steps": 1,
+        "batch": 1,
+        "width": 4,
+        "size": 16,
+        "tests_per_turn": 1,
+        **_EPISODE,
+        **dict.fromkeys(("test_tasks", "turn_tasks", "monitor_tasks"), 2),
+    },
+    "incremental": {"data": "toy", "base_classes": 0, "stages": 2, "orders": 1, "examples": 5},
+    "few-shot": {"data": "toy", "tasks": 2, "validation_tasks": 1},
+}
+
+
+class Step(NamedTuple):
+    name: str
+    result: Path
+    work: Callable[[], object]
+
+
+def recorded(name, measure, machine):
+    """A step whose figures go to results/gpu/NAME.json."""
+
+    def work():
+        common.record(f"gpu/{name}", {"device": machine, **measure()})
+
+    return Step(name, common.ROOT / "results" / "gpu" / f"{name}.json", work)
+
+
+def encoder_speed(name, options):
+    """From files to embeddings, without the cache. The first pass loads the encoder."""
+    if options.data is None:
+        raise EverkenError("it needs --data")
+    model = Classifier(encoder=name, device=options.device)
+    model.intake.cache = EmbeddingCache(options.runs, limit=0)
+    count = 2 if options.rehearse else None
+    examples = list(islice(read_source(options.data / SOURCES[name]), count))
+    model.embed(examples[:128])
+    began = time.perf_counter()
+    model.embed(examples)
+    return {"examples": len(examples), "a_second": len(examples) / (time.perf_counter() - began)}
+
+
+def script(file, result, options):
+    """These choose the GPU by themselves. A rehearsal only loads them: on a CPU they are slow."""
+    path, name = Path(__file__).with_name(file), f"speed/{Path(result).name}"
+    if options.rehearse:
+        return recorded(name, lambda: {"loads": "main" in runpy.run_path(str(path))}, "cpu")
+    run = partial(subprocess.run, [sys.executable, path], check=True)
+    return Step(name, RESULTS / f"{result}-cuda.json", run)
+
+
+def queued(queue, options):
+    def work(job):
+        for _, failure in work_through(queue, options.data, options.runs, [job.name]):
+            if failure:
+                raise EverkenError(failure)
+
+    return [Step(job.name, queue.result_file(job), partial(work, job)) for job in queue.jobs]
+
+
+def tiny(job):
+    plan = plan_job(job, {})  # The job as it stands must be valid too.
+    kind = next(iter(plan.variants.values()), plan).settings["experiment"]
+    changes = TINY[kind] | {"device": "cpu"}
+    if "backbone.widths" in job.settings:
+        changes["backbone.widths"] = [4] * len(job.settings["backbone.widths"])
+    return replace(job, scale="small", settings=job.settings | changes)
+
+
+def plan(options):
+    """The checks, the measurements in order, and the queues whose reports to remake."""
+    machine = "cpu" if options.rehearse else torch.cuda.get_device_name()
+    card, cards = re.sub(r"\W+", "-", machine), 2 if options.rehearse else torch.cuda.device_count()
+    found = all_checks(options.device, options.runs / "checks" / card, cards)
+    checks = [recorded(f"checks/{card}/{name}", check, machine) for name, check in found.items()]
+    queue = read_queue(RESULTS / "gpu" / "queue.toml")
+    if options.rehearse:
+        folder = common.ROOT / "results" / "gpu"
+        queues = [replace(queue, folder=folder, jobs=list(map(tiny, queue.jobs)))]
+    else:
+        queues = [queue, read_queue(RESULTS / "queue.toml")]
+    speeds = [
+        *(recorded(f"speed/{n}", partial(encoder_speed, n, options), machine) for n in SOURCES),
+        *(script(file, result, options) for file, result in SCRIPTS.items()),
+    ]
+    steps = speeds + [step for one in queues for step in queued(one, options)]
+    return checks, sorted(steps, key=lambda step: not step.name.startswith("headline/")), queues
+
+
+def attempt(steps, only):
+    """The errors of those that fail. A failure does not hold up the rest."""
+    errors = []
+    for step in steps:
+        if step.result.exists() or not any(fnmatch(step.name, pattern) for pattern in only):
+            continue
+        torch.compiler.reset()  # Or it would stop compiling after a few runs.
+        try:
+            step.work()
+        except (EverkenError, OSError, RuntimeError, subprocess.CalledProcessError) as error:
+            print(f"{step.name}: not done: {cause(error)}", flush=True)
+            errors.append(error)
+        else:
+            print(f"{step.name}: done", flush=True)
+    return errors
+
+
+def arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--data", type=Path, default=os.environ.get("EVERKEN_DATA"), help="the folder of data sets")
+    add("--runs", type=Path, default=Path("runs/gpu"), help="the folder for the runs' own folders")
+    add("--minutes", type=float, default=9, help="when to stop; 0 is never")
+    add("--only", nargs="+", default=["*"], metavar="PATTERN", help="such as 'headline/*'")
+    add("--rehearse", action="store_true", help="on the CPU, at a tiny scale, writing under --runs")
+    return parser.parse_args()
+
+
+def main():
+    options = arguments()
+    options.device = "cpu" if options.rehearse else "cuda"
+    if options.rehearse:
+        common.ROOT = options.runs = options.runs / "rehearsal"
+    elif not torch.cuda.is_available():
+        raise EverkenError("torch sees no GPU. --rehearse tries this command on the CPU")
+    checks, steps, queues = plan(options)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 60 * max(options.minutes, 0))
+    errors = []
+    try:
+        errors += attempt(checks, options.only)
+        if errors:
+            print("A check failed, so nothing is measured. --only PATTERN measures all the same.")
+        else:
+            errors += attempt(steps, options.only)
+    except KeyboardInterrupt:
+        print("Stopped. The same command carries on.")
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    for page in (page for queue in queues for page in write_reports(queue)):
+        print(f"wrote {page}")
+    left = [step.name for step in checks + steps if not step.result.exists()]
+    print(
+        f"{len(left)} of {len(checks + steps)} are left" + "".join(f", from {n}" for n in left[:1])
+    )
+    return min(len(errors), 1)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except (EverkenError, OSError) as error:
+        sys.exit(str(error))
