@@ -161,7 +161,7 @@ def signals(options):
     figures = {}
     with tempfile.TemporaryDirectory() as folder:
         worked_model(locked := Path(folder) / "locked.ken")
-        Classifier(wide := Path(folder) / "wide.ken").learn(*clusters(4, 5, 4096))
+        Classifier(wide := Path(folder) / "wide.ken").learn(*clusters(4, 1024, 4096))
         np.savez(query := Path(folder) / "q.npz", embeddings=np.ones((1, 4096)))
         holder = sqlite3.connect(locked, isolation_level=None)
         holder.execute("BEGIN EXCLUSIVE")

@@ -12,7 +12,7 @@ from everken.maths.moments import (
     Statistics,
     between,
     merge,
-    moments_of,
+    scatter_rows,
     statistics_of,
     subtract,
 )
@@ -55,8 +55,7 @@ def scatter_of(z: np.ndarray, y: np.ndarray, factored: bool) -> Scatter | None:
     """The scatter of these rows alone."""
     if not factored:
         return statistics_of(z, y, y.max(initial=0) + 1, scatter=True).scatter
-    residuals = z - moments_of(z, y, y.max(initial=0) + 1).mean[y]
-    return FactoredScatter.of(residuals[residuals.any(axis=1)])
+    return FactoredScatter.of(scatter_rows(z, y))
 
 
 def scatter_factor(before: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:

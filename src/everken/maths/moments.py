@@ -90,6 +90,15 @@ def statistics_of(
     return Statistics(Moments(count.astype(np.float64), mean, squares), pooled)
 
 
+def scatter_rows(z: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """N − C rows whose outer products sum to the within-class scatter."""
+    rows = [np.empty((0, z.shape[1]))]
+    for number in np.flatnonzero(np.bincount(y) > 1):
+        values = z[None, y == number].astype(np.float64)
+        rows.append(_contrasts(values, values.mean(axis=1))[0])
+    return np.concatenate(rows)
+
+
 def _contrasts(values: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """For classes [C, n, D], n − 1 rows each whose outer products sum to the class's scatter.
 

@@ -11,6 +11,9 @@ import numpy as np
 
 from everken.maths.arrays import Array, like
 
+_NEGLIGIBLE = 1e-9
+_SMALL_BLOCK = 48
+
 
 @dataclass(frozen=True)
 class FactoredScatter:
@@ -58,10 +61,29 @@ Inverse: TypeAlias = np.ndarray | FactoredInverse
 def ridge_inverse(scatter: Scatter, ridge: float) -> Inverse:
     """(scatter + ridge I)⁻¹."""
     if isinstance(scatter, np.ndarray):
-        return np.linalg.inv(scatter + ridge * np.eye(len(scatter)))
+        return _symmetric_inverse(scatter + ridge * np.eye(len(scatter)))
     # Outside the span there is only the ridge, so the core holds what differs from that inside.
     core = ridge_inverse(scatter.core, ridge) - np.eye(len(scatter.core)) / ridge
     return FactoredInverse(scatter.basis, core, 1 / (scatter.diagonal + ridge))
+
+
+def _symmetric_inverse(matrix: np.ndarray) -> np.ndarray:
+    """By Cholesky's factor, which is quicker. SciPy has this, but is slow to import."""
+    try:
+        root = _triangular_inverse(np.linalg.cholesky(matrix))
+    except np.linalg.LinAlgError:  # a huge example's rounding error can outweigh the ridge
+        return np.linalg.inv(matrix)
+    return root.T @ root
+
+
+def _triangular_inverse(lower: np.ndarray) -> np.ndarray:
+    if len(lower) <= _SMALL_BLOCK:
+        return np.linalg.inv(lower)
+    half, inverse = len(lower) // 2, np.zeros_like(lower)
+    inverse[:half, :half] = first = _triangular_inverse(lower[:half, :half])
+    inverse[half:, half:] = second = _triangular_inverse(lower[half:, half:])
+    inverse[half:, :half] = -second @ (lower[half:, :half] @ first)
+    return inverse
 
 
 def plus_outer(scatter: Scatter, rows: np.ndarray) -> Scatter:
@@ -69,9 +91,15 @@ def plus_outer(scatter: Scatter, rows: np.ndarray) -> Scatter:
     if isinstance(scatter, np.ndarray):
         return scatter + rows.T @ rows
     assert not scatter.diagonal.any()
-    basis, triangle = np.linalg.qr(np.concatenate([scatter.basis, rows]).T)
-    old, new = np.split(triangle, [len(scatter.basis)], axis=1)
-    return replace(scatter, basis=basis.T, core=old @ scatter.core @ old.T + new @ new.T)
+    outside = rows
+    for _ in range(2):  # the second pass removes the first one's rounding error
+        outside = outside - outside @ scatter.basis.T @ scatter.basis
+    _, sizes, directions = np.linalg.svd(outside, full_matrices=False)
+    directions = directions[sizes > _NEGLIGIBLE * np.linalg.norm(rows)]
+    basis = np.concatenate([scatter.basis, directions])
+    within = rows @ basis.T
+    core = np.pad(scatter.core, (0, len(directions))) + within.T @ within
+    return replace(scatter, basis=basis, core=core)
 
 
 def minus_outer(scatter: Scatter, rows: np.ndarray) -> Scatter:

@@ -96,7 +96,8 @@ class Log:
         """The classes that a change's steps lead to, and how many examples they put there."""
         query = """SELECT class, count(*) FROM steps
             WHERE change = ? AND action = ? AND class IS NOT NULL GROUP BY class"""
-        classes, examples = [], 0
+        classes: list[int] = []
+        examples = 0
         for action in Action:
             if groups := dict(self.records.connection.execute(query, (change, action.value))):
                 classes += groups
