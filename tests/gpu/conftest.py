@@ -64,7 +64,8 @@ class PretendGpu(TorchFunctionMode):
         gpu = any(map(on_gpu, inputs))
         hosts = [tensor for tensor in inputs if not on_gpu(tensor)]
         if kwargs.get("device") is not None and name != "_parse_to":
-            gpu, kwargs["device"] = torch.device(kwargs["device"]).type == "cuda", "cpu"
+            if gpu := torch.device(kwargs["device"]).type == "cuda":
+                kwargs["device"] = "cpu"
             require(not (self.capturing and name == "tensor"), "a copy from the host in a graph")
         elif gpu and name in INDEXING:
             require(on_gpu(args[0]) or not any(map(on_gpu, tensors_in(args[1]))), "index on GPU")

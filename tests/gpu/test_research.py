@@ -6,8 +6,9 @@ from everken.research.compute.device import pick_device
 from everken.research.episodic import methods
 from everken.research.episodic.heads import HeadKind
 from everken.research.experiments import find_experiment
+from everken.research.incremental.methods import METHODS as INCREMENTAL
 from everken.research.recipes import plan_recipe
-from everken.research.runs.execute import complete, joined
+from everken.research.runs.execute import complete, execute, joined
 from everken.research.runs.folder import Run
 from everken.research.runs.loop import Paused
 from everken.research.stream import learners
@@ -54,6 +55,21 @@ def test_stream_methods_train_resume_and_adapt(pretend_gpu, tmp_path, method):
     before = pretend_gpu.operations
     assert len(TrainedRun(tmp_path).adapt(pixels, list("aabb")).predict(pixels)) == 4
     assert pretend_gpu.operations > before
+
+
+@pytest.mark.parametrize("method", INCREMENTAL.names())
+@pytest.mark.parametrize("protocol", [["incremental-toy", "stages=2"], ["few-shot", "tasks=2"]])
+def test_methods_on_a_frozen_encoder_score_as_on_the_cpu(request, tmp_path, method, protocol):
+    own = {"ranpac": ["width=50"], "fine-tuning": ["steps=3"], "replay": ["steps=3"]}
+    recipe, *changes = *protocol, "data=toy", "tune=false", f"method={method}", *own.get(method, ())
+
+    def result(device):
+        plan = plan_recipe(recipe, None, [*changes, f"device={device}"])
+        return execute(plan, None, tmp_path / device)
+
+    expected, gpu = result("cpu"), request.getfixturevalue("pretend_gpu")
+    assert result("cuda")["accuracy"] == expected["accuracy"]
+    assert gpu.operations > 20
 
 
 def test_the_experts_gate_reads_images_on_the_device(pretend_gpu, tmp_path):

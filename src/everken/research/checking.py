@@ -56,7 +56,8 @@ def check_method(method: str, protocol: str, settings: Mapping[str, Any]) -> Non
             f"ignore query labels, which their order gives away: it gets {in_order:.0%} in order "
             f"of class, and {shuffled:.0%} shuffled",
         )
-        require(toy.learnt(result), f"learn {toy.recipe}, but it gets {result['accuracy']:.0%}")
+        learnt = toy.learnt(result, read_result(whole))
+        require(learnt, f"learn {toy.recipe}, but it gets {result['accuracy']:.0%}")
 
 
 def _difference(one: Path, other: Path, rounding: bool = False) -> str | None:

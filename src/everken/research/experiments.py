@@ -33,8 +33,8 @@ class Toy:
     """The problem that `check_learner` sets a protocol's methods. It needs no data."""
 
     recipe: str
-    learnt: Callable[[Record], bool]
-    """Whether the result of the longer run shows learning."""
+    learnt: Callable[[Record, Record], bool]
+    """Whether the longer run's result shows learning, beside the brief one's."""
     by_order: Callable[[Any], Sequence[float]]
     """A finished `Run`'s accuracy on queries in order of class, and on the same ones shuffled."""
     brief: Sequence[str]

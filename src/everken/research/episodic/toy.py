@@ -6,7 +6,7 @@ from everken.research.compute.randomness import generator
 from everken.research.episodic.embeddings import load_features
 from everken.research.episodic.meta_testing import Episodes, share_right, stream_classes
 from everken.research.episodic.tuning import recorded_tuning
-from everken.research.experiments import Toy
+from everken.research.experiments import Record, Toy
 from everken.research.runs.folder import Run
 
 
@@ -23,11 +23,15 @@ def _by_order(run: Run) -> list[float]:
     return [float(share_right(head.logits(state, z[:, o]), o // each).mean()) for o in orders]
 
 
+def _learnt(trained: Record, untrained: Record) -> bool:
+    """A third of the errors must go. A method without steps makes no such claim."""
+    return 1 - trained["accuracy"] <= (1 - untrained["accuracy"]) * 2 / 3 or not trained["steps"]
+
+
 TOY = Toy(
     "episodic-toy",
     # Optimisers magnify gradients that are only rounding error, unless their rates are low.
-    brief=("train.steps=4", "train.rate=1e-5", "train.muon_rate=1e-5", "test.episodes=4"),
-    # An untrained backbone gets under 0.4. A method without steps makes no claim to do better.
-    learnt=lambda result: result["accuracy"] > 0.45 or not result["steps"],
+    brief=("train.steps=4", "train.rate=1e-5", "train.muon_rate=1e-5", "test.episodes=10"),
+    learnt=_learnt,
     by_order=_by_order,
 )

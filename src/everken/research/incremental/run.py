@@ -117,7 +117,7 @@ EXPERIMENT = Experiment(
         brief=["stages=2", "orders=4", "shots=3", "tune=false"],
         longer=["stages=2", "orders=1", "shots=10", "tune=false"],
         # Before anything could be forgotten. Chance is 1 in 15.
-        learnt=lambda result: result["orders"][0]["curve"][0] > 0.5,
+        learnt=lambda result, _: result["orders"][0]["curve"][0] > 0.5,
         by_order=_by_order,
     ),
 )

@@ -29,6 +29,6 @@ TOY = Toy(
     brief=f"{_SMALL} datasets=toy-red,toy-blue steps=2 outer_rate=1e-5 precision=float64".split()
     + [f"{kind}_tasks=2" for kind in ("test", "turn", "monitor")],
     longer=f"{_SMALL} datasets=toy-red outer_rate=0.02 monitor_tasks=30".split(),
-    learnt=lambda result: result["accuracy"] > fmean(result["curve"][0]["accuracy"]) + 0.1,
+    learnt=lambda result, _: result["accuracy"] > fmean(result["curve"][0]["accuracy"]) + 0.1,
     by_order=_by_order,
 )
