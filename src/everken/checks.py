@@ -1,6 +1,7 @@
 """Checks for anyone's head, encoder or research method, to call from their own tests."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike, fspath
 from typing import Any
 
@@ -85,7 +86,9 @@ class _Trial:
         return scores, typicality
 
     def _statistics(self, z: np.ndarray, y: np.ndarray) -> Statistics:
-        return statistics_of(z, y, y.max() + 1, scatter=self.head.needs_scatter)
+        statistics = statistics_of(z, y, y.max() + 1, scatter=self.head.needs_scatter)
+        most = self.head.most_examples
+        return replace(statistics, examples=(z[:most], y[:most]) if most else None)
 
 
 def _same(one: np.ndarray, other: np.ndarray) -> bool:

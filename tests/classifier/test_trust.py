@@ -6,7 +6,7 @@ import pytest
 from everken import Classifier, EverkenError
 
 
-@pytest.mark.parametrize("head", ["pooled", "gemcl", "gemcl-map", "prototype"])
+@pytest.mark.parametrize("head", ["pooled", "kernel", "gemcl", "gemcl-map", "prototype"])
 def test_probabilities_rejections_and_sets_mean_what_they_say(clusters, head):
     model = Classifier(head=head)
     model.learn(*clusters(20, 40, dim=32, apart=0.5))

@@ -24,7 +24,7 @@ def assert_agrees(model, path, inputs, feed):
     np.testing.assert_allclose(familiarity, expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("head", ["pooled", "gemcl", "gemcl-map", "prototype"])
+@pytest.mark.parametrize("head", ["pooled", "kernel", "gemcl", "gemcl-map", "prototype"])
 def test_every_head_exports_faithfully(clusters, tmp_path, head):
     model = Classifier(head=head)
     model.learn(*clusters(6, 10, apart=0.6))

@@ -128,7 +128,7 @@ def test_it_reads_text_once_it_has_tokenizers(light, data, tmp_path):
 
 
 def test_the_demo_and_every_head_run_there(light, photos):
-    heads = ["pooled", "gemcl", "gemcl-map", "prototype"]
+    heads = ["pooled", "kernel", "gemcl", "gemcl-map", "prototype"]
     demo, *_ = light(
         ["demo"],
         *(["learn", f"{h}.ken", photos, "--encoder", "handwriting", "--head", h] for h in heads),

@@ -9,6 +9,7 @@ from everken.maths.calibration import (
     conformal_floor,
     fit_inverse_temperature,
     near_duplicate_groups,
+    winsorised,
 )
 from everken.maths.metrics import auroc, calibration_error
 
@@ -55,3 +56,10 @@ def test_metrics():
     assert auroc(high, low) == pytest.approx(roc_auc_score([1] * 50 + [0] * 70, [*high, *low]))
     said, right = np.array([0.95, 1.0, 0.55, 0.55]), np.array([True, False, True, True])
     assert calibration_error(said, right) == pytest.approx((0.475 + 0.45) / 2)
+
+
+def test_one_odd_example_among_few_does_not_decide_where_strangers_begin():
+    usual = [0.6, 0.7, 0.8, 0.9]
+    np.testing.assert_allclose(winsorised(np.array([-5.0, *usual])), [0.55, *usual])
+    for untouched in ([0.58, *usual], [-5.0, *usual * 5], [-5.0, 0.6, np.nan]):
+        np.testing.assert_array_equal(winsorised(np.array(untouched)), untouched)

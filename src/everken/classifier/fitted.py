@@ -120,8 +120,10 @@ class FittedModel:
         if (np.diff(order) < 0).any():
             # Folds follow class numbers, so those must not be the order of arrival.
             names = None if statistics.names is None else statistics.names[order]
-            statistics = replace(statistics, moments=take(statistics.moments, order), names=names)
-            y = np.argsort(order)[y]
+            numbers, kept = np.argsort(order), statistics.examples
+            moments, kept = take(statistics.moments, order), kept and (kept[0], numbers[kept[1]])
+            statistics = replace(statistics, moments=moments, names=names, examples=kept)
+            y = numbers[y]
         return calibrate(statistics, self.fit, z, y, self.edition)
 
     def _label_order(self) -> list[int]:

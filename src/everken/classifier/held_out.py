@@ -17,6 +17,7 @@ from everken.maths.calibration import (
     inverse_temperature_of,
     near_duplicate_groups,
     rival_gaps,
+    winsorised,
 )
 from everken.maths.moments import (
     Moments,
@@ -84,7 +85,16 @@ def without(statistics: Statistics, z: np.ndarray, y: np.ndarray) -> Statistics:
         whole[classes] = changed
     if scatter is not None and moments.count.max() <= 1:  # all that is left is rounding error
         scatter = diagonal_like(scatter, np.zeros(z.shape[1]))
-    return replace(statistics, moments=moments, scatter=scatter)
+    examples = statistics.examples and _other_examples(*statistics.examples, z)
+    return replace(statistics, moments=moments, scatter=scatter, examples=examples)
+
+
+def _other_examples(
+    z: np.ndarray, y: np.ndarray, gone: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    rows = {row.tobytes() for row in gone.astype(z.dtype)}
+    kept = np.array([row.tobytes() not in rows for row in z], bool)
+    return z[kept], y[kept]
 
 
 def subtractable(
@@ -215,8 +225,10 @@ def calibration_of(
     scorer: Scorer, gaps: np.ndarray, typicality: np.ndarray, dim: int
 ) -> Calibration:
     """From held-out examples' `rival_gaps` and typicality, but without their probabilities."""
-    inverse_temperature, familiarity = inverse_temperature_of(gaps), Familiarity.of(typicality)
-    if log_odds := getattr(scorer, "log_odds", False):
+    log_odds = getattr(scorer, "log_odds", False)
+    familiarity = Familiarity.of(winsorised(typicality) if log_odds else typicality)
+    inverse_temperature = inverse_temperature_of(gaps)
+    if log_odds:
         # A weighted geometric mean of this estimate and the episodes' own, which is 1.
         inverse_temperature **= _HELD_OUT_SHARE * len(gaps) / (len(gaps) + _PRIOR_EXAMPLES)
         if familiarity and not _notices_strangers(scorer, familiarity, dim):

@@ -73,7 +73,8 @@ def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
     elif head.needs_scatter:
         scatter = tables.scatter(spec.dim).matrix
         tables.records.require(scatter is not None, "its scatter is missing")
-    statistics = Statistics(moments, scatter, names)
+    kept = numbered(tables.first_by_digest(head.most_examples)) if head.most_examples else None
+    statistics = Statistics(moments, scatter, names, kept)
     fitted = FittedModel(labels, statistics, sample, head, spec, edition_of(tables))
     if earlier:
         fitted.follow(earlier.fitted, sources)

@@ -39,7 +39,9 @@ def verdicts(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> 
         z, scatter = z[sound], statistics.scatter
         if scatter is not None:
             scatter = scatter_of(z, y, isinstance(scatter, FactoredScatter))
-        statistics = Statistics(moments_of(z, y, len(classes)), scatter)
+        most = len(statistics.examples[1]) if statistics.examples else 0
+        examples = (z[:most], y[:most]) if most else None
+        statistics = Statistics(moments_of(z, y, len(classes)), scatter, examples=examples)
     if len(classes) == 1:
         found.margin[sound] = -np.inf if len(sound) > 1 else np.nan
         return found

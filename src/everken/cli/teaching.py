@@ -31,7 +31,7 @@ def learn(
     head: Annotated[
         str | None,
         Option(
-            help="pooled, gemcl, gemcl-map or prototype. Also changes an existing model's head, "
+            help="pooled, kernel, gemcl, gemcl-map or prototype. Also changes a model's head, "
             "with or without sources.",
             show_default="the encoder's own",
         ),

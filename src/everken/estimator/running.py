@@ -1,4 +1,4 @@
-"""A model that lives in memory and keeps no examples but its calibration sample."""
+"""A model that lives in memory and keeps no examples but a bounded sample."""
 
 import hashlib
 from typing import Any
@@ -43,8 +43,10 @@ class Running:
         return self._fitted
 
     def _fitted_with(self, scorer: Scorer | None) -> FittedModel:
-        statistics = Statistics(take(self._room, slice(len(self.labels))), self._scatter)
-        sample = (self._sample[1], self._sample[2])
+        moments, (_, z, y) = take(self._room, slice(len(self.labels))), self._sample
+        most, sample = self.head.most_examples, (z, y)
+        examples = (z[:most], y[:most]) if most else None
+        statistics = Statistics(moments, self._scatter, examples=examples)
         return FittedModel(self.labels, statistics, sample, self.head, self.spec, scorer=scorer)
 
     def add(self, z: np.ndarray, y: np.ndarray, changed: np.ndarray, new: list[Any]) -> None:
@@ -79,13 +81,14 @@ class Running:
         """Those whose digests come first, which is the sample that a `Classifier` would take."""
         rows = np.ascontiguousarray(z, np.float32) + np.float32(0)
         keys = np.frombuffer(b"".join(hashlib.sha256(row).digest()[:8] for row in rows), ">u8")
-        entering = np.argsort(keys, kind="stable")[:SAMPLE_ROWS]
-        if len(self._sample[0]) == SAMPLE_ROWS:
+        size = max(SAMPLE_ROWS, self.head.most_examples)
+        entering = np.argsort(keys, kind="stable")[:size]
+        if len(self._sample[0]) == size:
             entering = entering[keys[entering] < self._sample[0][-1]]
         if len(entering):
             pairs = zip(self._sample, (keys, z, y), strict=True)
             keys, z, y = (np.concatenate([old, new[entering]]) for old, new in pairs)
-            kept = np.argsort(keys, kind="stable")[:SAMPLE_ROWS]
+            kept = np.argsort(keys, kind="stable")[:size]
             self._sample = (keys[kept], z[kept], y[kept])
 
     def _blocks(self, z: np.ndarray) -> list[np.ndarray]:

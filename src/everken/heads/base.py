@@ -5,11 +5,12 @@ that another package lists in the entry point group `everken.heads`. It defines
 
     def fit(statistics: Statistics, hints: Hints) -> Scorer
 
-and `NEEDS_SCATTER = True` if it reads `statistics.scatter`. It sees class statistics only, which
-is why order, forgetting and merging cannot affect it. `fit` gets NumPy float64. No class is empty,
-unless the head sets `READS_NAMES = True` and so takes `statistics.names` as well. The scorer gets
-NumPy [N, D], or a tensor during export: `maths.arrays.like` serves both. A scorer whose
-scores are log-odds before any calibration may say so with an attribute `log_odds = True`.
+and `NEEDS_SCATTER = True` if it reads `statistics.scatter`. It sees only what the model holds now,
+which is why order, forgetting and merging cannot affect it. `fit` gets NumPy float64. No class is
+empty, unless the head sets `READS_NAMES = True` and so takes `statistics.names` as well. With
+`MOST_EXAMPLES = N` it also gets up to N `statistics.examples`. The scorer gets NumPy [N, D], or a
+tensor during export: `maths.arrays.like` serves both. A scorer whose scores are log-odds before any
+calibration may say so with an attribute `log_odds = True`.
 """
 
 from collections.abc import Callable, Mapping
@@ -53,6 +54,7 @@ class Head(NamedTuple):
     needs_scatter: bool
     reads_names: bool = False
     takes_factored_scatter: bool = False
+    most_examples: int = 0
 
 
 def by_best_score(scores: Array) -> Scored:
@@ -70,4 +72,5 @@ def find_head(name: str) -> Head:
 
 def head_of(module: Any, name: str) -> Head:
     flags = ("NEEDS_SCATTER", "READS_NAMES", "TAKES_FACTORED_SCATTER")
-    return Head(name, module.fit, *(getattr(module, flag, False) for flag in flags))
+    head = Head(name, module.fit, *(getattr(module, flag, False) for flag in flags))
+    return head._replace(most_examples=getattr(module, "MOST_EXAMPLES", 0))

@@ -9,6 +9,7 @@ from everken.maths.arrays import Array, like, log_softmax, namespace
 
 RIVALS = 256
 _KNOTS = 64
+_FEW_HELD_OUT = 20
 _NEAR_DUPLICATE = 0.5
 _NOISY_FIT_SCORES, _NEAR_BEST = 2**20, 0.1
 WRONG_LABEL_RATE = 0.05
@@ -114,6 +115,15 @@ class Familiarity(NamedTuple):
         below = xp.exp(xp.clip((typicality - knots[0]) / self.tail, max=0.0))
         share = float(self.shares[0]) * below + xp.sum(ramps * rises, axis=-1)
         return xp.where(xp.isnan(typicality), typicality, share)  # ONNX's Clip may drop a NaN
+
+
+def winsorised(typicality: np.ndarray) -> np.ndarray:
+    """With the lowest value held near the next. Among a few, one odd example would otherwise
+    decide by itself where strangers begin."""
+    ranked = np.sort(typicality[~np.isnan(typicality)])
+    if not 2 < len(ranked) <= _FEW_HELD_OUT:
+        return typicality
+    return np.maximum(typicality, ranked[1] - (np.median(ranked) - ranked[1]) / 2)
 
 
 def _upper_bound(share: np.ndarray, count: int) -> np.ndarray:

@@ -34,6 +34,9 @@ class Statistics:
     names: Array | None = None
     """The embedding [C, D] of each class's description, for a head that reads names. A class
     without one has a row of zeros. A class with one may have no examples."""
+    examples: tuple[np.ndarray, np.ndarray] | None = None
+    """Embeddings [N, D] and class numbers [N], for a head that reads examples. Which ones, and
+    their order, depend on their content alone."""
 
     def __iter__(self) -> Iterator[Array]:
         """For heads that unpack `moments, scatter = statistics`."""

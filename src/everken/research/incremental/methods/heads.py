@@ -1,6 +1,7 @@
 """The classifier's own heads, fitted to the statistics that a model file would keep."""
 
 from dataclasses import replace
+from hashlib import sha256
 from typing import ClassVar
 
 import numpy as np
@@ -25,17 +26,24 @@ class ClassifierHead(IncrementalLearner):
         super().__init__(settings, context)
         self.head, self.hints = self.named or find_head(context.spec.head), hints_of(context.spec)
         self.stages: list[Statistics] = []
+        self.kept = np.empty((0, context.dim), np.float32), np.empty(0, int)
 
     def learn(self, z: Tensor, y: Tensor) -> None:
         labels, numbers = np.unique(y.cpu().numpy(), return_inverse=True)
         scatter = self.head.needs_scatter
         self.stages.append(statistics_of(z.cpu().numpy(), numbers, len(labels), scatter=scatter))
+        if most := self.head.most_examples:
+            rows, classes = map(
+                np.concatenate, zip(self.kept, (z.cpu().numpy(), y.cpu().numpy()), strict=True)
+            )
+            first = np.argsort([sha256(row).hexdigest() for row in rows])[:most]
+            self.kept = rows[first], classes[first]
 
     def scores(self, z: Tensor) -> Tensor:
         parts = zip(*(stage.moments for stage in self.stages), strict=True)
         scatters = [stage.scatter for stage in self.stages if stage.scatter is not None]
         scatter = sum(scatters) if scatters else None
-        statistics = Statistics(Moments(*map(np.concatenate, parts)), scatter)
+        statistics = Statistics(Moments(*map(np.concatenate, parts)), scatter, examples=self.kept)
         scored = self.head.fit(statistics, self.hints)(z.double().cpu().numpy())
         return torch.from_numpy(scored.scores).to(z.device)
 
