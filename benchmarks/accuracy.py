@@ -18,6 +18,7 @@ DRAWN = {
     "grocery": ("siglip2", "grocery-test", (1, 2, 5, 15)),
     "steel": ("siglip2", "steel-test", (1, 2, 5, 15)),
     "cifar100": ("siglip2", None, (1, 2, 5, 15)),
+    "flowers": ("siglip2", None, (1, 2, 5, 15)),
     "banking77": ("text", "banking77-test", (1, 2, 5, 10)),
 }
 

@@ -39,6 +39,12 @@ EPISODES = {
         *(("banking77", shots, 10) for shots in (1, 5)),
     ],
 }
+# Chosen for validation accuracy. The log loss wants more weight on names, which gains three points
+# from one snapshot, but loses three from one studio image and more from wrong names.
+HELD = {
+    "siglip2": {"ridge": 0.7, "name_weight": 3.0, "name_power": 1.5, "name_scatter": 0.3},
+    "text": {"name_power": 1.5},
+}
 SEED = 100  # clear of the seeds that are reported
 
 
@@ -162,6 +168,8 @@ def fitted(options, encoder):
     if encoder == "text":  # on photos, any such weight lowers validation accuracy
         settings["own_variance_weight"] = 0.3
         tuned.append("own_variance_weight")
+    held = HELD.get(encoder, {})
+    settings, tuned = settings | held, [name for name in tuned if name not in held]
     settings = descend(lambda trial: log_loss(episodes, trial), settings, tuned, steps=(1.5,))
     settings = fit_scales(episodes, settings)
     if reads_names:

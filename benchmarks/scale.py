@@ -18,8 +18,8 @@ EVERKEN = [sys.executable, "-m", "everken"]
 
 
 def measured(*words):
-    """Processor seconds, and the most resident memory of the command and its children together."""
-    start, peak = sum(os.times()[2:4]), 0
+    """Seconds, and the most resident memory of the command and its children together."""
+    start, peak = time.perf_counter(), 0
     process = psutil.Popen([*EVERKEN, *words], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
@@ -27,14 +27,14 @@ def measured(*words):
             peak = max(peak, sum(member.memory_info().rss for member in family))
         time.sleep(0.02)
     assert process.returncode == 0
-    return {"processor_seconds": sum(os.times()[2:4]) - start, "megabytes": peak / 1e6}
+    return {"seconds": time.perf_counter() - start, "megabytes": peak / 1e6}
 
 
-def clusters(path, classes, shots, seed=0):
-    centres = np.random.default_rng(1).standard_normal((classes, 1, 384), np.float32)
-    z = np.random.default_rng(seed).standard_normal((classes, shots, 384), np.float32)
+def clusters(path, classes, shots, seed=0, width=384):
+    centres = np.random.default_rng(1).standard_normal((classes, 1, width), np.float32)
+    z = np.random.default_rng(seed).standard_normal((classes, shots, width), np.float32)
     z += centres
-    np.savez(path, embeddings=z.reshape(-1, 384), labels=np.repeat(np.arange(classes), shots))
+    np.savez(path, embeddings=z.reshape(-1, width), labels=np.repeat(np.arange(classes), shots))
     return path
 
 
@@ -57,6 +57,32 @@ def models(options, sizes=(1000, 10_000)):
                 "learn_one": measured("learn", model, one),
                 "forget_one": measured("forget", model, one),
                 "file_megabytes": model.stat().st_size / 1e6,
+            }
+    return figures
+
+
+def wide(options):
+    """Ten classes of ten embeddings of 4,096."""
+    with tempfile.TemporaryDirectory() as folder:
+        model, taught, asked = (Path(folder) / name for name in ("m.ken", "e.npz", "q.npz"))
+        return {
+            "learn": measured("learn", model, clusters(taught, 10, 10, width=4096)),
+            "predict_ten": measured("predict", model, clusters(asked, 10, 1, 2, width=4096)),
+            "file_megabytes": model.stat().st_size / 1e6,
+        }
+
+
+def explaining(options):
+    """Whole commands on 100 classes, with 100 queries."""
+    figures = {}
+    for stored in (10_000, 100_000):
+        with tempfile.TemporaryDirectory() as folder:
+            model, taught, asked = (Path(folder) / name for name in ("m.ken", "e.npz", "q.npz"))
+            measured("learn", model, clusters(taught, 100, stored // 100))
+            figures[f"{stored} examples"] = {
+                "predict": measured("predict", model, clusters(asked, 100, 1, seed=2)),
+                "explain": measured("predict", model, asked, "--explain"),
+                "audit": measured("audit", model),
             }
     return figures
 
@@ -98,4 +124,4 @@ def photos(options):
 
 if __name__ == "__main__":
     os.environ["EVERKEN_CACHE_MB"] = "0"  # or a second run would encode nothing
-    run_parts(__doc__, "scale", models, million, examples, photos)
+    run_parts(__doc__, "scale", models, million, wide, explaining, examples, photos)

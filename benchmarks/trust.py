@@ -1,14 +1,12 @@
-"""Calibration, strangers, the audit, the export, and class-incremental CIFAR-100."""
+"""Calibration, strangers, the audit and the export."""
 
 import json
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from accuracy import logistic_regression
-from common import CIFAR, embedded, ranks_within_class, run_parts, run_peer
+from common import embedded, run_parts, run_peer
 from labelled import SUBSETS, Labelled, labelled, taught_model
-from sklearn.neighbors import NearestCentroid
 
 from everken import Classifier
 from everken.export import export_onnx
@@ -164,51 +162,5 @@ def export(options):
     return {"photos": len(agreed), "agreement": np.mean(agreed), "largest_difference": worst}
 
 
-def streaming_lda(z, y, queries, shrinkage):
-    """Hayes and Kanan's rule, with the covariance that its stream approximates."""
-    names, numbers = np.unique(y, return_inverse=True)
-    means = np.array([z[numbers == c].mean(axis=0) for c in range(len(names))], np.float64)
-    covariance = (z - means[numbers]).T @ (z - means[numbers]) / len(z)
-    weights = np.linalg.solve(
-        (1 - shrinkage) * covariance + shrinkage * np.eye(z.shape[1]), means.T
-    )
-    return names[np.argmax(queries @ weights - 0.5 * np.sum(means.T * weights, axis=0), axis=1)]
-
-
-def incremental(options):
-    """Ten stages of ten classes; each class's first 15 training and 10 test images."""
-    z, labels = embedded(options, CIFAR.format("train"), 15)
-    queries, truth = embedded(options, CIFAR.format("test"), 10)
-    held = ranks_within_class(labels) % 3 == 2
-    shrinkage = max(
-        (1e-4, 1e-3, 1e-2, 1e-1),
-        key=lambda s: np.mean(streaming_lda(z[~held], labels[~held], z[held], s) == labels[held]),
-    )
-    order, model, stages = (
-        np.random.default_rng(1993).permutation(np.unique(labels)),
-        Classifier(),
-        [],
-    )
-    for stage in range(10):
-        new = np.isin(labels, order[10 * stage : 10 * stage + 10])
-        seen, asked = (np.isin(column, order[: 10 * stage + 10]) for column in (labels, truth))
-        model.learn(z[new], labels[new])
-        train, test = (z[seen], labels[seen]), (queries[asked], truth[asked])
-        stages.append(
-            {
-                "everken": model.evaluate(*test).accuracy,
-                "nearest_mean": NearestCentroid().fit(*train).score(*test),
-                "streaming_lda": np.mean(streaming_lda(*train, test[0], shrinkage) == test[1]),
-                "offline_logistic_regression": logistic_regression(*train).score(*test),
-            }
-        )
-    return {
-        name: {"final": stages[-1][name], "average": np.mean([stage[name] for stage in stages])}
-        for name in stages[0]
-    }
-
-
 if __name__ == "__main__":
-    run_parts(
-        __doc__, "classifier", calibration, small_models, wrong_labels, audit, export, incremental
-    )
+    run_parts(__doc__, "classifier", calibration, small_models, wrong_labels, audit, export)

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from everken.pile.spreading import Votes
 
-WEIGHTS = {"vote": 1.43, "support": -0.32, "crowding": -1.37, "agreement": 2.23, "constant": -1.24}
+WEIGHTS = {"vote": 1.42, "support": -0.47, "crowding": -1.45, "agreement": 1.71, "constant": -0.68}
 STRANGER = 0.25
 """The chance that an item which is unlike any example is of a taught class after all."""
 _FALSE_ALARMS, _MOST_FALSE = 0.05, 0.8
