@@ -125,7 +125,7 @@ def test_lessons_at_once_all_land_while_a_reader_sees_whole_ones(tmp_path):
     assert reader.classes == dict.fromkeys(labels, 3000)
 
 
-def test_one_example_costs_the_same_steps_in_a_model_ten_times_the_size(
+def test_one_example_costs_no_more_steps_in_a_model_ten_times_the_size(
     tmp_path, clusters, monkeypatch
 ):
     steps, connect = [], database._connect
@@ -143,7 +143,7 @@ def test_one_example_costs_the_same_steps_in_a_model_ten_times_the_size(
         Classifier(path).learn(np.ones(16), "c0")
         Classifier(path).predict(np.ones(16))
         costs.append(len(steps))
-    assert costs[1] == pytest.approx(costs[0], rel=0.02)
+    assert 0 < costs[1] <= 1.02 * costs[0]
 
 
 def test_two_ranks_teach_what_one_does(tiny_encoder, photos, tmp_path):

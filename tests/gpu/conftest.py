@@ -5,6 +5,7 @@ and waiting for the device while a CUDA graph is captured. It says nothing of ke
 bfloat16 or NCCL, and does not see into a backward pass.
 """
 
+import sys
 import threading
 from contextlib import contextmanager, nullcontext
 from unittest.mock import Mock
@@ -134,19 +135,20 @@ def pretend_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "graph", mode.graph)
     monkeypatch.setattr(torch, "Generator", Generator)
 
-    from torch.optim.adam import _fused_adam
+    adam = sys.modules[torch.optim.Adam.__module__]
+    real_adam = adam._fused_adam
 
     def fused_adam(*args, **kwargs):
         """torch sorts its tensors by their real device, where the pretence cannot reach."""
         with torch._C.DisableTorchFunction():
             require(len({*map(on_gpu, tensors_in(args))}) == 1, "Adam's state mixes devices")
-            _fused_adam(*args, **kwargs)
+            real_adam(*args, **kwargs)
 
     def run_pretending(thread):
         with mode:  # A mode holds for one thread only.
             run_thread(thread)
 
-    monkeypatch.setitem(_fused_adam.__globals__, "_fused_adam", fused_adam)
+    monkeypatch.setattr(adam, "_fused_adam", fused_adam)
     monkeypatch.setattr(threading.Thread, "run", run_pretending)
     with mode:
         yield mode

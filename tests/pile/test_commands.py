@@ -84,7 +84,8 @@ def test_vectors_go_round_a_spreadsheet_and_into_a_csv(run, clusters, tmp_path, 
     sheet = run("suggest", "m.ken", "pile.npz", "--count=9", "--format=csv").out
     run("learn", "m.ken", filled(sheet, lambda row: labels[int(row["source"])], Path("a/b.csv")))
     assert "=c" in run("suggest", "m.ken", "pile.npz").out
-    result = json.loads(run("sort", "m.ken", "pile.npz", "--out=all.csv", "--format=json").out)
+    flags = ("--out=all.csv", "--format=json", "--min-probability=0")
+    result = json.loads(run("sort", "m.ken", "pile.npz", *flags).out)
     assert [item["label"] for item in result["items"]] == list(labels)
     assert sum(Classifier("m.ken").classes.values()) == 9
     run("learn", "m.ken", "all.csv")

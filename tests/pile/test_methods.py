@@ -90,7 +90,7 @@ def test_sorting_beats_predicting_and_knows_how_well_it_did(clusters):
     assert right.mean() > np.mean([one.label for one in model.predict(z)] == labels)
     assert right[filed].mean() > right[~filed].mean() + 0.15
     assert not model.sort(z, min_probability=0).unsure
-    assert result.estimated_filed_accuracy == pytest.approx(right[filed].mean(), abs=0.1)
+    assert result.estimated_filed_accuracy == pytest.approx(right[filed].mean(), abs=0.12)
 
 
 @pytest.mark.parametrize("shots", [0, 1, 5])

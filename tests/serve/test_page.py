@@ -14,6 +14,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from everken import Classifier
+from everken.classifier import encoder_choice
 from everken.serve import starting
 from everken.serve.service import Service
 
@@ -153,9 +154,9 @@ def test_the_main_path_behind_the_documented_proxy(new_tab, live, nginx, model, 
 def test_a_new_model_starts_from_names_alone(page, live, photos, axe, monkeypatch):
     monkeypatch.setattr(starting, "ENCODER_FOR", {"things": "named-colours", "text": "words"})
     monkeypatch.setattr(starting, "download_progress", lambda name: (20_000_000, 90_000_000))
-    identify, downloaded = starting.identify, threading.Event()
+    identify, downloaded = encoder_choice.identify, threading.Event()
     monkeypatch.setattr(
-        starting, "identify", lambda *given: downloaded.wait(600) and identify(*given)
+        encoder_choice, "identify", lambda *a, **k: downloaded.wait(600) and identify(*a, **k)
     )
     page.goto(live(encoder=None).url)
     expect(button(page, re.compile("Photos of things"))).to_contain_text("70 MB to download")
@@ -169,6 +170,18 @@ def test_a_new_model_starts_from_names_alone(page, live, photos, axe, monkeypatc
     give_files(page, "Try a photo", tiff)
     expect(page.locator("#candidates li").first).to_contain_text("blue")
     expect(page.locator("#tried img")).to_have_js_property("naturalWidth", 28)
+
+
+def test_a_render_just_after_a_click_on_a_tab_does_not_undo_it(page, live):
+    page.goto(live().url)
+    expect(page.get_by_role("link", name="History")).to_be_visible()
+    page.evaluate("""async () => {
+        const address = performance.getEntries().find((one) => one.name.endsWith("/state.js")).name;
+        const { update } = await import(address);
+        update();
+        document.querySelector("a[href='#history']").click();
+    }""")
+    expect(page.locator("#history")).to_be_visible()
 
 
 def test_an_upload_accounts_for_every_file(page, live, model, photos):

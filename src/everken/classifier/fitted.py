@@ -84,7 +84,7 @@ class FittedModel:
 
     def _fit_scorer(self) -> Scorer:
         statistics, earlier, self._earlier_head = self.given, self._earlier_head, None
-        if earlier:
+        if earlier and isinstance(statistics.scatter, np.ndarray):
             head, sources = earlier
             fresh = take(statistics.moments, sources < 0)
             if after := head.after(sources, fresh, statistics.scatter):

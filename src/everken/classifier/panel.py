@@ -48,6 +48,8 @@ def next_panel(
 ) -> Panel | None:
     """`sources` has each class's number in `old`, or −1 if it is new or has changed. None where
     a fresh panel is needed."""
+    if not isinstance(statistics.scatter, np.ndarray):
+        return None
     z = z.astype(np.float64)
     former = _former_rows(old, sources[y], z)
     # To this head, a class has also changed if it now has other examples held out.

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 # Each digit's pen strokes, as points in a box 6 wide and 10 high.
-_STROKES = [
+_STROKES: list[list[list[tuple[float, float]]]] = [
     [[(3, 0), (0.5, 2), (0.5, 8), (3, 10), (5.5, 8), (5.5, 2), (3, 0)]],
     [[(1.5, 2), (3.5, 0)], [(3.5, 0), (3.3, 5), (3.2, 10)]],
     [[(0.5, 2), (3, 0), (5.3, 2.5), (3, 6.5), (0.5, 10)], [(0.5, 10), (6, 10)]],

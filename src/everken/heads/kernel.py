@@ -105,6 +105,7 @@ def fit(statistics: Statistics, hints: Hints) -> Scorer:
     kept = sound & members[y]
     regression = KernelRidge(z[kept], (np.cumsum(members) - 1)[y[kept]], centre, spread)
     # Without names or fitted settings, the pooled head's scores are not yet log-odds.
-    plain = isinstance(scorer, pooled.Pooled) and scorer.gain == 1
-    gain = Settings.of(hints).log_odds_per_cosine(count) / scorer.spread if plain else 1.0
+    gain = 1.0
+    if isinstance(scorer, pooled.Pooled) and scorer.gain == 1:
+        gain = Settings.of(hints).log_odds_per_cosine(count) / scorer.spread
     return Corrected(scorer, regression, members, gain)

@@ -27,8 +27,9 @@ class Updatable(NamedTuple):
 
     @classmethod
     def of(cls, scorer: Scorer, statistics: Statistics) -> "Updatable | None":
-        plain = isinstance(statistics.scatter, np.ndarray) and statistics.names is None
-        if plain and type(scorer) is Pooled and scorer.safe_length:
+        if not isinstance(statistics.scatter, np.ndarray) or statistics.names is not None:
+            return None
+        if type(scorer) is Pooled and scorer.safe_length:
             return cls(scorer, summed(statistics.moments), statistics.scatter)
         return None
 
@@ -69,4 +70,6 @@ def updated_in_place(
     if too_long or ridge_of(statistics, old.settings) != old.whitening.ridge:
         return None
     whitening = low_rank.updated_in_place(old.whitening, moments.mean, changed, gain)
-    return whitening and Pooled(whitening, moments, old.hints, safe_length=old.safe_length)
+    if whitening is None:
+        return None
+    return Pooled(whitening, moments, old.hints, safe_length=old.safe_length)

@@ -63,7 +63,8 @@ def ridge_inverse(scatter: Scatter, ridge: float) -> Inverse:
     if isinstance(scatter, np.ndarray):
         return _symmetric_inverse(scatter + ridge * np.eye(len(scatter)))
     # Outside the span there is only the ridge, so the core holds what differs from that inside.
-    core = ridge_inverse(scatter.core, ridge) - np.eye(len(scatter.core)) / ridge
+    identity = np.eye(len(scatter.core))
+    core = _symmetric_inverse(scatter.core + ridge * identity) - identity / ridge
     return FactoredInverse(scatter.basis, core, 1 / (scatter.diagonal + ridge))
 
 

@@ -95,9 +95,12 @@ function followAddress() {
   scrollTo(0, 0);
 }
 
+let shownTab = null;
 onUpdate((state) => {
   render(document.getElementById("app"), page(state));
-  if (location.hash !== `#${state.tab}`) history.replaceState(null, "", `#${state.tab}`);
+  // A link changes the address before its event comes, and a render in between must not undo it.
+  if (state.tab !== shownTab) history.replaceState(null, "", `#${state.tab}`);
+  shownTab = state.tab;
 });
 addEventListener("hashchange", followAddress);
 addEventListener("beforeunload", (event) => {
