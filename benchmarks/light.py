@@ -18,7 +18,7 @@ from everken.export import export_encoder
 from everken.sources.inputs import first_shots, read_inputs
 
 PROJECT = ROOT / "packaging" / "lite"
-FROM_GIT = f"everken @ git+{ROOT.as_uri()}#subdirectory=packaging/lite"
+FROM_GIT = f"everken @ git+file://localhost{ROOT}#subdirectory=packaging/lite"
 CLASSES, SHOTS, QUERIES = 6, 3, 4
 
 
