@@ -68,7 +68,8 @@ def _part(heading: str, records: list[Record], out: Path, name: str) -> str:
         cells = [over_seeds([order[key] for order in orders]) for key in figures]
         rows.append([method, *cells, len(orders), len(runs[0]["trials"]), choices])
         curve = 100 * np.mean([order["curve"] for order in orders], axis=0)
-        axes.plot(classes, curve, marker=".", label=method.replace("$", r"\$"))
+        line = ".-" if len(rows) <= 10 else ".--"  # after ten, the colours come round again
+        axes.plot(classes, curve, line, label=method.replace("$", r"\$"))
     axes.set(xlabel="Classes seen", ylabel="Accuracy on them, %")
     figure.legend(loc="outside right upper", frameon=False)
     return "\n\n".join(
