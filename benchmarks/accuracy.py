@@ -4,7 +4,7 @@ import warnings
 
 import baselines
 import numpy as np
-from common import embedded, mixed_shots, ranks_within_class, run_parts
+from common import mixed_shots, ranks_within_class, run_parts
 from episodes import TASKS, drawn, episode_of, validation_episode
 from labelled import labelled, opened, taught_model
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -38,7 +38,7 @@ def logistic_regression(z, labels):
 
 def heads(options):
     """Every head and scikit-learn, on DINOv2's embeddings taught as plain vectors."""
-    (z, labels), test = embedded(options, "grocery/train"), embedded(options, "grocery/test")
+    (z, labels), test = (labelled(options, "dinov2", f"grocery-{p}") for p in ("train", "test"))
     ranks = ranks_within_class(labels)
     cases = {"5 shots": ranks < 5, "15 shots": ranks < 15, "mixed": mixed_shots(labels)}
     figures = {}

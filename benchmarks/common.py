@@ -55,18 +55,6 @@ def first_of_each_class(source, count):
             yield item
 
 
-def embedded(options, source, per_class=None):
-    """Default-encoder embeddings and labels of each class's first photos, encoded once."""
-    from everken import Classifier
-
-    path = options.cache / f"{source.replace('/', '-')}-{per_class or 'all'}.npz"
-    if not path.exists():
-        options.cache.mkdir(parents=True, exist_ok=True)
-        Classifier().embed(first_of_each_class(options.data / source, per_class), out=path)
-    with np.load(path) as file:
-        return file["embeddings"], file["labels"]
-
-
 def ranks_within_class(labels):
     """0 for each class's first example, 1 for its second, and so on."""
     seen = Counter()

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from common import embedded, first_of_each_class, median_seconds, run_parts
+from common import first_of_each_class, median_seconds, run_parts
+from labelled import labelled
 
 from everken import Classifier
 
@@ -56,11 +57,10 @@ class Client:
 
 
 def throughput(options):
-    embedded(options, "grocery/train")
     jpegs = [item.load() for item in first_of_each_class(options.data / "grocery/test", 2)][:128]
     with tempfile.TemporaryDirectory() as folder:
-        model = Classifier(Path(folder) / "m.ken")
-        model.learn(options.cache / "grocery-train-all.npz")
+        model = Classifier(Path(folder) / "m.ken", encoder="dinov2")
+        model.learn(*labelled(options, "dinov2", "grocery-train"))
         model.embed(jpegs[:2])
         with server(model.path) as (port, _), ThreadPoolExecutor(8) as pool:
             client = Client(port)

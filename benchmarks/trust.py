@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import embedded, run_parts, run_peer
+from common import run_parts, run_peer
 from labelled import SUBSETS, Labelled, labelled, taught_model
 
 from everken import Classifier
@@ -120,7 +120,7 @@ def with_swaps(y, seed, look_alike=None):
 
 def audit(options):
     """The share of swapped labels among as many top suspects."""
-    z, labels = embedded(options, "grocery/train")
+    z, labels = labelled(options, "dinov2", "grocery-train")
     names, y = np.unique(labels, return_inverse=True)
     means = np.array([z[y == c].mean(axis=0) for c in range(len(names))])
     look_alike = np.argsort(np.linalg.norm(means[:, None] - means, axis=2), axis=1)[:, 1]
@@ -142,10 +142,10 @@ def audit(options):
 def export(options):
     import onnxruntime
 
-    embedded(options, "grocery/train")
-    model = Classifier()
-    model.learn(options.cache / "grocery-train-all.npz")
-    expected = model.predict(embedded(options, "grocery/test")[0], top=len(model.classes))
+    train, test = grocery(options, "dinov2")
+    model = Classifier(encoder="dinov2")
+    model.learn(*train)
+    expected = model.predict(test.z, top=len(model.classes))
     with tempfile.TemporaryDirectory() as folder:
         export_onnx(model, path := Path(folder) / "shop.onnx")
         session = onnxruntime.InferenceSession(path)
