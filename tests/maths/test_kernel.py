@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from scipy.special import softmax
 from sklearn.kernel_ridge import KernelRidge as Reference
 
@@ -38,10 +39,11 @@ def test_it_learns_classes_that_are_not_one_cluster():
     assert accuracy["pooled"] < 0.7 and accuracy["kernel"] > 0.95
 
 
-def test_a_class_with_few_examples_keeps_its_chance(monkeypatch):
+@pytest.mark.parametrize(("others", "few"), [(16, 2), (100, 10)])
+def test_a_class_with_few_examples_keeps_its_chance(monkeypatch, others, few):
     rng = np.random.default_rng(0)
-    z, y = crossed(rng, 40)
-    z, y = np.vstack([z, rng.normal(size=(2, 6))]), np.append(y, [2, 2])
+    z, y = crossed(rng, others)
+    z, y = np.vstack([z, rng.normal(size=(few, 6))]), np.append(y, [2] * few)
     statistics = replace(statistics_of(z, y, 3, scatter=True), examples=(z, y))
     corrected = softmax(kernel.fit(statistics, Hints())(z).scores, axis=1)
     monkeypatch.setattr(kernel, "_FULL_WEIGHT", 0.0)

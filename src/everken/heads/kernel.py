@@ -24,6 +24,8 @@ TAKES_FACTORED_SCATTER = True
 # Fitting takes N² memory and N³ time.
 MOST_EXAMPLES = 10_000
 _LEAST_SHOTS = 4
+# The regression all but ignores a class far smaller than the one that an average example is in.
+_LEAST_RELATIVE_SIZE = 0.15
 _RIDGE = 0.1
 # This many times r is about as confident as it is right.
 _LOG_ODDS = 10.0
@@ -99,7 +101,8 @@ def fit(statistics: Statistics, hints: Hints) -> Scorer:
     centre = np.median(z, axis=0)
     distances = np.sum((z - centre) ** 2, axis=1)
     sound = distances < _FARTHEST * (spread := float(np.median(distances)))
-    members = np.bincount(y[sound], minlength=len(count)) >= _LEAST_SHOTS
+    sizes = np.bincount(y[sound], minlength=len(count))
+    members = sizes >= max(_LEAST_SHOTS, _LEAST_RELATIVE_SIZE * sizes[y].mean())
     if members.sum() < 2:
         return scorer
     kept = sound & members[y]

@@ -77,6 +77,6 @@ def _part(heading: str, records: list[Record], out: Path, name: str) -> str:
             f"### {plain(heading)}",
             table(["Method", *figures.values(), "Orders", "Trials", "Settings"], rows),
             save_plot(figure, out, name, "Accuracy after each stage"),
-            plain(f"Run on {hardware(records[0])}."),
+            plain(f"Run on {'; '.join(sorted(set(map(hardware, records))))}."),
         ]
     )
