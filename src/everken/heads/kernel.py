@@ -52,7 +52,7 @@ class KernelRidge:
         # A small class's errors count for more, or it would lose to every large one.
         gram[np.diag_indices(len(z))] += _RIDGE * count[y] / count.mean()
         factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
-        self.weights = cho_solve(factor, y[:, None] == np.arange(len(count)), check_finite=False)
+        self.weights = cho_solve(factor, np.eye(len(count))[y], check_finite=False)
 
     def kernel(self, z: Array) -> Array:
         xp, x = namespace(z), (z - like(z, self.centre)) * self.scale

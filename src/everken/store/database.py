@@ -176,7 +176,7 @@ def uri_of(path: PurePath) -> str:
 
 def _connect(address: str) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        address, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        address, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
     )
     connection.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNALS)
     return connection
