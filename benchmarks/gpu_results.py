@@ -28,7 +28,8 @@ from everken.errors import EverkenError, cause
 from everken.research.reproduce.jobs import read_queue
 from everken.research.reproduce.reporting import write_reports
 from everken.research.reproduce.working import plan_job, work_through
-from everken.sources import read_source
+from everken.sources.layouts import read_layout
+from everken.sources.reading import Reading
 from everken.store.cache import EmbeddingCache
 
 RESULTS = common.ROOT / "results"
@@ -41,6 +42,7 @@ TINY = {
     "episodic": {
         "data.name": "toy-red",
         "data.size": 22,
+        "data.channels": 3,
         "train.steps": 2,
         "train.ways": 2,
         "prior.images": 2,
@@ -84,7 +86,7 @@ def encoder_speed(name, options):
     model = Classifier(encoder=name, device=options.device)
     model.intake.cache = EmbeddingCache(options.runs, limit=0)
     count = 2 if options.rehearse else None
-    examples = list(islice(read_source(options.data / SOURCES[name]), count))
+    examples = list(islice(read_layout(options.data / SOURCES[name], Reading()), count))
     model.embed(examples[:128])
     began = time.perf_counter()
     model.embed(examples)
@@ -113,6 +115,8 @@ def tiny(job):
     plan = plan_job(job, {})  # The job as it stands must be valid too.
     kind = next(iter(plan.variants.values()), plan).settings["experiment"]
     changes = TINY[kind] | {"device": "cpu"}
+    if kind == "episodic" and plan.variants:  # A study may bring backbones that need whole images.
+        changes["data.size"] = 84
     if "backbone.widths" in job.settings:
         changes["backbone.widths"] = [4] * len(job.settings["backbone.widths"])
     return replace(job, scale="small", settings=job.settings | changes)
