@@ -58,7 +58,7 @@ def in_memory(options):
             "first_prediction": median_seconds(lambda m=model: m.predict(queries[:1]), 1),
             "predict_1": median_seconds(lambda m=model: m.predict(queries[:1]), 31),
             "predict_1000": median_seconds(lambda m=model: m.predict(queries), 7),
-            "add_and_predict": median_seconds(add, len(extra) if quick else 3),
+            "add_and_predict": median_seconds(add, len(extra)),
         }
     figures["ratio_to_fastest_peer"] = {
         work: min(peer[work] for peer in peers if work in peer)

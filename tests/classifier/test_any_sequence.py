@@ -141,7 +141,8 @@ class AnySequence(RuleBasedStateMachine):
             self.note_forgetting((), label)
 
     def note_forgetting(self, pairs, label):
-        erased = {row for row in range(len(POOL)) if self.model.model.recall(DIGESTS[row]) is None}
+        held = self.model.model.recall(DIGESTS)
+        erased = {row for row in range(len(POOL)) if DIGESTS[row] not in held}
         self.log[f"forget {len(self.log)}"], self.forgot = (
             (Plain.forget, erased, pairs, label),
             True,

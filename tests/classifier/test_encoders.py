@@ -76,6 +76,15 @@ def test_known_photos_are_not_encoded_again(tiny_encoder, photos, tmp_path, enco
     assert sum(encoded) == 18
 
 
+def test_a_lesson_does_not_open_the_model_for_each_example(tiny_encoder, photos, monkeypatch):
+    model, asked = Classifier(encoder=tiny_encoder), []
+    model.learn(photos)
+    recall = model.model.recall
+    monkeypatch.setattr(model.model, "recall", lambda some: asked.append(len(some)) or recall(some))
+    assert model.learn(photos).already_known == 18
+    assert asked == [16, 2]
+
+
 def test_a_failed_lesson_changes_nothing_and_keeps_its_work(tiny_encoder, photos, tmp_path):
     (photos / "red" / "9.jpg").write_bytes(b"\xff\xd8\xff\xe0 cut short")
     model = Classifier(tmp_path / "m.ken", encoder=tiny_encoder)

@@ -90,9 +90,9 @@ class Model:
             held = {member.content.digest for member in tables.members_with(digests)}
         return [digest in held for digest in digests]
 
-    def recall(self, digest: bytes) -> np.ndarray | None:
+    def recall(self, digests: list[bytes]) -> dict[bytes, np.ndarray]:
         with self.reading() as tables:
-            return next((content.vector for content in tables.contents_of([digest])), None)
+            return {content.digest: content.vector for content in tables.contents_of(digests)}
 
     def fitted(self, tables: Tables | None = None) -> FittedModel:
         if (fitted := self.fitted_if_any(tables)) is None:

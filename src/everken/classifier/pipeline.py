@@ -33,6 +33,9 @@ class _Unencoded(NamedTuple):
     cached: bool
 
 
+_Read = Row | _Unencoded | BadExample
+
+
 class Pipeline:
     """One call's inputs. In a new model, the first of them settles the encoder.
 
@@ -49,7 +52,7 @@ class Pipeline:
         purpose: str,
         on_bad: Callable[[BadExample], None] | None = None,
         progress: Progress | None = None,
-        recall: Callable[[bytes], np.ndarray | None] | None = None,
+        recall: Callable[[list[bytes]], dict[bytes, np.ndarray]] | None = None,
     ) -> None:
         self.choice, self.spec, self.cache, self.purpose = choice, spec, cache, purpose
         self.on_bad, self.progress, self.recall = on_bad, progress, recall
@@ -97,15 +100,16 @@ class Pipeline:
     def _outcomes(
         self, encoder: Encoder, examples: Iterator[Example]
     ) -> Iterator[Row | BadExample]:
-        for example in examples:
-            if isinstance(found := self._read(encoder, example), _Unencoded):
-                encoder.load()  # in this thread, where Ctrl-C can stop a download
-                yield from self._in_parallel(encoder, chain([found], examples))
-                return
-            yield found
+        while some := list(islice(examples, _EXAMPLES_PER_CHUNK)):
+            for place, one in enumerate(found := list(self._read(encoder, some))):
+                if isinstance(one, _Unencoded):
+                    encoder.load()  # in this thread, where Ctrl-C can stop a download
+                    yield from self._in_parallel(encoder, chain(found[place:], examples))
+                    return
+                yield one
 
     def _in_parallel(
-        self, encoder: Encoder, examples: Iterator[Example | _Unencoded]
+        self, encoder: Encoder, examples: Iterator[_Read | Example]
     ) -> Iterator[Row | BadExample]:
         pool = ThreadPoolExecutor(encoder.workers)
         running: deque[Future[tuple[list[Row | BadExample], int]]] = deque()
@@ -129,12 +133,11 @@ class Pipeline:
             pool.shutdown(cancel_futures=True)
 
     def _encode(
-        self, encoder: Encoder, batch: list[Example | _Unencoded]
+        self, encoder: Encoder, batch: list[_Read | Example]
     ) -> tuple[list[Row | BadExample], int]:
-        """The batch's outcomes, and how many of them the encoder ran for."""
-        outcomes: list[Any] = [
-            one if isinstance(one, _Unencoded) else self._read(encoder, one) for one in batch
-        ]
+        """The batch's outcomes, and how many of them the encoder ran for. Read ones come first."""
+        outcomes: list[Any] = [one for one in batch if isinstance(one, _Read)]
+        outcomes += self._read(encoder, cast(list[Example], batch[len(outcomes) :]))
         fresh = {place: one for place, one in enumerate(outcomes) if isinstance(one, _Unencoded)}
         prepared = [one.prepared for one in fresh.values()]
         embeddings: Iterable[np.ndarray] = encoder.encode(prepared) if fresh else ()
@@ -147,23 +150,41 @@ class Pipeline:
                 self.cache.put(row.digest, encoder.spec.cache_key, embedding)
         return outcomes, len(fresh)
 
-    def _read(self, encoder: Encoder, example: Example) -> Row | _Unencoded | BadExample:
-        spec, source = encoder.spec, printable(example.source or "input")
+    def _read(self, encoder: Encoder, examples: list[Example]) -> Iterator[_Read]:
+        """A chunk at a time, since asking the model can cost more than encoding a text."""
+        for first in range(0, len(examples), _EXAMPLES_PER_CHUNK):
+            some = examples[first : first + _EXAMPLES_PER_CHUNK]
+            opened = [self._open(encoder.spec, example) for example in some]
+            digests = [one[0].digest for one in opened if not isinstance(one, BadExample)]
+            held = self.recall(digests) if self.recall else {}
+            for one in opened:
+                yield one if isinstance(one, BadExample) else self._prepare(encoder, *one, held)
+
+    def _open(self, spec: EncoderSpec, example: Example) -> tuple[Row, Any] | BadExample:
+        """Its row, still without an embedding, and its content."""
+        source = printable(example.source or "input")
         spec.require_reads("text" if isinstance(example, Text) else "photos", source)
         try:
             label, content = self._label(example.label, source), content_of(example, spec)
             digest, text = digest_of(content), content if isinstance(content, str) else None
-            known = self.recall(digest) if self.recall else None
-            if known is None and (known := self.cache.get(digest, spec.cache_key)) is not None:
-                self.choice.verify(encoder)
-            row = Row(digest, label, source, cast(np.ndarray, known), example.location, text)
-            if known is not None:
-                return row
-            prepared = encoder.prepare(content, source)
+        except BadExample as error:
+            return error
+        return Row(digest, label, source, np.empty(0), example.location, text), content
+
+    def _prepare(
+        self, encoder: Encoder, row: Row, content: Any, held: dict[bytes, np.ndarray]
+    ) -> _Read:
+        if (known := held.get(row.digest)) is not None:
+            return row._replace(embedding=known)
+        if (known := self.cache.get(row.digest, encoder.spec.cache_key)) is not None:
+            self.choice.verify(encoder)
+            return row._replace(embedding=known)
+        try:
+            prepared = encoder.prepare(content, row.source)
         except BadExample as error:
             return error
         if isinstance(prepared, np.ndarray) and prepared.ndim == 3:
-            self._watch.see(source, content, prepared)
+            self._watch.see(row.source, content, prepared)
         # Pixels that are only being judged may be a copy of a file, whose `forget` could not
         # find them in the cache.
         cached = isinstance(content, bytes | str) or self.purpose in ("learn", "pile")
