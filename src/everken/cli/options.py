@@ -59,7 +59,7 @@ MovedEncoder = Annotated[
     str | None, Option(help="Where the model's encoder is now, if its folder has moved.")
 ]
 Int8 = Annotated[
-    bool, Option("--int8", help="Encode with 8-bit weights: faster on a CPU. For a new model.")
+    bool, Option("--int8", help="Encode with 8-bit weights: faster with VNNI. For a new model.")
 ]
 Exact = Annotated[
     bool | None,
