@@ -47,7 +47,7 @@ def export(
         Option("--encoder-only", help="Write the encoder alone, as a folder for a light install."),
     ] = False,
     int8: Annotated[
-        bool, Option("--int8", help="Give the encoder 8-bit weights: smaller and faster.")
+        bool, Option("--int8", help="Give the encoder 8-bit weights, which are smaller.")
     ] = False,
     no_names: Annotated[
         bool, Option("--no-names", help="Leave the part that reads class names out of the folder.")
