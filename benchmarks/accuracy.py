@@ -6,7 +6,7 @@ import baselines
 import numpy as np
 from common import mixed_shots, ranks_within_class, run_parts
 from episodes import TASKS, drawn, episode_of, validation_episode
-from labelled import labelled, opened, taught_model
+from labelled import grocery, labelled, opened, taught_model
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
@@ -38,7 +38,7 @@ def logistic_regression(z, labels):
 
 def heads(options):
     """Every head and scikit-learn, on DINOv2's embeddings taught as plain vectors."""
-    (z, labels), test = (labelled(options, "dinov2", f"grocery-{p}") for p in ("train", "test"))
+    (z, labels), test = grocery(options, "dinov2")
     ranks = ranks_within_class(labels)
     cases = {"5 shots": ranks < 5, "15 shots": ranks < 15, "mixed": mixed_shots(labels)}
     figures = {}
@@ -57,7 +57,7 @@ def first_photos(options):
     """Grocery test photos, from each product's first training photos."""
     figures = {}
     for encoder, names in (("siglip2", True), ("siglip2", False), ("dinov2", False)):
-        train, test = (labelled(options, encoder, f"grocery-{part}") for part in ("train", "test"))
+        train, test = grocery(options, encoder)
         cases = {str(shots): drawn(train, shots, None)[0] for shots in (1, 2, 5, 15, "mixed")}
         if encoder == "siglip2":
             cases["catalogue"] = labelled(options, encoder, "grocery-catalogue")

@@ -67,6 +67,10 @@ def labelled(options, encoder, name):
     return _stored(path)
 
 
+def grocery(options, encoder):
+    return (labelled(options, encoder, f"grocery-{part}") for part in ("train", "test"))
+
+
 @cache
 def _stored(path):
     with np.load(path) as file:

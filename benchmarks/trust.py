@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from common import run_parts, run_peer
-from labelled import SUBSETS, Labelled, labelled, taught_model
+from labelled import SUBSETS, Labelled, grocery, labelled, taught_model
 
 from everken import Classifier
 from everken.export import export_onnx
@@ -20,10 +20,6 @@ def taught(z, labels):
     model = Classifier()
     model.learn(z, labels)
     return model
-
-
-def grocery(options, encoder):
-    return (labelled(options, encoder, f"grocery-{part}") for part in ("train", "test"))
 
 
 def unrelated(options, encoder):
