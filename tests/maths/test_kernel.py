@@ -39,7 +39,7 @@ def test_it_learns_classes_that_are_not_one_cluster():
     assert accuracy["pooled"] < 0.7 and accuracy["kernel"] > 0.95
 
 
-@pytest.mark.parametrize(("others", "few"), [(16, 2), (100, 10)])
+@pytest.mark.parametrize(("others", "few"), [(16, 2), (40, 2), (100, 10)])
 def test_a_class_with_few_examples_keeps_its_chance(monkeypatch, others, few):
     rng = np.random.default_rng(0)
     z, y = crossed(rng, others)
