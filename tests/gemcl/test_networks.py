@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import pytest
 import torch
 from torch import nn
@@ -35,6 +37,21 @@ def test_pooling_before_relu_is_the_papers_function():
         layers[first + 2 : first + 4] = nn.ReLU(), nn.MaxPool2d(2)
     x = torch.randn(4, 3, 28, 28)
     torch.testing.assert_close(ours(x), nn.Sequential(*layers)(x))
+
+
+def test_folding_the_first_batch_norm_changes_no_output_gradient_or_statistic():
+    torch.manual_seed(0)
+    ours = build_backbone({"name": "conv4", "channels": 1, "widths": [6, 5, 4, 3]}).double()
+    for parameter in ours.parameters():
+        nn.init.normal_(parameter)  # Negative scales turn a pool's largest value into its least.
+    plain = nn.Sequential(*deepcopy(list(ours)))
+    x = 3 + torch.randn(5, 1, 29, 18, dtype=torch.double)
+
+    def outcome(network):
+        z = network(x)
+        return z, torch.autograd.grad(z.sin().sum(), [*network.parameters()]), network.state_dict()
+
+    torch.testing.assert_close(outcome(ours), outcome(plain), atol=1e-9, rtol=1e-9)
 
 
 @pytest.mark.parametrize("shape", [(8, 30), (30, 8)])

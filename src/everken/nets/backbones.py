@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from everken.errors import EverkenError, cause
+from everken.nets.folded import FoldedStart
 from everken.nets.gated import GatedTowers
 from everken.nets.resnet import RESNET12_WIDTHS, ResNet12
 from everken.registry import Registry
@@ -45,7 +46,7 @@ def _conv4(architecture: Architecture) -> nn.Module:
     for convolution in _convolutions(architecture):
         norm = nn.BatchNorm2d(convolution.out_channels)
         layers += [_kaiming(convolution), norm, nn.MaxPool2d(2), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers, nn.Flatten())
+    return FoldedStart(*layers, nn.Flatten())
 
 
 def _conv4_lean(architecture: Architecture) -> nn.Module:
