@@ -11,6 +11,7 @@ import numpy as np
 from everken.classifier.encoder_choice import EncoderChoice
 from everken.encoders import Encoder, EncoderSpec, require_same, with_arithmetic
 from everken.errors import BadExample, EverkenError, option, printable, warn
+from everken.maths.cores import leaving_cores
 from everken.sources.advice import PhotoWatch
 from everken.sources.items import Part, Photo, Text, Vectors, digest_of
 from everken.sources.labels import clean_label
@@ -25,15 +26,22 @@ _EXAMPLES_PER_CHUNK = 16
 _LARGEST_VALUE = 1e15
 
 
+class _Unknown(NamedTuple):
+    """A row whose embedding neither the model nor the cache has."""
+
+    row: Row
+    content: Any
+
+
 class _Unencoded(NamedTuple):
-    """A row that still lacks its embedding."""
+    """The same, once it is ready for the network."""
 
     row: Row
     prepared: Any
     cached: bool
 
 
-_Read = Row | _Unencoded | BadExample
+_Read = Row | _Unknown | _Unencoded | BadExample
 
 
 class Pipeline:
@@ -100,11 +108,11 @@ class Pipeline:
     def _outcomes(
         self, encoder: Encoder, examples: Iterator[Example]
     ) -> Iterator[Row | BadExample]:
-        while some := list(islice(examples, _EXAMPLES_PER_CHUNK)):
-            for place, one in enumerate(found := list(self._read(encoder, some))):
-                if isinstance(one, _Unencoded):
+        for chunk in map(iter, self._looked_up(encoder, examples)):
+            for found in chunk:
+                if isinstance(one := self._prepared(encoder, found), _Unencoded):
                     encoder.load()  # in this thread, where Ctrl-C can stop a download
-                    yield from self._in_parallel(encoder, chain(found[place:], examples))
+                    yield from self._in_parallel(encoder, chain([one], chunk, examples))
                     return
                 yield one
 
@@ -117,7 +125,8 @@ class Pipeline:
         def oldest() -> list[Row | BadExample]:
             if work := self._meanwhile:
                 self._meanwhile = None
-                work()
+                with leaving_cores(len(running)):
+                    work()
             outcomes, encoded = running.popleft().result()
             self.encoded += encoded
             return outcomes
@@ -136,8 +145,10 @@ class Pipeline:
         self, encoder: Encoder, batch: list[_Read | Example]
     ) -> tuple[list[Row | BadExample], int]:
         """The batch's outcomes, and how many of them the encoder ran for. Read ones come first."""
-        outcomes: list[Any] = [one for one in batch if isinstance(one, _Read)]
-        outcomes += self._read(encoder, cast(list[Example], batch[len(outcomes) :]))
+        read = [one for one in batch if isinstance(one, _Read)]
+        chunks = self._looked_up(encoder, cast(Iterator[Example], iter(batch[len(read) :])))
+        found = chain(read, chain.from_iterable(chunks))
+        outcomes: list[Any] = [self._prepared(encoder, one) for one in found]
         fresh = {place: one for place, one in enumerate(outcomes) if isinstance(one, _Unencoded)}
         prepared = [one.prepared for one in fresh.values()]
         embeddings: Iterable[np.ndarray] = encoder.encode(prepared) if fresh else ()
@@ -150,18 +161,18 @@ class Pipeline:
                 self.cache.put(row.digest, encoder.spec.cache_key, embedding)
         return outcomes, len(fresh)
 
-    def _read(self, encoder: Encoder, examples: list[Example]) -> Iterator[_Read]:
+    def _looked_up(self, encoder: Encoder, examples: Iterator[Example]) -> Iterator[list[_Read]]:
         """A chunk at a time, since asking the model can cost more than encoding a text."""
-        for first in range(0, len(examples), _EXAMPLES_PER_CHUNK):
-            some = examples[first : first + _EXAMPLES_PER_CHUNK]
+        while some := list(islice(examples, _EXAMPLES_PER_CHUNK)):
             opened = [self._open(encoder.spec, example) for example in some]
-            digests = [one[0].digest for one in opened if not isinstance(one, BadExample)]
+            digests = [one.row.digest for one in opened if isinstance(one, _Unknown)]
             held = self.recall(digests) if self.recall else {}
-            for one in opened:
-                yield one if isinstance(one, BadExample) else self._prepare(encoder, *one, held)
+            yield [
+                self._recognised(encoder, one, held) if isinstance(one, _Unknown) else one
+                for one in opened
+            ]
 
-    def _open(self, spec: EncoderSpec, example: Example) -> tuple[Row, Any] | BadExample:
-        """Its row, still without an embedding, and its content."""
+    def _open(self, spec: EncoderSpec, example: Example) -> _Unknown | BadExample:
         source = printable(example.source or "input")
         spec.require_reads("text" if isinstance(example, Text) else "photos", source)
         try:
@@ -169,16 +180,22 @@ class Pipeline:
             digest, text = digest_of(content), content if isinstance(content, str) else None
         except BadExample as error:
             return error
-        return Row(digest, label, source, np.empty(0), example.location, text), content
+        return _Unknown(Row(digest, label, source, np.empty(0), example.location, text), content)
 
-    def _prepare(
-        self, encoder: Encoder, row: Row, content: Any, held: dict[bytes, np.ndarray]
-    ) -> _Read:
-        if (known := held.get(row.digest)) is not None:
-            return row._replace(embedding=known)
-        if (known := self.cache.get(row.digest, encoder.spec.cache_key)) is not None:
+    def _recognised(
+        self, encoder: Encoder, one: _Unknown, held: dict[bytes, np.ndarray]
+    ) -> Row | _Unknown:
+        if (known := held.get(one.row.digest)) is not None:
+            return one.row._replace(embedding=known)
+        if (known := self.cache.get(one.row.digest, encoder.spec.cache_key)) is not None:
             self.choice.verify(encoder)
-            return row._replace(embedding=known)
+            return one.row._replace(embedding=known)
+        return one
+
+    def _prepared(self, encoder: Encoder, one: _Read) -> Row | _Unencoded | BadExample:
+        if not isinstance(one, _Unknown):
+            return one
+        row, content = one
         try:
             prepared = encoder.prepare(content, row.source)
         except BadExample as error:

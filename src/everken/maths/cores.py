@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -26,6 +27,24 @@ def on_all_cores(work: Callable[[Any], Any], blocks: Sequence[Any]) -> Iterator[
         return
     with _turn, _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(workers) as pool:
         yield from pool.map(work, blocks)
+
+
+@contextmanager
+def leaving_cores(busy: int) -> Iterator[None]:
+    """Keep BLAS off the cores that other threads need, where its own would only spin and wait.
+
+    `on_all_cores` must not be called inside.
+    """
+    if not _turn.acquire(blocking=False):  # then BLAS is limited already
+        yield
+        return
+    try:
+        blas = _libraries().select(user_api="blas")
+        allowed = [library["num_threads"] for library in blas.info()]
+        with blas.limit(limits=min([max(1, thread_count() - busy), *allowed])):
+            yield
+    finally:
+        _turn.release()
 
 
 @cache
