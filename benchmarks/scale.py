@@ -56,9 +56,17 @@ def models(options, sizes=(1000, 10_000)):
                 "predict_one": measured("predict", model, one),
                 "learn_one": measured("learn", model, one),
                 "forget_one": measured("forget", model, one),
+                "forget_one_when_open": forgetting_when_open(model),
                 "file_megabytes": model.stat().st_size / 1e6,
             }
     return figures
+
+
+def forgetting_when_open(path):
+    """Seconds for `Classifier.forget` in a program that has used the model: the median of three."""
+    model, rows = Classifier(path), list(np.random.default_rng(4).normal(size=(3, 384)))
+    model.learn(np.array(rows), "0")
+    return {"seconds": median_seconds(lambda: model.forget(rows.pop()), len(rows))}
 
 
 def wide(options):

@@ -7,13 +7,15 @@ The layout is that of "B-tree Pages" in SQLite's description of its file format.
 """
 
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from everken.errors import Damaged
 
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**22
 _FILE_HEADER = 100
 # SQLite keeps this page for its locks, and Windows refuses to read it.
 _LOCK_OFFSET = 2**30
@@ -27,18 +29,23 @@ MOST_PAGES = 2**24 - 1
 def sweep(path: Path, pages: int, page_size: int, where: str) -> None:
     """The caller holds the exclusive lock, and must do nothing more under it afterwards: on POSIX,
     closing a file drops all of the process's locks on it."""
-    buffer = bytearray(_BLOCK_BYTES)
-    with path.open("r+b", buffering=0) as file:
-        for block in range(0, pages * page_size, _BLOCK_BYTES):
-            first = block + page_size * (block == _LOCK_OFFSET)
-            size = min(block + _BLOCK_BYTES, pages * page_size) - first
+    file_size, turn = pages * page_size, threading.Lock()
+
+    def sweep_block(block: int) -> None:
+        first = block + page_size * (block == _LOCK_OFFSET)
+        data = np.empty(min(block + _BLOCK_BYTES, file_size) - first, np.uint8)
+        with turn:
             file.seek(first)
-            if file.readinto(memoryview(buffer)[:size]) != size:
+            if file.readinto(data.data) != len(data):
                 raise Damaged(where, "it is cut short")
-            data = np.frombuffer(buffer, np.uint8, size)
-            for start, end in _stale_gaps(data, page_size, first == 0, where):
+        for start, end in _stale_gaps(data, page_size, first == 0, where):
+            with turn:
                 file.seek(first + start)
                 file.write(bytes(end - start))
+
+    # One thread reads while the other searches.
+    with path.open("r+b", buffering=0) as file, ThreadPoolExecutor(2) as pool:
+        list(pool.map(sweep_block, range(0, file_size, _BLOCK_BYTES)))
         os.fsync(file.fileno())
 
 
