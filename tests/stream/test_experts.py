@@ -95,6 +95,46 @@ def test_the_untrained_network_keeps_its_vote_but_is_no_expert(build, toy):
     assert kept.head_settings()["experts"] == 2
 
 
+def test_a_shallower_untrained_network_votes_on_that_blocks_features(build, toy):
+    learner = build(
+        "experts", backbone="conv4", normalise_by="support", keep_untrained=True, untrained_depth=3
+    )
+    support = toy(0).support
+    layers, h = learner.net.unpack(learner.untrained), support.images[0].double() / 127.5 - 1
+    for block in range(3):
+        h = torch.conv2d(h, layers[f"kernel{block}"][0].permute(0, 3, 1, 2), padding=1)
+        h = torch.max_pool2d(torch.nn.functional.batch_norm(h, None, None, training=True), 2).relu()
+    z = h.flatten(1)  # 2 x 2 positions, where the last block has one
+    expected = gemcl.scores(moments_of(z, support.labels[0], 3), z, Prior(100.0, 4 * 300.0))
+    votes = learner.adapt(support, Rng())(support.images).components
+    torch.testing.assert_close(votes[0, -1], expected.log_softmax(-1), atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_each_fold_takes_the_next_images_of_each_class_as_support(build, toy, folds):
+    learner, task = build("experts", gate="boundaries", folds=folds), toy(0, tasks=1)
+    parts = (part.images[0].unflatten(0, (3, -1)) for part in (task.support, task.query))
+    images = torch.cat(list(parts), 1)
+    z = learner.net(learner.untrained, images.flatten(0, 1)[None] / 127.5 - 1).view(3, 7, -1)
+    losses = []
+    for shots in ([0, 1, 2], [3, 4, 5], [6, 0, 1])[:folds]:
+        queries = [place for place in range(7) if place not in shots]
+        moments = moments_of(z[:, shots].flatten(0, 1), task.support.labels[0], 3)
+        scores = gemcl.scores(moments, z[:, queries].flatten(0, 1), PRIOR)
+        losses.append(torch.nn.functional.cross_entropy(scores, task.query.labels[0]).item())
+    assert learner.observe(task, Rng())["loss"] == pytest.approx(np.mean(losses))
+
+
+def test_the_test_prior_changes_predictions_and_not_training(build, toy):
+    learners = [build("experts", test_prior_rate=rate) for rate in (0.0, 30.0)]
+    for learner in learners:
+        learner.observe(toy(0), Rng())
+    assert torch.equal(*(learner.averaged["mean"] for learner in learners))
+    task = toy(1)
+    soft, sharp = (each.adapt(task.support, Rng())(task.query.images).mix() for each in learners)
+    assert (sharp.amax(-1) > soft.amax(-1)).float().mean() > 0.9
+
+
 def embeddings(seed, shots, classes=4):
     """Two experts of 6 features. Only the first can tell the classes apart."""
     random = np.random.default_rng(seed)

@@ -32,7 +32,7 @@ class ConvNet:
     With `outputs=0` there is no linear layer and the result is the embedding. Convolutions have
     no bias, which batch norm would cancel. `dtype` is that of the convolutional blocks only.
     `lean` is the `conv4-lean` backbone: it pools before batch norm, keeps odd rows and columns,
-    and has no last ReLU.
+    and has no last ReLU. A smaller `depth` stops early, and takes the front of a full row.
     """
 
     width: int
@@ -41,25 +41,30 @@ class ConvNet:
     channels: int = 3
     dtype: torch.dtype = torch.float32
     lean: bool = False
+    depth: int = BLOCKS
 
     @property
     def dim(self) -> int:
-        return self._map_values(BLOCKS)
+        return self._map_values(self.depth)
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         shapes: dict[str, tuple[int, ...]] = {}
-        for block in range(BLOCKS):
+        for block in range(self.depth):
             shapes[f"kernel{block}"] = (self.width, 3, 3, self.width if block else self.channels)
             shapes[f"scale{block}"] = shapes[f"shift{block}"] = (self.width,)
         if self.outputs:
             shapes |= {"linear": (self.outputs, self.dim), "bias": (self.outputs,)}
         return shapes
 
+    @property
+    def weight_count(self) -> int:
+        return sum(math.prod(shape) for shape in self.shapes.values())
+
     @cached_property
     def activations(self) -> list[int]:
         """How many values each block's convolution gives for one image."""
-        return [self._map_values(block) for block in range(BLOCKS)]
+        return [self._map_values(block) for block in range(self.depth)]
 
     def init(self, generator: torch.Generator) -> Tensor:
         """One row `[P]`, distributed as PyTorch's layers initialise themselves."""
@@ -89,16 +94,16 @@ class ConvNet:
         makes the first convolution several times faster.
         """
         layers, h = self.unpack(weights), self.spread(x)
-        for block in range(BLOCKS):
+        for block in range(self.depth):
             known = None if statistics is None else statistics[:, block].transpose(0, 1).flatten(1)
             h = self.block(layers, block, h, known)
         return self.finish(layers, h)
 
     def measure(self, weights: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The outputs, and the batch's means and variances `[L, BLOCKS, 2, width]`."""
+        """The outputs, and the batch's means and variances `[L, depth, 2, width]`."""
         layers, h = self.unpack(weights), self.spread(x)
         found = []
-        for block in range(BLOCKS):
+        for block in range(self.depth):
             values = len(h) * self._map_values(block + self.lean) // self.width
             mean, variance = (weights.new_zeros(len(weights) * self.width) for _ in range(2))
             h = self.block(layers, block, h, (mean, variance), record=True)
@@ -122,7 +127,7 @@ class ConvNet:
             draw = self.spread(next(draws).unflatten(-1, (self.width, *centre.shape[2:])))
             return centre + draw * spread.sqrt()
 
-        for block in range(BLOCKS):
+        for block in range(self.depth):
             kernel, scale, shift = (f"{name}{block}" for name in ("kernel", "scale", "shift"))
             spread = self._convolve(h * h, variances[kernel]) + VARIANCE_FLOOR
             h = perturb(self._convolve(h, means[kernel]), spread)

@@ -1,13 +1,12 @@
 """A growing mixture of GeMCL encoders, which adapt to a task in closed form."""
 
-from collections.abc import Callable
-from typing import Literal, Self
+from dataclasses import replace
+from typing import Annotated, Literal, Self
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from everken.heads.experts import held_out_fit
 from everken.heads.gemcl import scores
 from everken.maths.gamma import Prior
 from everken.maths.moments import moments_of
@@ -28,18 +27,13 @@ from everken.research.stream.learners.base import (
     shares,
 )
 from everken.research.stream.learners.experts_classifier import export_experts, learn_all_classes
+from everken.research.stream.learners.experts_voting import Voters, centred
 from everken.research.stream.learners.gate import WAIT, Gate, class_sums, image_statistics
-from everken.research.stream.learners.gradient import (
-    QUERIES_AT_ONCE,
-    cross_entropy,
-    learners_within,
-)
+from everken.research.stream.learners.gradient import cross_entropy, learners_within
 from everken.research.stream.learners.pairs import Chunk, over_pairs
 from everken.research.stream.learners.rowwise_adam import RowwiseAdam
 
 PRIOR_SHAPE = 100.0
-IMAGES_AT_ONCE = {"cpu": 512, "cuda": 16384}  # counted over all experts
-MEASURED_IMAGES = 256  # of a support set, at most, for batch norm's statistics
 
 
 class ExpertsSettings(LearnerSettings):
@@ -50,13 +44,19 @@ class ExpertsSettings(LearnerSettings):
     muon_rate: NonNegativeFloat = 0.02
     """0 leaves every weight to Adam."""
     tasks_per_update: PositiveInt = 1
+    folds: PositiveInt = 1
+    """How many times a training task is scored, each time with other images as its support set."""
     averaging: NonNegativeFloat = 0.1
     """Roughly the latest share of an expert's steps that it predicts with."""
     normalise_by: Literal["training", "support"] = "training"
     """Whose statistics batch norm predicts with: the expert's training images', or the task's."""
     keep_untrained: bool = False
     """Let the initial network vote too, for images that are unlike any expert's."""
+    untrained_depth: Annotated[int, Field(ge=1, le=BLOCKS)] = BLOCKS
+    """The block whose output is the untrained network's embedding."""
     prior_rate: PositiveFloat = 300.0
+    test_prior_rate: NonNegativeFloat = 0.0
+    """0 predicts with `prior_rate`."""
     tau: NonNegativeFloat = 3.0
     gate: Literal["stream", "boundaries"] = "stream"
     concentration: PositiveFloat = 1.0
@@ -83,7 +83,7 @@ class Experts(StreamLearner[ExpertsSettings]):
         super().__init__(settings, rng, ranks)
         lean = settings.backbone == "conv4-lean"
         self.net = ConvNet(settings.width, 0, settings.size, dtype=self.activation_type, lean=lean)
-        self.prior = Prior(PRIOR_SHAPE, settings.prior_rate)
+        self.prior = Prior(PRIOR_SHAPE, settings.test_prior_rate or settings.prior_rate)
         first = self.net.init(rng.generator())[None].to(self.device, self.weight_type)
         self.rows, self.untrained = RowwiseAdam({"mean": first}), first.clone()
         statistics = first.new_tensor([0, 1])[:, None].repeat(1, BLOCKS, 1, settings.width)
@@ -145,14 +145,11 @@ class Experts(StreamLearner[ExpertsSettings]):
 
     def _update(self, tasks: Tasks, owned: Tensor, rng: Rng) -> float:
         """One Adam step for each expert that owns a task in `owned [K, T]`; the summed loss."""
-        images, shots = _images(tasks), tasks.support.labels.shape[1]
+        images = _images(tasks)
 
         def work(chunk: Chunk) -> Tree:
-            z, statistics = self.net.measure(chunk.start["mean"], _centred(images[chunk.tasks]))
-            support, query = tasks.support[chunk.tasks], tasks.query[chunk.tasks]
-            moments = moments_of(z[:, :shots], support.labels, support.ways)
-            opinion = scores(moments, z[:, shots:], self.prior).log_softmax(-1)
-            return {"loss": cross_entropy(opinion[:, None], query), "statistics": statistics}
+            z, statistics = self.net.measure(chunk.start["mean"], centred(images[chunk.tasks]))
+            return {"loss": self._loss(z, tasks[chunk.tasks]), "statistics": statistics}
 
         busy = owned.any(1)
         weights = owned / owned.sum(1, keepdim=True).clamp(min=1)
@@ -170,6 +167,16 @@ class Experts(StreamLearner[ExpertsSettings]):
             value.lerp_(latest[name], pace.view(-1, *[1] * (value.ndim - 1)))
         return float(found["loss"].sum())
 
+    def _loss(self, z: Tensor, tasks: Tasks) -> Tensor:
+        """GeMCL's loss `[L]` from the embeddings `[L, N, D]` of each task's support and queries."""
+        support, ways = tasks.support.labels.shape[1], tasks.support.ways
+        rows = _fold_rows(tasks, self.settings.folds)
+        z = z[:, None].take_along_dim(rows[..., None], dim=2)
+        labels = tasks.support.labels[:, None].expand(-1, rows.shape[1], -1)
+        prior = Prior(PRIOR_SHAPE, self.settings.prior_rate)
+        densities = scores(moments_of(z[:, :, :support], labels, ways), z[:, :, support:], prior)
+        return cross_entropy(densities.log_softmax(-1), tasks.query)
+
     def _orthogonal(self, update: Tensor, momentum: Tensor) -> Tensor:
         """Muon: the inner convolutions move along their orthogonalised momentum, not Adam's."""
         updates, momenta = self.net.unpack(update), self.net.unpack(momentum)
@@ -181,42 +188,29 @@ class Experts(StreamLearner[ExpertsSettings]):
 
     def embed(self, images: Tensor) -> Tensor:
         """uint8 `[..., N, C, H, W]` to every expert's embeddings, `[..., K, N, D]`."""
-        return self._embed(self.averaged["mean"], images, self.averaged["statistics"])
+        return self._experts().embed(images, self.averaged["statistics"])
 
-    @torch.no_grad()
-    def _embed(self, weights: Tensor, images: Tensor, statistics: Tensor) -> Tensor:
-        at_once = IMAGES_AT_ONCE[self.device.type] // len(weights) + 1
-        parts = images.to(self.device).flatten(0, -4).split(at_once)
-        z = [self.net(weights, _centred(x)[None], statistics) for x in parts]
-        return torch.cat(z, 1).unflatten(1, images.shape[:-3]).movedim(0, -3)
+    def _experts(self) -> Voters:
+        return Voters(self.net, self.averaged["mean"], self.prior)
 
-    @torch.no_grad()
-    def _embedder(self, support: Tensor) -> Callable[[Tensor], Tensor]:
-        """What embeds `[T, N, C, H, W]` for the tasks whose support images are given."""
-        if self.settings.normalise_by == "training":
-            return self.embed
-        weights = self.averaged["mean"]
-        if self.settings.keep_untrained:
-            weights = torch.cat([weights, self.untrained])
-        # Evenly spread, since a large support set may be in order of class.
-        sample = support[:, :: support.shape[1] // MEASURED_IMAGES + 1].to(self.device)
-        measured = [self.net.measure(weights, _centred(x)[None])[1] for x in sample]
-        return lambda images: torch.stack(
-            [self._embed(weights, *task) for task in zip(images, measured, strict=True)]
-        )
+    def _untrained(self) -> Voters:
+        net = replace(self.net, depth=self.settings.untrained_depth)
+        # Without a wider prior, its many correlated features would drown the experts' votes.
+        prior = Prior(PRIOR_SHAPE, self.prior.rate * net.dim / self.net.dim)
+        return Voters(net, self.untrained[:, : net.weight_count], prior)
 
     def adapt(self, support: Examples, rng: Rng) -> Predictor:
-        embed = self._embedder(support.images)
-        z = embed(support.images)
-        labels = support.labels.to(self.device)[:, None].expand(z.shape[:3])
-        moments = moments_of(z, labels, support.ways)
-        log_weights = self.settings.tau * held_out_fit(moments, self.prior).mean(-1)
+        support = support.to(self.device)
+        frozen = self.averaged["statistics"] if self.settings.normalise_by == "training" else None
+        taught = [self._experts().learn(support, frozen)]
+        if self.settings.keep_untrained:
+            taught.append(self._untrained().learn(support))
+        log_weights = self.settings.tau * torch.cat([each.fit for each in taught], 1)
 
         def predict(images: Tensor, *, transductive: bool = False) -> Opinions:
             # Class moments are in the support's normalisation, so queries must share it.
-            parts = embed(images).split(QUERIES_AT_ONCE, dim=-2)
-            densities = torch.cat([scores(moments, z, self.prior) for z in parts], -2)
-            return Opinions(densities.log_softmax(-1), log_weights, geometric=True)
+            votes = torch.cat([each.vote(images) for each in taught], 1)
+            return Opinions(votes, log_weights, geometric=True)
 
         return predict
 
@@ -244,8 +238,16 @@ def _images(tasks: Tasks) -> Tensor:
     return torch.cat([tasks.support.images, tasks.query.images], 1)
 
 
-def _centred(images: Tensor) -> Tensor:
-    return images / 127.5 - 1
+def _fold_rows(tasks: Tasks, folds: int) -> Tensor:
+    """`[T, folds, N]`: each task's images, with each class's moved on by its shots at each fold.
+
+    An image only ever takes the place of one of its own class, so the labels stay as they are.
+    """
+    labels, ways = torch.cat([tasks.support.labels, tasks.query.labels], 1), tasks.support.ways
+    shots, order = tasks.support.labels.shape[1] // ways, labels.argsort(stable=True)
+    by_class = order.unflatten(1, (ways, -1))
+    moved = torch.stack([by_class.roll(-fold * shots, 2).flatten(1) for fold in range(folds)], 1)
+    return moved.take_along_dim(order.argsort()[:, None], dim=2)
 
 
 LEARNER = Experts
