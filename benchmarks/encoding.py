@@ -103,6 +103,8 @@ def teach_photos(options, count, int8, env=None):
         seconds["default"] = learn(stem.with_suffix(".ken"), photos, encoder, env=env)
         if int8:
             seconds["int8"] = learn(options.cache / "int8.ken", photos, encoder, "--int8")
+        if int8 and PRESETS[encoder].backbone.text:  # the script reads no class names
+            seconds["no-names"] = learn(options.cache / "plain.ken", photos, encoder, "--no-names")
         figures[encoder] = with_ratios(seconds)
     return figures
 

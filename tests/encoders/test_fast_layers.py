@@ -50,6 +50,22 @@ def test_the_largest_possible_sums_do_not_overflow(bits):
         np.testing.assert_allclose(found, x @ weight.T, rtol=0.01, atol=0.01 if bits == 16 else 13)
 
 
+def test_an_outlier_leaves_the_rest_of_its_row_enough_of_8_bits():
+    x, weight = normal(0, 4, 192), normal(1, 64, 192)
+    x[:, 70], weight[:, 70] = 300, 0
+    integers = layers_with(weight, np.zeros(64, np.float32), 8)
+    plain = np.rint(x / (300 / 255)) * (300 / 255) @ weight.T
+    assert error(integers.linear("w", x), x @ weight.T) < error(plain, x @ weight.T) * 0.75
+
+
+def test_attention_to_equal_tokens_does_not_overflow():
+    """Queries parallel to keys, and shares parallel to values, meet the Cauchy-Schwarz bound."""
+    qkv = np.full((511, 3 * 64), 3, np.float32)
+    for name in supported():
+        found = Layers({}, SETS[name]).attend(qkv, starts_of([511]), 1)
+        np.testing.assert_allclose(found, 3, rtol=1e-3)
+
+
 def test_nan_stays_in_its_own_row():
     x = normal(0, 3, 64)
     x[1, 5] = np.nan
@@ -82,7 +98,7 @@ def test_attention_matches_torch_within_each_sequence(seed, lengths, sharpness):
     for rows, out in zip(*(np.split(one, starts[1:-1]) for one in (qkv, found)), strict=True):
         heads = torch.tensor(rows).double().view(-1, 3, 2, 32).permute(1, 2, 0, 3)
         expected = functional.scaled_dot_product_attention(*heads).transpose(0, 1).flatten(1)
-        np.testing.assert_allclose(out, expected, atol=1e-4)
+        np.testing.assert_allclose(out, expected, atol=5e-4 * sharpness)
 
 
 @pytest.mark.parametrize("bits", [16, 8])

@@ -47,7 +47,7 @@ def prepare(inputs: Any, metadata: Any) -> dict[str, np.ndarray]:
 
 @lru_cache(maxsize=2)
 def _tokenizer(source: str, settings: str) -> TextTokenizer:
-    return TextTokenizer("the encoder", source, TextSettings(**json.loads(settings)))
+    return TextTokenizer("the encoder", source.encode(), TextSettings(**json.loads(settings)))
 
 
 def _photos(examples: list[Any]) -> Iterator[Photo]:

@@ -120,7 +120,7 @@ class HubTextEncoder(NetworkEncoder):
 
         graph = onnx.load(self.cached_graph())
         graph.metadata_props.add(key="text", value=json.dumps(asdict(self.settings)))
-        graph.metadata_props.add(key="tokenizer", value=self.tokenizer().source)
+        graph.metadata_props.add(key="tokenizer", value=self.tokenizer().source.decode())
         return graph
 
 

@@ -175,5 +175,5 @@ class PortableEncoder:
         if self.spec.preprocessing is not None:
             return with_preprocessing(graph, self.spec.preprocessing)
         graph.metadata_props.add(key="text", value=json.dumps(asdict(self.tokenizer().settings)))
-        graph.metadata_props.add(key="tokenizer", value=self.tokenizer().source)
+        graph.metadata_props.add(key="tokenizer", value=self.tokenizer().source.decode())
         return graph

@@ -1,5 +1,6 @@
 """Text to token numbers, with the `tokenizers` library alone."""
 
+import codecs
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,12 +19,12 @@ _CHARACTERS_PER_TOKEN = 100
 class TextTokenizer:
     """`source` is the content of a tokenizer.json."""
 
-    def __init__(self, encoder: str, source: str, settings: TextSettings) -> None:
+    def __init__(self, encoder: str, source: bytes, settings: TextSettings) -> None:
         from tokenizers import Tokenizer
 
         self.encoder, self.source, self.settings = encoder, source, settings
         try:
-            self.tokenizer = Tokenizer.from_str(source)
+            self.tokenizer = Tokenizer.from_buffer(source)
         except Exception as error:  # it raises plain exceptions
             raise EverkenError(f"{encoder}: its tokenizer is damaged ({cause(error)})") from error
         self.tokenizer.no_padding()
@@ -73,10 +74,11 @@ class PhraseTokenizer:
         return np.pad(tokens, (0, missing), constant_values=self.padding)
 
 
-def read_tokenizer(folder: Path) -> str:
+def read_tokenizer(folder: Path) -> bytes:
+    """Left as bytes, since SigLIP's would take 130 MB as a string."""
     try:
-        return (folder / TOKENIZER).read_text(encoding="utf-8-sig")
-    except (OSError, ValueError) as error:
+        return (folder / TOKENIZER).read_bytes().removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
         raise EverkenError(f"{folder / TOKENIZER}: {cause(error)}") from error
 
 

@@ -12,7 +12,7 @@ from everken.encoders.fast.packing import Weights, packed
 from everken.errors import StorageError
 from everken.files import cache_folder, replacing
 
-_VERSION = 1
+_VERSION = 2
 _LARGEST_HEADER = 1_000_000
 
 
@@ -57,8 +57,7 @@ class Checkpoint:
         self.weights |= packed("patches", weight.reshape(len(weight), -1), bias, 16, 2)
 
     def matrix(self, name: str, weight: np.ndarray, bias: np.ndarray) -> None:
-        """int8 spares the narrowing layers, as its ONNX graph does."""
-        bits = 8 if self.int8 and len(weight) >= weight.shape[1] else 16
+        bits = 8 if self.int8 else 16
         # Without VNNI, sums of 8-bit products saturate, so the same values take 16 bits each.
         self.weights |= packed(name, weight, bias, bits, 4 if bits == 8 and self.vnni else 2)
 

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from everken.encoders.fast import kernels
+from everken.encoders.fast import attention, kernels
 from everken.encoders.fast.instructions import Instructions
 from everken.encoders.fast.jit import LANES, Kernel
 from everken.encoders.fast.packing import COLUMNS, Weights
+from everken.encoders.fast.pieces import tile_vectors
 
 _CACHE_LINE = 64
 _compiling = threading.Lock()
@@ -52,7 +53,7 @@ class Layers:
         steps, zeros = np.empty(rows, np.float32), np.zeros(rows, np.int32)
         if in_8_bits:
             quantise = self._kernel(kernels.to_8_bits, per_word=per_word)
-            quantise(x, integers, steps, zeros, *x.shape)
+            quantise(x, integers, steps, zeros, _aligned(x.shape[1:]), *x.shape)
         else:
             self._kernel(kernels.to_16_bits)(x, integers, steps, *x.shape)
 
@@ -68,13 +69,15 @@ class Layers:
         width = qkv.shape[1] // 3
         head_width = width // heads
         _require(qkv, (starts[-1], 3 * heads * (head_width - head_width % LANES)))
-        vectors = math.gcd(2, kernels.tile_vectors(self.instructions), head_width // LANES)
+        vectors = math.gcd(2, tile_vectors(self.instructions), head_width // LANES)
         longest = np.diff(starts).max() + 2 * COLUMNS
-        keys, values, scores = room = _aligned((3, longest - longest % COLUMNS, head_width))
-        room.fill(0)  # the padding is multiplied too, and stray denormals would slow that
+        room = _aligned((5, longest - longest % COLUMNS, head_width // 2))
+        room[1].fill(0)  # the padding's steps are multiplied too, and denormals would slow that
         out = _aligned((len(qkv), width))
-        attend = self._kernel(kernels.attend, head_width=head_width, vectors=vectors)
-        attend(qkv, out, starts, keys, values, scores, len(starts) - 1, width)
+        attend = self._kernel(
+            attention.attend, instructions=self.instructions, head_width=head_width, vectors=vectors
+        )
+        attend(qkv, out, starts, *room, len(starts) - 1, width)
         return out
 
     def _kernel(self, write: Callable[..., None], **fixed: Any) -> Kernel:
