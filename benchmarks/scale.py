@@ -56,10 +56,20 @@ def models(options, sizes=(1000, 10_000)):
                 "predict_one": measured("predict", model, one),
                 "learn_one": measured("learn", model, one),
                 "forget_one": measured("forget", model, one),
+                "forget_one_again": forgetting_again(model, one),
                 "forget_one_when_open": forgetting_when_open(model),
                 "file_megabytes": model.stat().st_size / 1e6,
             }
     return figures
+
+
+def forgetting_again(model, example):
+    """The median of three more, now that the system has the whole file in its cache."""
+    seconds = []
+    for _ in range(3):
+        measured("learn", model, example)
+        seconds.append(measured("forget", model, example)["seconds"])
+    return {"seconds": np.median(seconds)}
 
 
 def forgetting_when_open(path):

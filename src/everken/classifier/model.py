@@ -192,6 +192,7 @@ class Model:
             remove_drafts(self.path)
             self.database.erase_stale_copies()
             with self.database.writing() as tables:
+                _ = tables.classes  # carries them to the new revision, or all are verified again
                 if tables.settings.get("scrub") == token:
                     tables.set_setting("scrub", "")
         except EverkenError as error:
