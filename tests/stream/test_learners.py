@@ -148,6 +148,18 @@ def test_osaka_takes_a_loss_no_better_than_guessing_for_a_boundary(build, toy):
     assert detected(chance_boundary=0.5) == 1
 
 
+def test_bomvi_without_noise_prior_or_unadapted_loss_has_ftmls_gradient(build, toy):
+    def gradient(method, **changes):
+        learner = build(method, inner_steps=2, **QUICK, **changes)
+        return learner.meta_gradients(toy(0), Rng())[1]["mean"]
+
+    plain, tasks = {"log_variance": -60.0, "kl_weight": 0.0}, toy(0)
+    shots, queries = tasks.support.labels.shape[1], tasks.query.labels.shape[1]
+    expected = gradient("ftml") * queries / (shots + queries)
+    torch.testing.assert_close(gradient("bomvi", unadapted_weight=0.0, **plain), expected)
+    assert not torch.allclose(gradient("bomvi", **plain), expected, atol=1e-3)
+
+
 @pytest.mark.parametrize("method", ["ftml", "bomvi"])
 def test_an_ensembles_member_learns_as_it_would_alone(build, toy, method):
     alone, together = (build(method, components=count) for count in (1, 3))

@@ -18,6 +18,8 @@ class BomviSettings(GaussianSettings):
     log_variance: float = -5.0
     kl_weight: NonNegativeFloat = 1.0
     outer_kl_scale: NonNegativeFloat = 1 / (100 * 20 * 32)
+    unadapted_weight: NonNegativeFloat = 1.0
+    """What a support example's loss before adaptation counts for, beside a query's after it."""
 
 
 class Bomvi(GaussianLearner[BomviSettings]):
@@ -37,7 +39,8 @@ class Bomvi(GaussianLearner[BomviSettings]):
     def outer_loss(self, chunk: Chunk, tasks: Tasks) -> Tree:
         adapted = self.fit(chunk, tasks.support, self.settings.inner_steps)
         shots, queries = tasks.support.labels.shape[1], tasks.query.labels.shape[1]
-        before = shots * self.loss(chunk.start, tasks.support, chunk)
+        before = self.loss(chunk.start, tasks.support, chunk)
+        before = shots * self.settings.unadapted_weight * before
         after = queries * self.loss(adapted, tasks.query, chunk)
         return {"loss": (before + after) / (shots + queries) + self.outer_divergence(chunk)}
 
