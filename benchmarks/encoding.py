@@ -113,6 +113,13 @@ def teaching(options):
     return {"instructions": supported()[0], **teach_photos(options, round(500 * SHARE), True)}
 
 
+def teaching_without_vnni(options):
+    """`teaching` for a processor that lacks VNNI, so that both kinds keep a result."""
+    if "vnni" in supported()[0]:
+        sys.exit("This processor has VNNI. Use --only teaching, or --only teaching-avx2.")
+    return teaching(options)
+
+
 def teaching_avx2(options):
     """As on a processor with neither VNNI nor bfloat16: each library is held to AVX2."""
     return teach_photos(options, round(250 * SHARE), False, ONLY_AVX2)
@@ -251,4 +258,4 @@ if __name__ == "__main__":
     os.environ["EVERKEN_CACHE_MB"] = "0"  # or a second timing would encode nothing
     compileall.compile_dir(Path(everken.__file__).parent, quiet=1)  # as pip did for the peers
     commands = (teaching, cold_start, teaching_texts, teaching_avx2, first_use)
-    run_parts(__doc__, "speed", *commands, one_core, feeding, large_photos)
+    run_parts(__doc__, "speed", *commands, one_core, feeding, large_photos, teaching_without_vnni)
