@@ -94,23 +94,21 @@ def grocery_photos(options, count):
     return folder
 
 
-def teach_photos(options, count, int8, env=None):
-    photos, figures = grocery_photos(options, count), {"photos": count}
+def teaching(options, env=None):
+    count = round(500 * SHARE)
+    photos = grocery_photos(options, count)
+    figures = {"instructions": supported()[0], "photos": count}
     for encoder in PHOTO_ENCODERS:
-        warm(encoder, False, int8)
+        warm(encoder, False, True)
         stem = options.cache / f"{encoder}-{count}"
         seconds = script("teach", encoder, stem.with_suffix(".npz"), photos, env=env)
         seconds["default"] = learn(stem.with_suffix(".ken"), photos, encoder, env=env)
-        if int8:
-            seconds["int8"] = learn(options.cache / "int8.ken", photos, encoder, "--int8")
-        if int8 and PRESETS[encoder].backbone.text:  # the script reads no class names
-            seconds["no-names"] = learn(options.cache / "plain.ken", photos, encoder, "--no-names")
+        seconds["int8"] = learn(options.cache / "int8.ken", photos, encoder, "--int8", env=env)
+        if PRESETS[encoder].backbone.text:  # the script reads no class names
+            plain = options.cache / "plain.ken"
+            seconds["no-names"] = learn(plain, photos, encoder, "--no-names", env=env)
         figures[encoder] = with_ratios(seconds)
     return figures
-
-
-def teaching(options):
-    return {"instructions": supported()[0], **teach_photos(options, round(500 * SHARE), True)}
 
 
 def teaching_without_vnni(options):
@@ -121,8 +119,8 @@ def teaching_without_vnni(options):
 
 
 def teaching_avx2(options):
-    """As on a processor with neither VNNI nor bfloat16: each library is held to AVX2."""
-    return teach_photos(options, round(250 * SHARE), False, ONLY_AVX2)
+    """For a processor with AVX2 alone. On one with more, each library is held to AVX2."""
+    return teaching(options, ONLY_AVX2)
 
 
 def cold_start(options):
