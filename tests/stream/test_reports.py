@@ -1,6 +1,7 @@
 import pytest
 
-from everken.research.stream.series import leaders, worst_drops
+from everken.research.stream.plots import against_time
+from everken.research.stream.series import Series, leaders, machines, worst_drops
 from everken.research.studies.reporting import pool_studies
 
 
@@ -16,6 +17,14 @@ def test_lost_is_the_worst_drop_at_any_point_after_a_turn():
 def test_each_turns_leader_in_a_mixture_that_grows():
     run = {"settings": {"datasets": ["a", "b"]}, "shares": [[1.0], [1.0], [0.5, 0.5], [0.0, 1.0]]}
     assert leaders(run) == [(1, 1.0), (2, 0.75)]
+
+
+def test_times_in_different_precisions_are_not_plotted_together(tmp_path):
+    machine = {"processor": "EPYC", "gpu": None, "threads": 1, "ranks": 1}
+    runs = [{"hardware": machine, "learner": {"precision": p}} for p in ("float32", "bfloat16")]
+    group = [Series("FTML", runs)]
+    assert machines(group) == ["EPYC, 1 core, bfloat16", "EPYC, 1 core, float32"]
+    assert against_time(group, tmp_path, "stream") == ""
 
 
 def test_a_studys_seeds_are_pooled_and_its_data_sets_are_not():

@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from everken.research.reports.layout import bar_plot, hardware, new_plot, save_plot
+from everken.research.reports.layout import bar_plot, new_plot, save_plot
 from everken.research.reports.seeds import essentials
-from everken.research.stream.series import Series, dataset_label, family
+from everken.research.stream.series import Series, dataset_label, family, machines
 
 WIDTH = 7.5  # inches
 MARKERS = "osD^v"
@@ -80,8 +80,8 @@ def curves(group: Sequence[Series], out: Path, name: str) -> str:
 
 
 def against_time(group: Sequence[Series], out: Path, name: str) -> str:
-    """Left out where the runs were timed on different machines."""
-    if len({hardware(run) for series in group for run in series.runs}) > 1:
+    """Left out where the runs were timed on different machines, or in different precisions."""
+    if len(machines(group)) > 1:
         return ""
     figure, (axes,) = new_plot(width=WIDTH)
     figure.set_figheight(3.5 + 0.17 * len(group))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
-from everken.research.reports.layout import hardware, percent, plain, table
+from everken.research.reports.layout import percent, plain, table
 from everken.research.reports.seeds import seed_list
 from everken.research.runs.records import Record
 from everken.research.stream import plots
@@ -15,6 +15,7 @@ from everken.research.stream.series import (
     dataset_label,
     family,
     leaders,
+    machines,
     pooled,
     worst_drops,
 )
@@ -59,13 +60,13 @@ def _title(series: Series) -> str:
 
 
 def _section(title: str, group: Sequence[Series], out: Path, name: str, swept: str | None) -> str:
-    machines = sorted({hardware(run) for series in group for run in series.runs})
+    run_on = plain("; ".join(machines(group)))
     settings = group[0].settings
     widest = max(run["interval"] for series in group for run in series.runs)
     parts = [
         f"## {plain(title)}",
         "Accuracy in %; with several seeds, the mean ± the deviation over them. One run's mean has "
-        f"a 95% interval over tasks of at most ±{percent(widest)}. {plain('; '.join(machines))}. "
+        f"a 95% interval over tasks of at most ±{percent(widest)}. {run_on}. "
         "Published means come from the paper's full scale and its own copies of the data.",
         _final(group),
         plots.final_means(group, [_published(series, -1) for series in group], out, name),

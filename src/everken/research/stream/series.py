@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from everken.research.reports.layout import hardware
 from everken.research.reports.seeds import essentials, over_seeds, seed_groups
 from everken.research.runs.records import Record
 
@@ -101,6 +102,12 @@ def family(run: Record) -> str:
     if method == "experts" and run["settings"].get("normalise_by", "training") == "training":
         name += ", frozen batch norm"
     return f"{name}, {RECIPES[run['recipe']]}" if run["recipe"] in RECIPES else name
+
+
+def machines(group: Sequence[Series]) -> list[str]:
+    """With the precision, since a virtual machine may give several processors one name."""
+    runs = [run for series in group for run in series.runs]
+    return sorted({f"{hardware(r)}, {r['learner'].get('precision', 'float32')}" for r in runs})
 
 
 def _label(run: Record, runs: Sequence[Record]) -> str:
