@@ -107,7 +107,7 @@ def family(run: Record) -> str:
 def machines(group: Sequence[Series]) -> list[str]:
     """With the precision, since a virtual machine may give several processors one name."""
     runs = [run for series in group for run in series.runs]
-    return sorted({f"{hardware(r)}, {r['learner'].get('precision', 'float32')}" for r in runs})
+    return sorted({f"{hardware(r)}, {r['learner']['precision']}" for r in runs})
 
 
 def _label(run: Record, runs: Sequence[Record]) -> str:
