@@ -193,6 +193,16 @@ def test_told_sticks_give_each_stage_its_component_and_the_others_rest(build, to
         learner.begin_stage(Rng())
 
 
+def test_a_component_pays_for_leaving_its_prior_unless_that_is_left_out(build, toy):
+    def share(distance, **changes):
+        learner = build("vc-bml", components=2, **QUICK, **changes)
+        learner.prior["mean"][0] += distance
+        return learner.observe(toy(0), Rng())["share/1"]
+
+    assert share(1.0) < 0.01 < share(0.0)
+    assert share(1.0, kl_in_responsibilities=False) == pytest.approx(share(0.0))
+
+
 def test_log_variances_may_have_a_rate_of_their_own(build, toy):
     usual, faster = (build("vc-bml", variance_rate_factor=factor) for factor in (1.0, 10.0))
     for learner in (usual, faster):

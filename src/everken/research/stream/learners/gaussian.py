@@ -91,8 +91,8 @@ class GaussianLearner(GradientLearner[B]):
         drift = self.outer_divergence(chunk)
         # The inner scale is per support example, and this term stands beside the query's mean.
         per_query = tasks.support.labels.shape[1] / tasks.query.labels.shape[1]
-        misfit = query + per_query * self.inner_divergence(adapted, chunk) + drift
-        return {"loss": support + query + drift, "misfit": misfit}
+        misfit = query + per_query * self.inner_divergence(adapted, chunk)
+        return {"loss": support + query + drift, "misfit": misfit, "drift": drift}
 
     def footprint(self) -> float:
         return self.settings.samples * (4 if self.settings.noise == "local" else 1)

@@ -23,6 +23,8 @@ class VcBmlSettings(GaussianSettings):
     concentration: PositiveFloat = 1.0
     sharpness: NonNegativeFloat = 1.0
     """The inverse temperature of the responsibilities, on a step's mean log-likelihood."""
+    kl_in_responsibilities: bool = True
+    """Whether a component's KL to the last stage's posterior counts against it in η."""
     evidence: Literal["held-out", "support"] = "held-out"
     """What weights a component's prediction."""
     test_sharpness: NonNegativeFloat = 1.0
@@ -83,7 +85,8 @@ class VcBml(GaussianLearner[VcBmlSettings]):
     def observe(self, tasks: Tasks, rng: Rng) -> Diagnostics:
         settings, active = self.settings, len(self.rows)
         found, gradients = self.meta_gradients(tasks, rng)
-        evidence = -settings.sharpness * found["misfit"].mean(1).double().cpu().numpy()
+        misfit = found["misfit"] + settings.kl_in_responsibilities * found["drift"]
+        evidence = -settings.sharpness * misfit.mean(1).double().cpu().numpy()
         eta, bound = sticks.assign(evidence, self._prior_counts(), settings.concentration)
         if self.wants_trial:
             self._begin_trial(int(evidence.argmax()))
