@@ -1,11 +1,13 @@
-"""Write the bundled portable copy of the `handwriting` encoder, after its weights have changed."""
+"""Write the portable copies of the named bundled encoders, after their weights have changed."""
 
 import shutil
+import sys
 
 from everken.encoders import identify, portable
 from everken.encoders.trained import TrainedEncoder
 from everken.export.encoder import write_portable
 
 if __name__ == "__main__":
-    shutil.rmtree(folder := portable.BUNDLED["handwriting"])
-    write_portable(TrainedEncoder(identify("handwriting")), folder, names=False)
+    for name in sys.argv[1:] or portable.BUNDLED:
+        shutil.rmtree(folder := portable.BUNDLED[name])
+        write_portable(TrainedEncoder(identify(name)), folder, names=False)

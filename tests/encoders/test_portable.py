@@ -86,10 +86,12 @@ def test_int8_exports_are_the_encoder_that_int8_models_use(siglip, photos, tmp_p
     assert found.max() == pytest.approx(probabilities(model, photo)[0], abs=0.05)
 
 
-def test_the_bundled_copy_is_of_the_bundled_weights():
-    spec = identify("handwriting")
-    assert read_portable(BUNDLED["handwriting"]).spec.fingerprint == spec.fingerprint
-    pixels = list(np.random.default_rng(0).integers(256, size=(3, 28, 28, 1), dtype=np.uint8))
+@pytest.mark.parametrize("name", BUNDLED)
+def test_the_bundled_copy_is_of_the_bundled_weights(name):
+    spec = identify(name)
+    assert read_portable(BUNDLED[name]).spec.fingerprint == spec.fingerprint
+    side = spec.preprocessing.size
+    pixels = list(np.random.default_rng(0).integers(256, size=(3, side, side, 1), dtype=np.uint8))
     in_onnx, in_torch = (
         open_encoder(spec, device).encode(pixels) for device in ("cpu", "torch-cpu")
     )

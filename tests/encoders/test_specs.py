@@ -56,6 +56,17 @@ def test_a_folder_wins_over_a_short_name_only_if_it_holds_an_encoder(tmp_path, m
     assert identify("dinov2").kind == "folder"
 
 
+def test_a_users_encoder_wins_over_the_newer_bundled_name_only(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "handwriting2").mkdir()
+    assert identify("handwriting2").fingerprint.startswith("d8ead9192bbb441c65bede1fe3207bd8")
+    (tmp_path / "handwriting2").rmdir()
+    for name in ("handwriting", "handwriting2"):
+        (tmp_path / name).symlink_to(FIXTURES / "encoder-v1")
+    assert identify("handwriting2") == identify(str(FIXTURES / "encoder-v1"))
+    assert identify("handwriting").name == "handwriting"
+
+
 def test_records_are_versioned():
     spec = identify("handwriting", fit="pad")
     record = json.loads(spec.to_json())

@@ -38,8 +38,8 @@ Message = Annotated[
     str | None, Option("--message", "-m", metavar="TEXT", help="A note for the model's history.")
 ]
 ENCODERS_HELP = (
-    "siglip2, dinov2, text or handwriting; a Hub model or its folder; a folder from `train` or "
-    "`export`; or `identity` for plain vectors."
+    "siglip2, dinov2, text, handwriting2 or handwriting; a Hub model or its folder; a folder from "
+    "`train` or `export`; or `identity` for plain vectors."
 )
 NewEncoder = Annotated[
     str | None, Option(help=ENCODERS_HELP, show_default="dinov2 for photos, text for text")

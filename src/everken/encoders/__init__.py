@@ -6,6 +6,7 @@ from pathlib import Path
 
 from everken.encoders import fast, hub, portable
 from everken.encoders.base import Encoder, NetworkEncoder
+from everken.encoders.folder import SETTINGS
 from everken.encoders.hub_image import HubImageEncoder, identify_image_model
 from everken.encoders.hub_text import HubTextEncoder, identify_text_model
 from everken.encoders.photos import photo_pixels
@@ -109,10 +110,12 @@ def download_progress(short_name: str) -> tuple[int, int]:
 
 def _full_name(name: str) -> str:
     """A folder that holds an encoder wins over a short name, and a folder of data does not."""
-    if name in BUNDLED or name == VECTORS:
+    if name in ("handwriting", VECTORS):  # released programs rely on these two winning
         return name
-    holds_encoder = holds_trained_encoder(name) or (Path(name) / hub.CONFIG).exists()
+    holds_encoder = any((Path(name) / file).exists() for file in (SETTINGS, hub.CONFIG))
     holds_encoder = holds_encoder or holds_portable_encoder(name)
+    if not holds_encoder and name in BUNDLED:
+        return name
     if not holds_encoder and (preset := find_preset(name)):
         return preset.name
     if Path(name).is_dir() and (holds_encoder or not ENCODERS.find(name)):

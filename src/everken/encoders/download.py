@@ -21,6 +21,7 @@ from everken.encoders.hub import (
     part_of,
     weight_files,
 )
+from everken.encoders.portable import BUNDLED
 from everken.encoders.presets import PRESETS
 from everken.encoders.spec import file_hash
 from everken.errors import EverkenError, cause, option
@@ -93,7 +94,7 @@ def _explained(name: str, error: Exception) -> str:
     unknown = isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError)
     if unknown or "/" not in name:
         return (
-            f"no such encoder; choose {', '.join(PRESETS)}, handwriting, a folder or a Hub model "
+            f"no such encoder; choose {', '.join([*PRESETS, *BUNDLED])}, a folder or a Hub model "
             "(for a private one, log in: hf auth login)"
         )
     return (

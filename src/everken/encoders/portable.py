@@ -35,7 +35,9 @@ from everken.maths.cores import thread_count
 if TYPE_CHECKING:
     import onnx
 
-BUNDLED = {"handwriting": Path(__file__).parent / "handwriting-portable"}
+BUNDLED = {
+    name: Path(__file__).parent / f"{name}-portable" for name in ("handwriting", "handwriting2")
+}
 _TOKENS_PER_RUN = 512
 
 

@@ -15,7 +15,7 @@ from everken.errors import EverkenError
 if TYPE_CHECKING:
     import onnx
 
-BUNDLED = {"handwriting": Path(__file__).parent / "handwriting"}
+BUNDLED = {name: Path(__file__).parent / name for name in portable.BUNDLED}
 
 
 def holds_trained_encoder(name: str) -> bool:
