@@ -28,7 +28,7 @@ def main() -> int:
     options = parser.parse_args()
     queue, failures = read_queue(options.queue), 0
     if options.list:
-        for job in queue.jobs:
+        for job in queue.matching(options.only):
             print("done " if queue.result_file(job).exists() else "to do", job.name)
         return 0
     if not options.reports:

@@ -1,6 +1,8 @@
 """Read a queue file into jobs: one for each run, in the order in which to do them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from itertools import product
 from pathlib import Path
 
@@ -41,6 +43,9 @@ class Queue:
 
     def result_file(self, job: Job) -> Path:
         return self.folder / f"{job.name}.json"
+
+    def matching(self, patterns: Sequence[str]) -> list[Job]:
+        return [job for job in self.jobs if any(fnmatch(job.name, one) for one in patterns)]
 
     def trials(self, tuning: str) -> list[Job]:
         return [job for job in self.jobs if job.tuning == tuning]

@@ -1,7 +1,6 @@
 """Do a queue's jobs, skipping those whose result is there, and passing on tuning's winners."""
 
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatch
 from pathlib import Path
 
 from everken.errors import EverkenError
@@ -16,16 +15,15 @@ def work_through(
     queue: Queue, data: Path | None, runs: Path, only: Sequence[str] = ("*",)
 ) -> Iterator[tuple[Job, str | None]]:
     """Try each unfinished job that matches a pattern. Yields it, with why it failed, if it did."""
-    for job in queue.jobs:
-        if any(fnmatch(job.name, pattern) for pattern in only):
-            if queue.result_file(job).exists():
-                continue
-            try:
-                _complete(queue, job, data, runs / job.folder)
-            except EverkenError as error:
-                yield job, str(error)
-            else:
-                yield job, None
+    for job in queue.matching(only):
+        if queue.result_file(job).exists():
+            continue
+        try:
+            _complete(queue, job, data, runs / job.folder)
+        except EverkenError as error:
+            yield job, str(error)
+        else:
+            yield job, None
 
 
 def _complete(queue: Queue, job: Job, data: Path | None, out: Path) -> None:
