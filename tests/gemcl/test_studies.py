@@ -3,6 +3,7 @@ import re
 import pytest
 
 from everken.errors import EverkenError
+from everken.research.episodic.report import _marker
 from everken.research.recipes import plan_recipe
 from everken.research.reports import write_report
 from everken.research.runs.execute import execute
@@ -82,3 +83,13 @@ def test_committed_results_report_beside_the_published_figures(request, tmp_path
     assert re.search(r"\| GeMCL \|.*\| 86.9; 84.4 at 28 px \|", page)
     assert re.search(r"\| PGLR \|.*\| 72.8 \|", page)
     assert "| OML, fresh hidden layer |" in page
+
+
+@pytest.mark.parametrize(
+    ("backbone", "size", "marked"),
+    [("conv4", 28, 84.4), ("conv4", 84, 86.9), ("conv4-lean", 28, 86.9)],
+)
+def test_a_plot_marks_the_papers_network_with_its_figure_at_that_size(backbone, size, marked):
+    data = {"name": "omniglot", "size": size}
+    settings = {"method": "gemcl", "backbone": {"name": backbone}, "data": data}
+    assert _marker({"settings": settings, "episodes": {"ways": 600, "shots": 15}}) == marked

@@ -22,6 +22,19 @@ def _published(record: Record) -> float | None:
     return published.method_on(_key(record), settings["method"], settings["backbone"]["name"])
 
 
+def _published_at_28(record: Record) -> float | None:
+    """The one figure that the paper has for 28 pixels, if this run is of its kind."""
+    settings = record["settings"]
+    applies = (_published(record), settings["method"], settings["data"]["size"])
+    return published.PRIORS[published.OMNIGLOT, 28][1] if applies == (86.9, "gemcl", 28) else None
+
+
+def _marker(record: Record) -> float | None:
+    """The paper's own network is set against its figure at the same size."""
+    own_network = record["settings"]["backbone"]["name"] == "conv4"
+    return (own_network and _published_at_28(record)) or _published(record)
+
+
 def _accuracy(seeds: list[Record]) -> float:
     return fmean(record["accuracy"] for record in seeds)
 
@@ -32,8 +45,8 @@ def _row(seeds: list[Record]) -> list[object]:
     train, test = (fmean(run["seconds"][part] for run in seeds) for part in ("train", "test"))
     method, size = settings["method"], settings["data"]["size"]
     paper = "" if figure is None else str(figure)
-    if figure == 86.9 and (method, size) == ("gemcl", 28):
-        paper += f"; {published.PRIORS[published.OMNIGLOT, 28][1]} at 28 px"
+    if at_28 := _published_at_28(record):
+        paper += f"; {at_28} at 28 px"
     times = published.TIMES.get(_key(record), {}).get(method)
     conv4 = settings["backbone"]["name"].startswith("conv4")
     return [
@@ -61,7 +74,7 @@ def _plot(methods: list[list[Record]], heading: str, out: Path, name: str) -> st
     labels = [_label(record, firsts) for record in firsts]
     ours = [100 * _accuracy(seeds) for seeds in methods]
     return save_plot(
-        bar_plot(labels, ours, list(map(_published, firsts)), heading), out, name, heading
+        bar_plot(labels, ours, list(map(_marker, firsts)), heading), out, name, heading
     )
 
 
