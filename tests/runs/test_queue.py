@@ -37,6 +37,7 @@ monitor_tasks = 2
 
 [reports]
 report = ["final/*.json"]
+waiting = ["later/*.json", "final/*.json"]
 """
 
 
@@ -69,6 +70,7 @@ def test_winners_reach_their_runs_and_finished_runs_are_skipped(tmp_path):
     assert f"{(first + second) / 2:.1f} ± {abs(first - second) / 2**0.5:.1f}" in report
     assert "| 1 | inner_rate=1e+30 | diverged |" in trials
     assert trials.rstrip().endswith(", chosen |")
+    assert not (tmp_path / "waiting").exists()
 
     changed = queue_of(tmp_path, QUEUE.replace("0.3", "0.4"))
     with pytest.raises(EverkenError, match="other settings than its trial now has"):

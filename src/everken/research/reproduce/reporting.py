@@ -15,7 +15,9 @@ TRIALS_PAGE = "trials.md"
 def write_reports(queue: Queue) -> list[Path]:
     pages = []
     for out, patterns in queue.reports.items():
-        if files := [file for pattern in patterns for file in sorted(queue.folder.glob(pattern))]:
+        found = [sorted(queue.folder.glob(pattern)) for pattern in patterns]
+        if found and found[0]:  # later patterns only add runs to compare with
+            files = [file for matches in found for file in matches]
             pages.append(write_report(files, queue.folder / out, tables=False))
     tunings = dict.fromkeys(job.tuning for job in queue.jobs if job.tuning)
     if sections := [section for tuning in tunings if (section := _trials(queue, tuning))]:
