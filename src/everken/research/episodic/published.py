@@ -2,6 +2,7 @@
 
 MINI, OMNIGLOT = "mini-imagenet", "omniglot"
 PROTOCOLS = {OMNIGLOT: (600, 15), MINI: (20, 100)}
+SIZE = 84
 HEADS = ("mtlr", "pglr", "prototypical", "gemcl-map", "gemcl")
 
 # Tables 3 and 4: for each extractor, the heads in the order of HEADS.
@@ -93,7 +94,11 @@ def head_on(data: str, extractor: str, head: str) -> float | None:
     return row[HEADS.index(head)] if row and head in HEADS else None
 
 
-def method_on(data: str, method: str, backbone: str) -> float | None:
-    if backbone.startswith("conv4"):
+def method_on(data: str, method: str, backbone: str, size: int = SIZE) -> float | None:
+    conv4 = backbone.startswith("conv4")
+    if size != SIZE:  # only Table 1 has another size
+        row = PRIORS.get((data, size))
+        return row[1] if row and conv4 and method == "gemcl" else None
+    if conv4:
         return head_on(data, method, method if method in HEADS else "gemcl")
     return BACKBONES.get(data, {}).get((method, backbone))

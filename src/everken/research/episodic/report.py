@@ -17,22 +17,16 @@ def _key(record: Record) -> str:
     )
 
 
-def _published(record: Record) -> float | None:
+def _published(record: Record, size: int = published.SIZE) -> float | None:
     settings = record["settings"]
-    return published.method_on(_key(record), settings["method"], settings["backbone"]["name"])
-
-
-def _published_at_28(record: Record) -> float | None:
-    """The one figure that the paper has for 28 pixels, if this run is of its kind."""
-    settings = record["settings"]
-    applies = (_published(record), settings["method"], settings["data"]["size"])
-    return published.PRIORS[published.OMNIGLOT, 28][1] if applies == (86.9, "gemcl", 28) else None
+    return published.method_on(_key(record), settings["method"], settings["backbone"]["name"], size)
 
 
 def _marker(record: Record) -> float | None:
-    """The paper's own network is set against its figure at the same size."""
-    own_network = record["settings"]["backbone"]["name"] == "conv4"
-    return (own_network and _published_at_28(record)) or _published(record)
+    """The paper's own network is set against its figure at the same size, if it has one."""
+    settings = record["settings"]
+    own_network = settings["backbone"]["name"] == "conv4"
+    return (own_network and _published(record, settings["data"]["size"])) or _published(record)
 
 
 def _accuracy(seeds: list[Record]) -> float:
@@ -45,8 +39,8 @@ def _row(seeds: list[Record]) -> list[object]:
     train, test = (fmean(run["seconds"][part] for run in seeds) for part in ("train", "test"))
     method, size = settings["method"], settings["data"]["size"]
     paper = "" if figure is None else str(figure)
-    if at_28 := _published_at_28(record):
-        paper += f"; {at_28} at 28 px"
+    if size != published.SIZE and (at_size := _published(record, size)):
+        paper += f"; {at_size} at {size} px"
     times = published.TIMES.get(_key(record), {}).get(method)
     conv4 = settings["backbone"]["name"].startswith("conv4")
     return [
