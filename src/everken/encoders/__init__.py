@@ -6,7 +6,6 @@ from pathlib import Path
 
 from everken.encoders import fast, hub, portable
 from everken.encoders.base import Encoder, NetworkEncoder
-from everken.encoders.folder import SETTINGS
 from everken.encoders.hub_image import HubImageEncoder, identify_image_model
 from everken.encoders.hub_text import HubTextEncoder, identify_text_model
 from everken.encoders.photos import photo_pixels
@@ -19,6 +18,7 @@ from everken.encoders.trained import (
     TrainedEncoder,
     holds_trained_encoder,
     identify_trained,
+    names_trained_encoder,
 )
 from everken.encoders.vectors import VECTORS, NoEncoder, vector_spec
 from everken.errors import EverkenError, option
@@ -84,7 +84,7 @@ def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:
         raise EverkenError(f"{where}: the model's encoder is {stored}, not {name}")
     if holds_portable_encoder(name):
         found = read_portable(Path(name)).matching(stored)
-    elif holds_trained_encoder(name) or ENCODERS.find(name):
+    elif names_trained_encoder(name) or ENCODERS.find(name):
         fit = stored.preprocessing.fit if stored.preprocessing else "crop"
         found = _identify(name, False, fit)
     else:
@@ -112,8 +112,11 @@ def _full_name(name: str) -> str:
     """A folder that holds an encoder wins over a short name, and a folder of data does not."""
     if name in ("handwriting", VECTORS):  # released programs rely on these two winning
         return name
-    holds_encoder = any((Path(name) / file).exists() for file in (SETTINGS, hub.CONFIG))
-    holds_encoder = holds_encoder or holds_portable_encoder(name)
+    holds_encoder = (
+        holds_trained_encoder(name)
+        or holds_portable_encoder(name)
+        or (Path(name) / hub.CONFIG).exists()
+    )
     if not holds_encoder and name in BUNDLED:
         return name
     if not holds_encoder and (preset := find_preset(name)):
@@ -130,7 +133,7 @@ def _locate(name: str) -> Path:
 
 
 def _identify(name: str, int8: bool, fit: str) -> EncoderSpec:
-    if holds_trained_encoder(name):
+    if names_trained_encoder(name):
         return identify_trained(name, int8, fit)
     preset = find_preset(name)
     if not preset and (plugin := ENCODERS.find(name)):

@@ -19,7 +19,11 @@ BUNDLED = {name: Path(__file__).parent / name for name in portable.BUNDLED}
 
 
 def holds_trained_encoder(name: str) -> bool:
-    return name in BUNDLED or (Path(name) / SETTINGS).exists()
+    return (Path(name) / SETTINGS).exists()
+
+
+def names_trained_encoder(name: str) -> bool:
+    return name in BUNDLED or holds_trained_encoder(name)
 
 
 def identify_trained(name: str, int8: bool, fit: str) -> EncoderSpec:
