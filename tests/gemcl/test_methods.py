@@ -81,6 +81,15 @@ def test_a_trial_never_scores_the_test_classes(train, tmp_path):
     assert result["accuracy"] == max(trial["accuracy"] for trial in result["trials"])
 
 
+def test_a_pretraining_trial_is_scored_on_classes_that_it_has_not_seen(learner_of):
+    trial, final = (
+        learner_of("method=pretrained", f"split={split}") for split in ("validation", "test")
+    )
+    validation = set(trial.context.validation.names)
+    assert validation.isdisjoint(trial.training_images().names)
+    assert final.feed.classes == trial.feed.classes + len(validation)
+
+
 def test_a_finished_run_is_not_repeated(train, tmp_path, monkeypatch):
     first = train(tmp_path)
     monkeypatch.delattr(EpisodicLearner, "step")

@@ -10,7 +10,9 @@ from everken.research.episodic.learners.base import EpisodicLearner, Figures, ju
 class Pretrained(EpisodicLearner):
     def training_images(self) -> ImageSet:
         """Four fifths of each class. The last fifth chooses the checkpoint."""
-        images = pool([self.context.train, self.context.validation])
+        images = self.context.train
+        if self.settings.split == "test":  # A trial is scored on the validation classes.
+            images = pool([images, self.context.validation])
         places = torch.arange(len(images.pixels)) - images.starts[images.labels]
         kept = images.counts - images.counts // 5
         trains = places < kept[images.labels]
