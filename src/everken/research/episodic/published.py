@@ -95,10 +95,19 @@ def head_on(data: str, extractor: str, head: str) -> float | None:
 
 
 def method_on(data: str, method: str, backbone: str, size: int = SIZE) -> float | None:
-    conv4 = backbone.startswith("conv4")
+    conv4 = _is_conv4(backbone)
     if size != SIZE:  # only Table 1 has another size
         row = PRIORS.get((data, size))
         return row[1] if row and conv4 and method == "gemcl" else None
     if conv4:
         return head_on(data, method, method if method in HEADS else "gemcl")
     return BACKBONES.get(data, {}).get((method, backbone))
+
+
+def times_on(data: str, method: str, backbone: str) -> tuple[int, int] | None:
+    return TIMES.get(data, {}).get(method) if _is_conv4(backbone) else None
+
+
+def _is_conv4(backbone: str) -> bool:
+    """Our lean form is set beside the paper's network too."""
+    return backbone.startswith("conv4")

@@ -41,8 +41,7 @@ def _row(seeds: list[Record]) -> list[object]:
     paper = "" if figure is None else str(figure)
     if size != published.SIZE and (at_size := _published(record, size)):
         paper += f"; {at_size} at {size} px"
-    times = published.TIMES.get(_key(record), {}).get(method)
-    conv4 = settings["backbone"]["name"].startswith("conv4")
+    times = published.times_on(_key(record), method, settings["backbone"]["name"])
     return [
         method_title(method, settings["test"]),
         f"{settings['backbone']['name']}, {size} px",
@@ -52,7 +51,7 @@ def _row(seeds: list[Record]) -> list[object]:
         paper,
         f"{record['episodes']['count']}, ± {percent(fmean(run['deviation'] for run in seeds))}",
         f"{train / 60:.1f} min, {test:.0f} s",
-        f"{times[0]} min, {times[1]} s" if times and conv4 else "",
+        f"{times[0]} min, {times[1]} s" if times else "",
     ]
 
 
@@ -85,6 +84,7 @@ def compare_runs(records: list[Record], out: Path, name: str = "runs") -> str:
         heading = f"{title(data)}, {ways}-way {shots}-shot"
         machines = sorted({f"{hardware(record)}, {record['precision']}" for record in group})
         note = f"An accuracy's ± is the deviation over seeds. Run on {plain('; '.join(machines))}."
+        note += " On a CPU, times are summed over threads."
         if _key(group[0]):
             note += f" {published.CAVEAT} Published times are on a GTX 1080 Ti."
         sections += [
