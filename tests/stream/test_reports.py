@@ -1,7 +1,7 @@
 import pytest
 
-from everken.research.stream.plots import against_time
-from everken.research.stream.series import Series, leaders, machines, worst_drops
+from everken.research.stream.plots import against_time, sweep
+from everken.research.stream.series import Series, leaders, machines, pooled, worst_drops
 from everken.research.studies.reporting import pool_studies
 
 
@@ -25,6 +25,24 @@ def test_times_in_different_precisions_are_not_plotted_together(tmp_path):
     group = [Series("FTML", runs)]
     assert machines(group) == ["EPYC, 1 core, bfloat16", "EPYC, 1 core, float32"]
     assert against_time(group, tmp_path, "stream") == ""
+
+
+def mixture_run(components, seed, **later):
+    own = {"components": components, **later}
+    settings = {"method": "vc-bml", "seed": seed, **own}
+    return {"recipe": "stream", "settings": settings, "learner": own, "accuracy": 0.5}
+
+
+def test_a_run_from_before_a_setting_existed_counts_as_having_its_default(tmp_path):
+    runs = [mixture_run(count, 1, kl_in_responsibilities=True) for count in (1, 2, 6)]
+    group = pooled([mixture_run(6, 0), *runs])
+    assert [(series.label, len(series.runs)) for series in group] == [
+        ("VC-BML", 2),
+        ("VC-BML, components=1", 1),
+        ("VC-BML, components=2", 1),
+    ]
+    assert "against components" in sweep(group, tmp_path, "stream")
+    assert len(pooled([mixture_run(6, 0), mixture_run(6, 1, kl_in_responsibilities=False)])) == 2
 
 
 def test_a_studys_seeds_are_pooled_and_its_data_sets_are_not():

@@ -138,6 +138,8 @@ def sweep(group: Sequence[Series], out: Path, name: str, key: str | None = None)
         axes.axhline(level, color=f"C{place}", linestyle="--", label=_literal(series.label))
     wide = min(values) > 0 and max(values) >= 100 * min(values)
     axes.set(xscale="log" if wide else "linear", xlabel=key, ylabel="Final mean, %")
+    if not wide:
+        axes.set_xticks(values)
     axes.legend(frameon=False)
     return save_plot(figure, out, f"{name}-sweep", f"Final accuracy against {key}")
 

@@ -9,6 +9,7 @@ import numpy as np
 from everken.research.reports.layout import hardware
 from everken.research.reports.seeds import essentials, over_seeds, seed_groups
 from everken.research.runs.records import Record
+from everken.research.stream.learners import find_method
 
 METHODS = {
     "toe": "TOE",
@@ -61,6 +62,7 @@ def dataset_label(name: str) -> str:
 
 def pooled(runs: Sequence[Record], labels: Sequence[str] | None = None) -> list[Series]:
     """Without `labels`, a series is named by its method and what sets it apart from its kin."""
+    runs = [_with_later_settings(run, runs) for run in runs]
     groups = seed_groups(runs)
     if labels:
         return [Series(labels[runs.index(group[0])], group) for group in groups]
@@ -108,6 +110,17 @@ def machines(group: Sequence[Series]) -> list[str]:
     """With the precision, since a virtual machine may give several processors one name."""
     runs = [run for series in group for run in series.runs]
     return sorted({f"{hardware(r)}, {r['learner']['precision']}" for r in runs})
+
+
+def _with_later_settings(run: Record, runs: Sequence[Record]) -> Record:
+    """A run from before a setting existed had its default, as it would on resuming."""
+    method = run["settings"]["method"]
+    if method not in METHODS:  # a report never runs the file that a record names
+        return run
+    named = {key for other in runs if family(other) == family(run) for key in other["settings"]}
+    fields = find_method(method).settings_type.model_fields
+    later = {key: fields[key].default for key in named & fields.keys() - run["learner"].keys()}
+    return run | {"settings": later | run["settings"]}
 
 
 def _label(run: Record, runs: Sequence[Record]) -> str:
