@@ -37,9 +37,9 @@ def test_a_run_from_before_a_setting_existed_counts_as_having_its_default(tmp_pa
     runs = [mixture_run(count, 1, kl_in_responsibilities=True) for count in (1, 2, 6)]
     group = pooled([mixture_run(6, 0), *runs])
     assert [(series.label, len(series.runs)) for series in group] == [
-        ("VC-BML", 2),
         ("VC-BML, components=1", 1),
         ("VC-BML, components=2", 1),
+        ("VC-BML, components=6", 2),
     ]
     assert "against components" in sweep(group, tmp_path, "stream")
     assert len(pooled([mixture_run(6, 0), mixture_run(6, 1, kl_in_responsibilities=False)])) == 2

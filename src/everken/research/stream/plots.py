@@ -14,8 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
 from everken.research.reports.layout import bar_plot, new_plot, save_plot
-from everken.research.reports.seeds import essentials
-from everken.research.stream.series import Series, dataset_label, family, machines
+from everken.research.stream.series import Series, dataset_label, family, machines, swept_setting
 
 WIDTH = 7.5  # inches
 MARKERS = "osD^v"
@@ -122,7 +121,7 @@ def sweep(group: Sequence[Series], out: Path, name: str, key: str | None = None)
     families = [family(series.runs[0]) for series in group]
     method = max(families, key=families.count)
     swept = [series for series in group if family(series.runs[0]) == method]
-    key = key or _only_difference(swept)
+    key = key or swept_setting([series.runs[0] for series in swept])
     if not key or not all(type(s.runs[0]["learner"].get(key)) in (int, float) for s in swept):
         return ""
     swept.sort(key=lambda series: series.runs[0]["learner"][key])
@@ -142,10 +141,3 @@ def sweep(group: Sequence[Series], out: Path, name: str, key: str | None = None)
         axes.set_xticks(values)
     axes.legend(frameon=False)
     return save_plot(figure, out, f"{name}-sweep", f"Final accuracy against {key}")
-
-
-def _only_difference(group: Sequence[Series]) -> str | None:
-    """The setting in which three or more series differ, if there is just one."""
-    first, *others = (essentials(series.runs[0]) for series in group)
-    keys = {key for other in others for key in first | other if first.get(key) != other.get(key)}
-    return keys.pop() if len(group) >= 3 and len(keys) == 1 else None

@@ -112,6 +112,13 @@ def machines(group: Sequence[Series]) -> list[str]:
     return sorted({f"{hardware(r)}, {r['learner']['precision']}" for r in runs})
 
 
+def swept_setting(runs: Sequence[Record]) -> str | None:
+    """The setting in which three or more runs differ, if there is just one."""
+    first, *others = map(essentials, runs)
+    keys = {key for other in others for key in first | other if first.get(key) != other.get(key)}
+    return keys.pop() if len(runs) >= 3 and len(keys) == 1 else None
+
+
 def _with_later_settings(run: Record, runs: Sequence[Record]) -> Record:
     """A run from before a setting existed had its default, as it would on resuming."""
     method = run["settings"]["method"]
@@ -125,7 +132,10 @@ def _with_later_settings(run: Record, runs: Sequence[Record]) -> Record:
 
 def _label(run: Record, runs: Sequence[Record]) -> str:
     own = essentials(run)
-    kin = [essentials(other) for other in runs if family(other) == family(run)]
+    related = [other for other in runs if family(other) == family(run)]
+    if (swept := swept_setting(related)) in own:
+        return f"{family(run)}, {swept}={own[swept]}"
+    kin = list(map(essentials, related))
     # The most usual settings go unnamed. Among equals, the larger mixture's do.
     usual = max(kin, key=lambda one: (_shared(one, kin), one.get("components", 0)))
     apart = [f"{key}={value}" for key, value in own.items() if usual.get(key) != value]
