@@ -1,5 +1,7 @@
 import json
+import shutil
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -113,8 +115,18 @@ def test_the_committed_queue_plans_and_agrees_with_its_trials(committed):
 
 def test_methods_that_are_compared_get_as_many_trials(committed):
     counts = Counter(job.tuning for job in committed.jobs if job.tuning)
-    for family in ("stream/trials/", "gemcl/trials/omniglot-28/", "gemcl/trials/mini-imagenet/"):
+    stream = ("stream/trials/", "stream/medium-trials/")
+    for family in (*stream, "gemcl/trials/omniglot-28/", "gemcl/trials/mini-imagenet/"):
         assert len({count for name, count in counts.items() if name.startswith(family)}) == 1
+
+
+def test_trials_that_start_from_a_winner_say_so(committed, tmp_path):
+    for name in ("trials", "medium-trials"):
+        shutil.copytree(committed.folder / "stream" / name, tmp_path / "stream" / name)
+    (page,) = write_reports(replace(committed, folder=tmp_path, reports={}))
+    section = page.read_text(encoding="utf-8").split("## stream/medium-trials/vc-bml")[1]
+    assert "starts from the settings chosen in stream/trials/vc-bml." in section
+    assert "| 1 | no change |" in section
 
 
 def test_in_a_study_a_winner_tunes_its_own_method_alone(committed):

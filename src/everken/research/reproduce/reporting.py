@@ -35,12 +35,15 @@ def _trials(queue: Queue, tuning: str) -> str:
     if not any(records):
         return ""
     best = winner(queue, tuning) if all(records) else None
+    first = trials[0]
+    unchanged = "no change" if first.tuned else "the recipe's own"
     rows = [
-        [number, _listed(job.trial) or "the recipe's own", _outcome(record, job, best)]
+        [number, _listed(job.trial) or unchanged, _outcome(record, job, best)]
         for number, (job, record) in enumerate(zip(trials, records, strict=True), 1)
     ]
-    first = trials[0]
     shared = f"Recipe {first.recipe} at scale {first.scale}, with {_listed(first.settings)}."
+    if first.tuned:
+        shared += f" Each trial starts from the settings chosen in {' and '.join(first.tuned)}."
     listing = table(["Trial", "Settings", "Validation accuracy, %"], rows)
     return "\n\n".join([f"## {plain(tuning)}", plain(shared), listing])
 
