@@ -2,7 +2,7 @@ import pytest
 
 from everken.research.stream.plots import against_time, sweep
 from everken.research.stream.series import Series, leaders, machines, pooled, worst_drops
-from everken.research.studies.reporting import pool_studies
+from everken.research.studies.reporting import pool_studies, study_note
 
 
 def test_lost_is_the_worst_drop_at_any_point_after_a_turn():
@@ -48,13 +48,15 @@ def test_a_run_from_before_a_setting_existed_counts_as_having_its_default(tmp_pa
 def test_a_studys_seeds_are_pooled_and_its_data_sets_are_not():
     def study(data, seed, accuracy):
         return {
+            "recipe": "heads",
             "scale": "small",
+            "hardware": {"processor": f"CPU {seed}", "gpu": None, "threads": 1, "ranks": 1},
             "settings": {"episodes": 5},
             "extractors": {"gemcl": {"data": data, "seed": seed}},
             "cells": [{"accuracy": accuracy, "deviation": 0.5}],
         }
 
     both, one = pool_studies([study("a", 1, 0.9), study("b", 0, 0.1), study("a", 0, 0.7)])
-    assert both["seeds"] == [0, 1]
+    assert "seeds 0, 1; 5 test episodes; CPU 0, 1 core; CPU 1, 1 core." in study_note(both)
     assert both["cells"][0] == pytest.approx({"accuracy": 0.8, "deviation": 0.02**0.5})
     assert one["cells"] == [{"accuracy": 0.1, "deviation": 0.5}]

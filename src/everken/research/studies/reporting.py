@@ -22,10 +22,11 @@ def each_study(section: Callable[[Record, Path, int], str]) -> Callable[[list[Re
 
 
 def pool_studies(records: Sequence[Record]) -> list[Record]:
-    """Studies of extractors, each with its `seeds`. Several make `deviation` the one over seeds."""
+    """Studies with their `seeds` and `machines`. Pooling makes `deviation` the one over seeds."""
     pooled = []
     for group in seed_groups(records, _study, _study_seed):
         first = group[0] | {"seeds": [_study_seed(record) for record in group]}
+        first["machines"] = sorted(set(map(hardware, group)))
         if len(group) > 1:
             cells = zip(*(record["cells"] for record in group), strict=True)
             first["cells"] = [same[0] | _spread([c["accuracy"] for c in same]) for same in cells]
@@ -65,7 +66,7 @@ def study_note(record: Record) -> str:
     return plain(
         f"Recipe {record['recipe']} at scale {record['scale']}; "
         f"seed{'s' * several} {', '.join(map(str, record['seeds']))}; "
-        f"{record['settings']['episodes']} test episodes; {hardware(record)}. "
+        f"{record['settings']['episodes']} test episodes; {'; '.join(record['machines'])}. "
         f"The spread shown is over {'seeds' if several else 'episodes'}."
     )
 
