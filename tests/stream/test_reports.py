@@ -45,6 +45,26 @@ def test_a_run_from_before_a_setting_existed_counts_as_having_its_default(tmp_pa
     assert len(pooled([mixture_run(6, 0), mixture_run(6, 1, kl_in_responsibilities=False)])) == 2
 
 
+@pytest.mark.parametrize(
+    ("recipe", "settings", "label"),
+    [
+        ("stream", {"told_sticks": 0.0}, "VC-BML"),
+        ("stream", {"told_sticks": 1.0}, "VC-BML, told the data set"),
+        ("stream", {"grow": True}, "VC-BML, growing"),
+        ("stream-mixture-told", {"told_sticks": 100.0}, "VC-BML, mixture, told the data set"),
+        ("stream-mixture-told", {"told_sticks": 0.0}, "VC-BML, mixture"),
+        (
+            "stream",
+            {"method": "experts", "normalise_by": "support", "gate": "boundaries"},
+            "Experts, given boundaries",
+        ),
+    ],
+)
+def test_a_lone_run_is_labelled_with_what_it_was_told(recipe, settings, label):
+    (series,) = pooled([mixture_run(6, 0, **settings) | {"recipe": recipe}])
+    assert series.label == label
+
+
 def test_a_studys_seeds_are_pooled_and_its_data_sets_are_not():
     def study(data, seed, accuracy):
         return {

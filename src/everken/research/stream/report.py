@@ -90,7 +90,7 @@ def _published(series: Series, turn: int) -> float | None:
     settings = series.settings
     same_stream = settings["datasets"] == list(DATASETS) and settings["schedule"] == "sequence"
     same_method = family(series.runs[0]) == METHODS.get(settings["method"]) and (
-        settings["method"] != "vc-bml" or (settings["components"] == 6 and not settings["grow"])
+        settings["method"] != "vc-bml" or settings["components"] == 6
     )
     figures = PUBLISHED.get(settings["method"]) if same_stream and same_method else None
     return figures[turn] if figures else None

@@ -32,7 +32,7 @@ DATASETS = {
 RECIPES = {
     "experts-matched": "matched",
     "stream-mixture": "mixture",
-    "stream-mixture-told": "told the data set",
+    "stream-mixture-told": "mixture",
 }
 
 
@@ -97,13 +97,23 @@ def leaders(run: Record) -> list[tuple[int, float]]:
 
 def family(run: Record) -> str:
     """The name of a run's method, or of the packaged variant of it."""
-    method, members = run["settings"]["method"], run["settings"].get("components", 1)
-    name: str = METHODS.get(method, method)
+    settings = run["settings"]
+    method, members = settings["method"], settings.get("components", 1)
+    parts = [METHODS.get(method, method)]
     if method in ("ftml", "bomvi") and members > 1:
-        return f"{name}, ensemble of {members}"
-    if method == "experts" and run["settings"].get("normalise_by", "training") == "training":
-        name += ", frozen batch norm"
-    return f"{name}, {RECIPES[run['recipe']]}" if run["recipe"] in RECIPES else name
+        return f"{parts[0]}, ensemble of {members}"
+    if method == "experts" and settings.get("normalise_by", "training") == "training":
+        parts.append("frozen batch norm")
+    if run["recipe"] in RECIPES:
+        parts.append(RECIPES[run["recipe"]])
+    if settings.get("grow"):
+        parts.append("growing")
+    # What a run is told of the stream is named even with no other run to set it apart from.
+    if settings.get("told_sticks"):
+        parts.append("told the data set")
+    if settings.get("gate") == "boundaries":
+        parts.append("given boundaries")
+    return ", ".join(parts)
 
 
 def machines(group: Sequence[Series]) -> list[str]:
