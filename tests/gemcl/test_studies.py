@@ -78,8 +78,9 @@ def test_a_studys_mistake_is_refused_before_any_training(train, tiny, tmp_path):
 
 
 def test_committed_results_report_beside_the_published_figures(request, tmp_path):
-    result = request.config.rootpath / "results" / "gemcl" / "untuned" / "omniglot-methods.json"
-    page = write_report([result], tmp_path).read_text(encoding="utf-8")
+    results = request.config.rootpath / "results" / "gemcl"
+    names = "small/methods-omniglot-28-seed-0.json", "untuned/oml-fresh-layer-seed-0.json"
+    page = write_report([results / name for name in names], tmp_path).read_text(encoding="utf-8")
     assert re.search(r"\| GeMCL \|.*\| 86.9; 84.4 at 28 px \|", page)
     assert re.search(r"\| PGLR \|.*\| 72.8 \|", page)
     assert "| OML, fresh hidden layer |" in page
