@@ -22,9 +22,11 @@ def test_each_turns_leader_in_a_mixture_that_grows():
 def test_times_in_different_precisions_are_not_plotted_together(tmp_path):
     machine = {"processor": "EPYC", "gpu": None, "threads": 1, "ranks": 1}
     runs = [{"hardware": machine, "learner": {"precision": p}} for p in ("float32", "bfloat16")]
-    group = [Series("FTML", runs)]
+    group = [Series("FTML", [run | {"seconds": 9.0, "accuracy": 0.5}]) for run in runs]
     assert machines(group) == ["EPYC, 1 core, bfloat16", "EPYC, 1 core, float32"]
     assert against_time(group, tmp_path, "stream") == ""
+    assert against_time(group[:1], tmp_path, "stream") == ""
+    assert "stream-time.png" in against_time(group[:1] * 2, tmp_path, "stream")
 
 
 def mixture_run(components, seed, **later):

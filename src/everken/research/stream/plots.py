@@ -79,8 +79,8 @@ def curves(group: Sequence[Series], out: Path, name: str) -> str:
 
 
 def against_time(group: Sequence[Series], out: Path, name: str) -> str:
-    """Left out where the runs were timed on different machines, or in different precisions."""
-    if len(machines(group)) > 1:
+    """Left out for a lone series, and for runs timed on different machines or precisions."""
+    if len(group) < 2 or len(machines(group)) > 1:
         return ""
     figure, (axes,) = new_plot(width=WIDTH)
     figure.set_figheight(3.5 + 0.17 * len(group))
