@@ -133,7 +133,7 @@ def plan(options):
         folder = common.ROOT / "results" / "gpu"
         queues = [replace(queue, folder=folder, jobs=list(map(tiny, queue.jobs)))]
     else:
-        queues = [queue, read_queue(RESULTS / "queue.toml")]
+        queues = [queue, *(read_queue(RESULTS / p / "queue.toml") for p in ("gemcl", "stream"))]
     speeds = [
         *(recorded(f"speed/{n}", partial(encoder_speed, n, options), machine) for n in SOURCES),
         *(script(file, result, options) for file, result in SCRIPTS.items()),

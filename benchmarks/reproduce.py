@@ -1,4 +1,4 @@
-"""Work through results/queue.toml: every run behind the two results pages, in order of priority.
+"""Work through the queues of the two results pages: results/gemcl and results/stream.
 
 Stop it at any time. The same command carries on, and skips the runs whose results are there.
 """
@@ -6,6 +6,8 @@ Stop it at any time. The same command carries on, and skips the runs whose resul
 import argparse
 import os
 import sys
+from dataclasses import replace
+from fnmatch import fnmatch
 from pathlib import Path
 
 from everken.errors import EverkenError
@@ -13,31 +15,44 @@ from everken.research.reproduce.jobs import read_queue
 from everken.research.reproduce.reporting import write_reports
 from everken.research.reproduce.working import work_through
 
-QUEUE = Path(__file__).parents[1] / "results" / "queue.toml"
+QUEUES = [
+    Path(__file__).parents[1] / "results" / page / "queue.toml" for page in ("gemcl", "stream")
+]
+
+
+def reproduce(path: Path, prefix: str, options: argparse.Namespace) -> int:
+    """Returns how many runs failed. `prefix` tells this queue's runs from another's."""
+    queue, failures = read_queue(path), 0
+    jobs = [replace(job, folder=prefix.replace("/", "-") + job.folder) for job in queue.jobs]
+    queue = replace(queue, jobs=jobs)
+    chosen = [job for job in jobs if any(fnmatch(prefix + job.name, one) for one in options.only)]
+    if options.list:
+        for job in chosen:
+            print("done " if queue.result_file(job).exists() else "to do", prefix + job.name)
+        return 0
+    if not options.reports:
+        names = [job.name for job in chosen]
+        for job, failure in work_through(queue, options.data, options.runs, names):
+            outcome = f"not done: {failure}" if failure else "done"
+            print(f"{prefix}{job.name}: {outcome}", flush=True)
+            failures += bool(failure)
+    for page in write_reports(queue) if chosen else []:
+        print(f"wrote {page}")
+    return failures
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--queue", type=Path, default=QUEUE, help="the queue file; results are kept beside it")
+    add("--queue", type=Path, help="another queue file; results are kept beside it")
     add("--data", type=Path, default=os.environ.get("EVERKEN_DATA"), help="the folder of data sets")
     add("--runs", type=Path, default=Path("runs"), help="the folder for the runs' own folders")
     add("--only", nargs="+", default=["*"], metavar="PATTERN", help="such as 'stream/small/*'")
     add("--list", action="store_true", help="say which runs are done, and run nothing")
     add("--reports", action="store_true", help="remake the reports, and run nothing")
     options = parser.parse_args()
-    queue, failures = read_queue(options.queue), 0
-    if options.list:
-        for job in queue.matching(options.only):
-            print("done " if queue.result_file(job).exists() else "to do", job.name)
-        return 0
-    if not options.reports:
-        for job, failure in work_through(queue, options.data, options.runs, options.only):
-            print(f"{job.name}: {f'not done: {failure}' if failure else 'done'}", flush=True)
-            failures += bool(failure)
-    for page in write_reports(queue):
-        print(f"wrote {page}")
-    return min(failures, 1)
+    queues = {options.queue: ""} if options.queue else {q: f"{q.parent.name}/" for q in QUEUES}
+    return min(sum(reproduce(path, prefix, options) for path, prefix in queues.items()), 1)
 
 
 if __name__ == "__main__":

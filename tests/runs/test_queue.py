@@ -98,39 +98,51 @@ def test_a_queues_mistakes_are_named(tmp_path, old, new, message):
 
 @pytest.fixture(scope="module")
 def committed(request):
-    return read_queue(request.config.rootpath / "results" / "queue.toml")
+    results = request.config.rootpath / "results"
+    return {page: read_queue(results / page / "queue.toml") for page in ("gemcl", "stream")}
 
 
-def test_the_committed_queue_plans_and_agrees_with_its_trials(committed):
+@pytest.mark.parametrize("page", ["gemcl", "stream"])
+def test_the_committed_queue_plans_and_agrees_with_its_trials(committed, page):
+    queue = committed[page]
+
     def kind(job):
         method = job.settings.get("method") if job.recipe.startswith("stream") else None
         return job.recipe, job.scale, method, frozenset(job.settings | job.trial)
 
-    for job in {kind(job): job for job in committed.jobs}.values():
-        plan_job(job, {tuning: committed.trials(tuning)[-1] for tuning in job.tuned})
-    for job in committed.jobs:
+    for job in {kind(job): job for job in queue.jobs}.values():
+        plan_job(job, {tuning: queue.trials(tuning)[-1] for tuning in job.tuned})
+    for job in queue.jobs:
         if job.tuning:
-            trial_result(committed, job)
+            trial_result(queue, job)
 
 
-def test_methods_that_are_compared_get_as_many_trials(committed):
-    counts = Counter(job.tuning for job in committed.jobs if job.tuning)
-    stream = ("stream/trials/", "stream/medium-trials/")
-    for family in (*stream, "gemcl/trials/omniglot-28/", "gemcl/trials/mini-imagenet/"):
-        assert len({count for name, count in counts.items() if name.startswith(family)}) == 1
+@pytest.mark.parametrize(
+    ("page", "family"),
+    [
+        ("stream", "trials/"),
+        ("stream", "medium-trials/"),
+        ("gemcl", "trials/omniglot-28/"),
+        ("gemcl", "trials/mini-imagenet/"),
+    ],
+)
+def test_methods_that_are_compared_get_as_many_trials(committed, page, family):
+    counts = Counter(job.tuning for job in committed[page].jobs if job.tuning)
+    assert len({count for name, count in counts.items() if name.startswith(family)}) == 1
 
 
 def test_trials_that_start_from_a_winner_say_so(committed, tmp_path):
     for name in ("trials", "medium-trials"):
-        shutil.copytree(committed.folder / "stream" / name, tmp_path / "stream" / name)
-    (page,) = write_reports(replace(committed, folder=tmp_path, reports={}))
-    section = page.read_text(encoding="utf-8").split("## stream/medium-trials/vc-bml")[1]
-    assert "starts from the settings chosen in stream/trials/vc-bml." in section
+        shutil.copytree(committed["stream"].folder / name, tmp_path / name)
+    (page,) = write_reports(replace(committed["stream"], folder=tmp_path, reports={}))
+    section = page.read_text(encoding="utf-8").split("## medium-trials/vc-bml")[1]
+    assert "starts from the settings chosen in trials/vc-bml." in section
     assert "| 1 | no change |" in section
 
 
 def test_in_a_study_a_winner_tunes_its_own_method_alone(committed):
-    job = next(job for job in committed.jobs if job.recipe == "rates")
-    plan = plan_job(job, {tuning: committed.trials(tuning)[-1] for tuning in job.tuned})
+    queue = committed["gemcl"]
+    job = next(job for job in queue.jobs if job.recipe == "rates")
+    plan = plan_job(job, {tuning: queue.trials(tuning)[-1] for tuning in job.tuned})
     rates = {name: run.settings["train"]["inner_rate"] for name, run in plan.variants.items()}
     assert rates == {"gemcl": 0.01, "pglr": 1.0, "mtlr": 0.001, "pretrained": 0.01}
