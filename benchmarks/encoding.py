@@ -210,7 +210,7 @@ def feeding(options):
     ]
     pixels = [encoder.prepare(item.load(), item.source) for item in items]
     batches = [pixels[n : n + encoder.batch] for n in range(0, len(items), encoder.batch)]
-    model = everken.Classifier()
+    model = everken.Classifier(encoder="dinov2")
     model.embed(items[: encoder.batch])
     encoder.encode(batches[0])
     with ThreadPoolExecutor(encoder.workers) as pool:
@@ -234,7 +234,7 @@ def large_photos(options):
             large = Image.fromarray((smooth + grain).clip(0, 255).astype(np.uint8))
             large.save(sizes["large"] / f"{item.label}.jpg", quality=90)
             large.resize((299, 224)).save(sizes["small"] / f"{item.label}.jpg", quality=90)
-        model = everken.Classifier()
+        model = everken.Classifier(encoder="dinov2")
         model.embed(item)
 
         def teach(path):

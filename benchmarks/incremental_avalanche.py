@@ -60,7 +60,7 @@ def main():
     splits = divide(load_splits("cifar100", options.data), validation=10, test=20)
     splits["train"] = first(splits["train"], 100)
     names = sorted(splits["train"])
-    encoder = FrozenEncoder("", splits["train"][names[0]][0], Ranks())
+    encoder = FrozenEncoder("dinov2", splits["train"][names[0]][0], Ranks())
     order = stages.class_order(len(names), 1993)
     train, test = (
         stages.renumbered(encoder.embed(splits[name], names), order) for name in ("train", "test")

@@ -128,11 +128,11 @@ def photos(options):
     figures = {}
     with tempfile.TemporaryDirectory() as folder:
         grocery, cifar = options.data / "grocery/train", options.data / CIFAR.format("train")
-        Classifier().embed(next(first_of_each_class(grocery, 1)))
+        Classifier(encoder="dinov2").embed(next(first_of_each_class(grocery, 1)))
         for count, source in [(15, grocery / "Banana"), (162, grocery)]:
             shots = f"--shots={15 if count == 15 else 2}"
             figures[f"dinov2-small, {count}"] = measured(
-                "learn", f"{folder}/{count}", source, shots
+                "learn", f"{folder}/{count}", source, shots, "--encoder=dinov2"
             )
         for shots in (50, 500):
             words = (f"{folder}/{shots}", cifar, f"--shots={shots}", "--encoder=handwriting")

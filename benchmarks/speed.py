@@ -23,7 +23,7 @@ def teaching_ranks(options):
         for ranks in (1, 2):
             launch = ["--local-addr=127.0.0.1", f"--nproc-per-node={ranks}", "-m", "everken"]
             lesson = ["learn", f"{folder}/{ranks}.ken", options.data / "grocery/train", "--shots=4"]
-            seconds[ranks] = command_seconds(*torchrun, *launch, *lesson)
+            seconds[ranks] = command_seconds(*torchrun, *launch, *lesson, "--encoder=dinov2")
     del os.environ["OMP_NUM_THREADS"]
     return {"seconds": seconds, "ratio": seconds[1] / seconds[2]}
 

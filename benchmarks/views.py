@@ -3,7 +3,7 @@
 import numpy as np
 from common import CIFAR, FLOWERS, first_of_each_class
 
-from everken.encoders import DEFAULT_ENCODER
+from everken.encoders.presets import PRESETS
 from everken.sources.images import decode, to_pixels
 
 VALIDATION = {
@@ -30,7 +30,7 @@ def _encode(items):
 
     native = torch.cpu._is_avx512_bf16_supported()
     dtype = torch.bfloat16 if native else torch.float32
-    model = AutoModel.from_pretrained(DEFAULT_ENCODER, dtype=dtype).eval()
+    model = AutoModel.from_pretrained(PRESETS["dinov2"].name, dtype=dtype).eval()
     mean, std = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
     parts = {"class": [], "patches": [], "earlier": [], "flipped": []}
     for item in items:

@@ -96,7 +96,7 @@ def run(capsys, monkeypatch):
 
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory):
-    """A small random DINOv2 in a folder, which takes the default encoder's whole path."""
+    """A small random DINOv2 in a folder, which takes a Hub encoder's whole path."""
     import torch
     from transformers import Dinov2Config, Dinov2Model
 

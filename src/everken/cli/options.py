@@ -42,7 +42,7 @@ ENCODERS_HELP = (
     "`train` or `export`; or `identity` for plain vectors."
 )
 NewEncoder = Annotated[
-    str | None, Option(help=ENCODERS_HELP, show_default="dinov2 for photos, text for text")
+    str | None, Option(help=ENCODERS_HELP, show_default="siglip2 for photos, text for text")
 ]
 Fit = Annotated[
     str | None,

@@ -6,7 +6,7 @@ from typing import Any
 from everken.encoders.descriptions import PHOTO_TEMPLATES
 from everken.encoders.spec import Preprocessing, TextSettings
 
-DEFAULT_ENCODER = "facebook/dinov2-small"
+DEFAULT_ENCODER = "siglip2"
 DEFAULT_TEXT_ENCODER = "text"
 
 
@@ -41,7 +41,7 @@ class Preset:
 
 PRESETS = {
     "dinov2": Preset(
-        DEFAULT_ENCODER,
+        "facebook/dinov2-small",
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
         88_249_960,
