@@ -117,7 +117,7 @@ def test_nothing_beside_the_model_or_in_the_cache_keeps_what_was_forgotten(photo
         (folder / f"m.ken.{kind}").mkdir()
         (folder / f"m.ken.{kind}" / f"{ids[0]}.jpg").write_bytes(z[0].tobytes())
     for draft in (f".{2**22 + 1}-0a.everken-draft", f".backup.ken.{'0' * 32}"):
-        shutil.copy(model.path, folder / draft)
+        os.utime(shutil.copy(model.path, folder / draft), (0, 0))
 
     def holders():
         files = [*folder.rglob("*"), *EmbeddingCache.shared().folder.rglob("*")]

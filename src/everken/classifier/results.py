@@ -31,7 +31,10 @@ class Prediction:
     """`unknown` and `familiarity` are None while there are too few examples to calibrate."""
 
     source: str
+    answer: str | None = field(init=False)
+    """The label, or None where the model calls the example unknown. Act on this one."""
     label: str
+    """The best class, even for an unknown example."""
     probability: float
     top: list[Candidate]
     unknown: bool | None = None
@@ -39,6 +42,9 @@ class Prediction:
     prediction_set: list[str] | None = None
     nearest: list[Neighbour] | None = None
     text: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "answer", None if self.unknown else self.label)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self, dict_factory=_without_unasked)
