@@ -127,6 +127,23 @@ def test_omls_kept_layer_is_frozen_under_a_linear_head():
     torch.testing.assert_close(oml.logits(streamed(oml, support), queries), expected)
 
 
+def test_omls_authors_go_on_training_the_kept_layer_under_spare_outputs():
+    support, queries = normal(1, 4, 3, 5), normal(1, 6, 5, seed=1)
+    layer = {"weight": normal(7, 5, seed=2), "bias": normal(7, seed=3)}
+    head = head_named("oml", rate=0.01, hidden=7, outputs=9, kept_layer=layer, fine_tune=True)
+    network = torch.nn.Sequential(torch.nn.Linear(5, 7), torch.nn.ReLU(), torch.nn.Linear(7, 9))
+    network.to(support.dtype)[0].load_state_dict(layer)
+    output = {"weight": head.init(4, support).weights[1][0], "bias": torch.zeros(9)}
+    network[2].load_state_dict(output)
+    adam = torch.optim.Adam(network.parameters(), 0.01)
+    for label, examples in enumerate(support[0]):
+        for z in examples:
+            adam.zero_grad()
+            functional.cross_entropy(network(z), torch.tensor(label)).backward()
+            adam.step()
+    torch.testing.assert_close(head.logits(streamed(head, support), queries), network(queries))
+
+
 def test_scaling_reaches_far_enough_to_undo_nearly_dead_features():
     variances = normal(30, 200).exp() / 10
     variances[:, :20] = 1e-6

@@ -20,7 +20,8 @@ from everken.research.recipes import plan_recipe
 
 def test_every_method_of_the_paper_is_found():
     heads = "gemcl gemcl-map prototypical mtlr pglr pglr-norm pglr-opt"
-    assert {*heads.split(), "oml", "anml", "pretrained", "random"} <= set(METHODS.names())
+    others = "oml oml-linear anml pretrained random"
+    assert {*heads.split(), *others.split()} <= set(METHODS.names())
 
 
 def test_resuming_keeps_the_best_checkpoint_and_the_log(train, interrupt, tmp_path):

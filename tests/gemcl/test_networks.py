@@ -68,7 +68,7 @@ def test_the_papers_rate_halves_every_2000_episodes():
     assert [rate_factor(train, step) for step in (0, 1999, 2000, 19999)] == [1, 1, 0.5, 2**-9]
 
 
-@pytest.mark.parametrize("method", ["oml", "anml"])
+@pytest.mark.parametrize("method", ["oml", "oml-linear", "anml"])
 def test_second_order_gradients_match_finite_differences(learner_of, method, monkeypatch):
     changes = [f"method={method}", "train.second_order=true", "train.all_rows=true"]
     learner = learner_of(*changes, "train.remember=3", "train.inner_rate=0.3")

@@ -4,7 +4,6 @@ import torch
 from everken.errors import EverkenError
 from everken.research.compute.device import pick_device
 from everken.research.episodic import methods
-from everken.research.episodic.heads import HeadKind
 from everken.research.experiments import find_experiment
 from everken.research.incremental.methods import METHODS as INCREMENTAL
 from everken.research.recipes import plan_recipe
@@ -40,7 +39,7 @@ def test_episodic_methods_train_resume_and_test(pretend_gpu, tmp_path, method):
         changes = ["validation.every=5", "validation.shots=1", "test.shots=1"]
         train_and_resume(tmp_path, "episodic", f"method={method}", *changes)
     assert pretend_gpu.operations > 100
-    assert pretend_gpu.captures == isinstance(methods.find_method(method), HeadKind)
+    assert pretend_gpu.captures == (method != "random")
 
 
 @pytest.mark.parametrize("method", learners.METHODS.names())

@@ -20,6 +20,9 @@ class ImageNorm(nn.Module):
         self.bias = nn.Parameter(torch.zeros(width, 1, 1))
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.is_cuda:  # There, pooling a whole map is the slow way.
+            return functional.group_norm(x, x.shape[1], self.weight.flatten(), self.bias.flatten())
+
         def average(values: Tensor) -> Tensor:
             return functional.avg_pool2d(values, (values.shape[2], values.shape[3]))
 

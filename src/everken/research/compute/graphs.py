@@ -1,4 +1,4 @@
-"""Replay a whole training step as one CUDA graph. Not yet run on a GPU."""
+"""Replay a whole training step as one CUDA graph."""
 
 from collections.abc import Callable
 

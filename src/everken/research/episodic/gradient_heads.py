@@ -1,7 +1,7 @@
 """The heads that learn by one gradient step an example."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -69,12 +69,16 @@ class Layers(NamedTuple):
 
 @dataclass(frozen=True)
 class Perceptron:
-    """How OML and ANML are tested: fresh layers, trained by Adam."""
+    """How OML and ANML are tested: layers on a frozen backbone, trained by Adam."""
 
     rate: float
     hidden: Sequence[int]
     frozen: Mapping[str, Tensor] | None = None
     """The `weight` and `bias` of a ReLU layer that comes first, and is not trained."""
+    start: Mapping[str, Tensor] | None = None
+    """Those from which the first hidden layer starts, in place of random ones."""
+    outputs: int = 0
+    """The last layer has this many rows, if there are fewer classes."""
 
     def _inputs(self, z: Tensor) -> Tensor:
         if not self.frozen:
@@ -85,10 +89,13 @@ class Perceptron:
         rng = generator("perceptron")
         weights, biases = [], []
         features = len(self.frozen["bias"]) if self.frozen else like.shape[-1]
-        for inputs, outputs in pairwise([features, *self.hidden, classes]):
+        for inputs, outputs in pairwise([features, *self.hidden, max(classes, self.outputs)]):
             start = torch.randn(outputs, inputs, generator=rng) * (2 / inputs) ** 0.5
             weights.append(start.to(like).repeat(len(like), 1, 1))
             biases.append(like.new_zeros(len(like), 1, outputs))
+        if self.start:
+            weights[0].copy_(self.start["weight"])
+            biases[0].copy_(self.start["bias"])
         for tensor in (*weights, *biases):
             tensor.grad = torch.zeros_like(tensor)
         return Layers(weights, biases, torch.optim.Adam([*weights, *biases], self.rate, fused=True))
@@ -127,11 +134,16 @@ def _rows(normalised: bool, true_row_only: bool) -> HeadKind:
     return HeadKind(lambda options: RowHead(options.rate, normalised, true_row_only), rates)
 
 
+def _linear(options: Options) -> Perceptron:
+    return Perceptron(options.rate, hidden=[], outputs=options.outputs)
+
+
 def _oml(options: Options) -> Perceptron:
-    """OML's authors start both layers afresh. A meta-learnt hidden layer is frozen instead."""
-    if options.kept_layer:
-        return Perceptron(options.rate, hidden=[], frozen=options.kept_layer)
-    return Perceptron(options.rate, hidden=[options.hidden])
+    """OML's authors keep the meta-learnt hidden layer, and go on training it."""
+    kept = options.kept_layer if "weight" in options.kept_layer else None
+    if kept and not options.fine_tune:
+        return replace(_linear(options), frozen=kept)
+    return replace(_linear(options), hidden=[options.hidden], start=kept)
 
 
 GRADIENT_HEADS = {
@@ -140,5 +152,6 @@ GRADIENT_HEADS = {
     "pglr-norm": _rows(normalised=False, true_row_only=True),
     "pglr-opt": _rows(normalised=True, true_row_only=False),
     "oml": HeadKind(_oml, ADAM_RATES),
-    "anml": HeadKind(lambda options: Perceptron(options.rate, hidden=[]), ADAM_RATES),
+    "oml-linear": HeadKind(_linear, ADAM_RATES),
+    "anml": HeadKind(_linear, ADAM_RATES),
 }

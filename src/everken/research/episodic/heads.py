@@ -25,14 +25,18 @@ class Options:
     exact: bool = True
     count_prior: bool = False
     hidden: int = 1024
+    outputs: int = 0
     kept_layer: Mapping[str, Tensor] = field(default_factory=dict)
-    """OML's meta-learnt hidden layer, where the test keeps it."""
+    """What the test keeps of meta-training's head: OML's hidden layer, or a learnt `prior`."""
+    fine_tune: bool = False
+    """Whether OML's test goes on training that layer."""
     settings: Any = None
     """The head's own, if its module has a `settings_type`."""
 
     @classmethod
     def of(cls, run: EpisodicSettings, method_settings: Any) -> "Options":
-        return cls(**dict(run.head), settings=method_settings)
+        fine_tune = run.test.hidden_layer == "fine-tuned"
+        return cls(**dict(run.head), fine_tune=fine_tune, settings=method_settings)
 
 
 class EpisodeHead(Protocol):

@@ -17,6 +17,7 @@ from everken.research.episodic.settings import EpisodicSettings
 # Episodes run together until their heads hold about this many values: a CPU's cache, or a
 # GPU's appetite.
 VALUES_AT_ONCE = {"cpu": 2**18, "cuda": 2**24}
+EMBEDDED_AT_ONCE = {"cpu": 2**26, "cuda": 2**29}
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ class Episodes:
 
     def batches(self) -> Iterator[tuple[list[int], Tensor, Tensor]]:
         """This rank's episode numbers [L], support [L, C, K, D] and queries [L, C, Q, D]."""
-        shape = self.sampler.shape
-        at_once = max(1, VALUES_AT_ONCE[self.z.device.type] // (shape.ways * self.z.shape[1]))
-        at_once = min(at_once, max(1, 2**26 // (shape.images * self.z.shape[1])))
+        shape, device, dim = self.sampler.shape, self.z.device.type, self.z.shape[1]
+        at_once = max(1, VALUES_AT_ONCE[device] // (shape.ways * dim))
+        at_once = min(at_once, max(1, EMBEDDED_AT_ONCE[device] // (shape.images * dim)))
         for first in range(0, self.count, at_once)[self.ranks.rank :: self.ranks.count]:
             numbers = list(range(first, min(first + at_once, self.count)))
             rows = torch.stack([self.sampler.draw(generator(self.key, n))[1] for n in numbers])

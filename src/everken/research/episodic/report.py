@@ -37,6 +37,7 @@ def _row(seeds: list[Record]) -> list[object]:
     record = seeds[0]
     settings, figure = record["settings"], _published(record)
     train, test = (fmean(run["seconds"][part] for run in seeds) for part in ("train", "test"))
+    shared = any(run["hardware"].get("shared") for run in seeds)
     method, size = settings["method"], settings["data"]["size"]
     paper = "" if figure is None else str(figure)
     if size != published.SIZE and (at_size := _published(record, size)):
@@ -45,12 +46,12 @@ def _row(seeds: list[Record]) -> list[object]:
     return [
         method_title(method, settings["test"]),
         f"{settings['backbone']['name']}, {size} px",
-        f"{record['recipe']}, {record['scale']}",
+        f"{record['recipe']}, {record['scale']}, {record['steps']:,} steps",
         seed_list(seeds),
         over_seeds([run["accuracy"] for run in seeds]),
         paper,
         f"{record['episodes']['count']}, ± {percent(fmean(run['deviation'] for run in seeds))}",
-        f"{train / 60:.1f} min, {test:.0f} s",
+        "not timed" if shared else f"{train / 60:.1f} min, {test:.0f} s",
         f"{times[0]} min, {times[1]} s" if times else "",
     ]
 

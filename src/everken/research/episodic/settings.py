@@ -51,6 +51,8 @@ class Head(Settings):
     """Favour classes that have more examples."""
     hidden: PositiveInt
     """The width of OML's hidden layer."""
+    outputs: NonNegativeInt = 0
+    """OML and ANML: the test's output layer has this many rows, if that is more than its ways."""
 
 
 class PriorFit(Settings):
@@ -79,11 +81,15 @@ class Train(Settings):
     """Above 0, Muon trains the inner convolutions and AdamW the rest."""
     weight_decay: NonNegativeFloat
     schedule: Literal["constant", "halving", "linear"]
+    halve_every: NonNegativeInt = 0
+    """Steps between the halvings of that schedule; 0 is a tenth of all steps."""
     warm_up: NonNegativeInt
     compile: Literal["never", "gpu", "always"]
     """When to use torch.compile."""
     prior_shape: PositiveFloat
     prior_rate: PositiveFloat
+    learn_prior: bool = False
+    """GeMCL and GeMCL-MAP: learn the prior's shape and rate with the backbone, from those two."""
     inner_rate: NonNegativeFloat
     """Of heads that learn by gradient."""
     remember: NonNegativeInt
@@ -92,7 +98,11 @@ class Train(Settings):
     """OML and ANML: false leaves absent classes out of a step's softmax."""
     second_order: bool
     batch: PositiveInt
-    """Images in a step of `pretrained`."""
+    """Images in a step of pretraining."""
+    pretrain_steps: NonNegativeInt = 0
+    """Heads: this many of the steps come first, and classify the training classes."""
+    pretrain_on: Literal["both", "training"] = "both"
+    """`pretrained` sees 80% of the training and validation images, or all the training ones."""
 
 
 class HeldOut(Settings):
@@ -110,8 +120,8 @@ class Validation(HeldOut):
 
 
 class Test(HeldOut):
-    hidden_layer: Literal["fresh", "meta-learnt"] = "fresh"
-    """OML's: started afresh and trained, as its authors do, or kept and frozen."""
+    hidden_layer: Literal["fine-tuned", "meta-learnt", "fresh"] = "fresh"
+    """OML's: kept and trained, as its authors do; kept and frozen; or reset and trained."""
 
 
 class EpisodicSettings(RunSettings):
@@ -125,6 +135,12 @@ class EpisodicSettings(RunSettings):
     train: Train
     validation: Validation
     test: Test
+
+    @model_validator(mode="after")
+    def _has_a_prior_to_learn(self) -> Self:
+        if self.train.learn_prior and self.method not in ("gemcl", "gemcl-map"):
+            raise ValueError(f"train.learn_prior is for gemcl and gemcl-map, not {self.method}")
+        return self
 
     def sampler(
         self, counts: Tensor, part: str, variants: int = 1, **changes: int

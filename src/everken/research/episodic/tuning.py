@@ -54,6 +54,8 @@ def tune(
         candidates = [(replace(start, rate=rate), {"rate": rate}) for rate in kind.rates]
     else:
         priors = candidate_priors(estimator, variances)
+        if "prior" in trained.kept_layer:
+            priors.insert(0, (Prior(*trained.kept_layer["prior"].tolist()), {"prior": "learnt"}))
         candidates = [(replace(start, prior=prior), choices) for prior, choices in priors]
 
     if len(candidates) == 1:

@@ -11,6 +11,7 @@ NAMES = {
     "pglr-norm": "PGLR/Norm",
     "pglr-opt": "PGLR/Opt",
     "oml": "OML",
+    "oml-linear": "OML, linear",
     "anml": "ANML",
     "pretrained": "Pretrained",
     "random": "Random",
@@ -26,6 +27,6 @@ def title(name: str) -> str:
 
 
 def method_title(method: str, test: Record) -> str:
-    """OML has two test procedures, far apart in accuracy, so its name says which."""
+    """OML has three test procedures, far apart in accuracy, so its name says which."""
     detail = f", {test.get('hidden_layer', 'fresh')} hidden layer" if method == "oml" else ""
     return title(method) + detail

@@ -30,7 +30,7 @@ class Anml(TrajectoryLearner):
         return functional.linear(features * gate, weights["output"], weights["output_bias"])
 
     def loss(self) -> Figures:
-        classes, rows, support, used, labels = self.begin_trajectory()
+        classes, rows, support, labels = trajectory = self.begin_trajectory()
         x = self.feed.inputs(classes, rows, self.rng)
         second_order = self.train.second_order
         with torch.set_grad_enabled(second_order):
@@ -41,7 +41,7 @@ class Anml(TrajectoryLearner):
             return functional.cross_entropy(self.predict(weights, x[one], gates[one]), labels[one])
 
         start = nest("tower", dict(self.backbone.prediction.named_parameters()))
-        start |= {"output": self.output.weight[used], "output_bias": self.output.bias[used]}
+        start |= self.output_rows(trajectory)
         adapted = descend(
             inner_loss, start, steps=support, lr=self.train.inner_rate, second_order=second_order
         )

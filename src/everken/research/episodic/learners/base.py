@@ -76,8 +76,12 @@ class EpisodicLearner:
         share_batch_norm(self.backbone, self.ranks)
         self.optimizer = OuterOptimizer(self.model, self.train)
         self.rng = torch.Generator(device)
+        self.begin_phase()
+
+    def begin_phase(self) -> None:
+        """Call this when `loss` starts to compute something else: a GPU replays what it saw."""
         self._descend: Callable[[], Figures] = self._descend_plainly
-        if self.capturable and device.type == "cuda" and self.ranks.count == 1:
+        if self.capturable and self.ranks.device.type == "cuda" and self.ranks.count == 1:
             self._descend = ReplayedStep(self._descend_plainly, self.rng)
 
     def training_images(self) -> ImageSet:
@@ -91,7 +95,7 @@ class EpisodicLearner:
         raise NotImplementedError
 
     def kept_layer(self) -> Tree:
-        """The `weight` and `bias` of a layer above the backbone that the test keeps, if any."""
+        """What the test keeps of the head, if anything: a layer's `weight` and `bias`, say."""
         return {}
 
     def validate(self) -> float | None:
@@ -117,6 +121,11 @@ class EpisodicLearner:
         with autocast(self.ranks.device, self.precision):
             z = self.backbone(own_inputs)
         return self.ranks.gather(z.float(), total)
+
+    def classification_loss(self, classifier: nn.Module) -> Figures:
+        """Of ordinary pretraining, on a batch from all the training classes."""
+        classes, rows = self.feed.draw_anywhere(self.train.batch, self.rng)
+        return judge(classifier(self.embed(self.own_inputs(classes, rows), len(rows))), classes)
 
     def step(self, index: int) -> Figures:
         self.rng.manual_seed(derive_seed(self.settings.seed, "train", index))

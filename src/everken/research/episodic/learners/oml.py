@@ -9,8 +9,9 @@ from everken.research.episodic.learners.trajectory import TrajectoryLearner
 
 
 def predict(weights: Tree, z: Tensor) -> Tensor:
-    hidden = functional.linear(z, weights["hidden"], weights["hidden_bias"]).relu()
-    return functional.linear(hidden, weights["output"], weights["output_bias"])
+    if "hidden" in weights:
+        z = functional.linear(z, weights["hidden"], weights["hidden_bias"]).relu()
+    return functional.linear(z, weights["output"], weights["output_bias"])
 
 
 class Oml(TrajectoryLearner):
@@ -26,23 +27,22 @@ class Oml(TrajectoryLearner):
             return {}
         return {name: value.clone() for name, value in self.hidden.state_dict().items()}
 
+    def hidden_weights(self) -> Tree:
+        return {"hidden": self.hidden.weight, "hidden_bias": self.hidden.bias}
+
     def loss(self) -> Figures:
-        classes, rows, support, used, labels = self.begin_trajectory()
+        classes, rows, support, labels = trajectory = self.begin_trajectory()
         z = self.embed(self.own_inputs(classes, rows), len(rows))
-        start: Tree = {
-            "hidden": self.hidden.weight,
-            "hidden_bias": self.hidden.bias,
-            "output": self.output.weight[used],
-            "output_bias": self.output.bias[used],
-        }
         adapted = descend(
             lambda weights, step: functional.cross_entropy(predict(weights, z[step]), labels[step]),
-            start,
+            self.hidden_weights() | self.output_rows(trajectory),
             steps=support,
             lr=self.train.inner_rate,
             second_order=self.train.second_order,
         )
-        return judge(predict(adapted, z[support:]), labels[support:])
+        # Without queries, the images that were just learnt stand in for them.
+        scored = slice(support if self.train.queries else 0, None)
+        return judge(predict(adapted, z[scored]), labels[scored])
 
 
 LEARNER = Oml

@@ -9,9 +9,9 @@ from everken.research.episodic.settings import Train
 
 
 def rate_factor(train: Train, step: int) -> float:
-    """`halving` halves ten times over a run, as the paper does; `linear` falls to zero."""
+    """`halving` halves every `halve_every` steps, or ten times a run; `linear` falls to zero."""
     done = step / train.steps
-    halvings = 10 * step // train.steps
+    halvings = step // train.halve_every if train.halve_every else 10 * step // train.steps
     decay = {"constant": 1.0, "halving": 0.5**halvings, "linear": 1 - done}[train.schedule]
     return min(decay, (step + 1) / max(train.warm_up, 1))
 

@@ -4,13 +4,18 @@ import torch
 from torch import nn
 
 from everken.research.data.images import ImageSet, pool
-from everken.research.episodic.learners.base import EpisodicLearner, Figures, judge
+from everken.research.episodic.learners.base import EpisodicLearner, Figures
 
 
 class Pretrained(EpisodicLearner):
+    capturable = True
+    held_out: ImageSet | None = None
+
     def training_images(self) -> ImageSet:
-        """Four fifths of each class. The last fifth chooses the checkpoint."""
+        """The paper's takes four fifths of each class. The last fifth chooses the checkpoint."""
         images = self.context.train
+        if self.train.pretrain_on == "training":
+            return images
         if self.settings.split == "test":  # A trial is scored on the validation classes.
             images = pool([images, self.context.validation])
         places = torch.arange(len(images.pixels)) - images.starts[images.labels]
@@ -23,13 +28,12 @@ class Pretrained(EpisodicLearner):
         return nn.Linear(self.dim, self.feed.classes)
 
     def loss(self) -> Figures:
-        classes, rows = self.feed.draw_anywhere(self.train.batch, self.rng)
-        return judge(self.head(self.embed(self.own_inputs(classes, rows), len(rows))), classes)
+        return self.classification_loss(self.head)
 
     @torch.no_grad()
     def validate(self) -> float | None:
-        if not len(self.held_out.pixels):
-            return None  # No class has five images.
+        if self.held_out is None or not len(self.held_out.pixels):
+            return None  # Episodes of the validation classes choose instead.
         self.model.eval()
         held_out = self.held_out.to(self.ranks.device)
         batches = held_out.pixels.split(64)

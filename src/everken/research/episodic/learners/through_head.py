@@ -1,19 +1,40 @@
 """Meta-train a backbone through any head: learn an episode's support, then score its queries."""
 
 from dataclasses import replace
+from typing import cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch._dynamo.exc import BackendCompilerFailed
 
 from everken.errors import EverkenError, cause
 from everken.maths.gamma import Prior
+from everken.research.compute.state import Tree
 from everken.research.episodic.learners.base import Context, EpisodicLearner, Figures, judge
 from everken.research.episodic.methods import find_episode_head
 
 
+class LearntPrior(nn.Module):
+    """Stands in for a `Prior`. It learns logarithms, so its shape and rate stay positive."""
+
+    def __init__(self, start: Prior) -> None:
+        super().__init__()
+        self.start = start
+        self.log_factors = nn.Parameter(torch.zeros(2))
+
+    @property
+    def shape(self) -> Tensor:
+        return self.start.shape * self.log_factors[0].exp()
+
+    @property
+    def rate(self) -> Tensor:
+        return self.start.rate * self.log_factors[1].exp()
+
+
 class HeadLearner(EpisodicLearner):
     capturable = True
+    head: nn.ModuleDict
+    pretraining = False
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -22,8 +43,9 @@ class HeadLearner(EpisodicLearner):
         shape = self.sampler.shape
         if min(shape.ways - 1, shape.queries) < 1:
             raise EverkenError("training episodes need at least 2 ways and 1 query")
-        prior = Prior(self.train.prior_shape, self.train.prior_rate)
-        options = replace(self.head_options, prior=prior, rate=self.train.inner_rate)
+        if self.train.pretrain_steps > self.steps:
+            raise EverkenError("train.pretrain_steps are part of train.steps, so cannot be more")
+        options = replace(self.head_options, prior=self.prior, rate=self.train.inner_rate)
         self.episode_head = find_episode_head(self.test_head).build(options)
         labels = torch.arange(shape.ways, device=self.ranks.device)
         self.labels = labels.repeat_interleave(shape.queries).repeat(self.train.folds)
@@ -31,7 +53,25 @@ class HeadLearner(EpisodicLearner):
         wanted = self.train.compile == "always" or (self.train.compile == "gpu" and on_gpu)
         self.score = torch.compile(self.episode_loss) if wanted else self.episode_loss
 
+    def build_head(self) -> nn.Module:
+        head = nn.ModuleDict()
+        self.prior = Prior(self.train.prior_shape, self.train.prior_rate)
+        if self.train.learn_prior:
+            head["prior"] = LearntPrior(self.prior)
+            self.prior = cast(Prior, head["prior"])
+        if self.train.pretrain_steps:
+            head["classifier"] = nn.Linear(self.dim, self.feed.classes)
+        return head
+
+    def kept_layer(self) -> Tree:
+        if not isinstance(self.prior, LearntPrior):
+            return {}
+        return {"prior": torch.stack([self.prior.shape, self.prior.rate]).detach()}
+
     def step(self, index: int) -> Figures:
+        if self.pretraining != (index < self.train.pretrain_steps):
+            self.pretraining = not self.pretraining
+            self.begin_phase()
         try:
             return super().step(index)
         except BackendCompilerFailed as error:
@@ -41,6 +81,8 @@ class HeadLearner(EpisodicLearner):
             ) from error
 
     def loss(self) -> Figures:
+        if self.pretraining:
+            return self.classification_loss(self.head["classifier"])
         classes, rows = self.sampler.draw(self.rng)
         return self.score(
             self.own_inputs(classes[:, None].expand_as(rows).flatten(), rows.flatten())
