@@ -1,17 +1,18 @@
 """Check each GPU path against the CPU's, then measure what is missing, the most important first.
 
 It stops after --minutes. The same command carries on, and skips whatever has its result.
+Each step is a process of its own, so that a fault on the GPU spoils no other.
 """
 
 import argparse
 import os
 import re
 import runpy
-import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from fnmatch import fnmatch
 from functools import partial
@@ -24,10 +25,11 @@ import torch
 from gpu_checks import all_checks
 
 from everken import Classifier
-from everken.errors import EverkenError, cause
+from everken.errors import EverkenError
 from everken.research.reproduce.jobs import read_queue
 from everken.research.reproduce.reporting import write_reports
 from everken.research.reproduce.working import plan_job, work_through
+from everken.research.runs.records import read_result, write_record
 from everken.sources.layouts import read_layout
 from everken.sources.reading import Reading
 from everken.store.cache import EmbeddingCache
@@ -68,6 +70,12 @@ class Step(NamedTuple):
     name: str
     result: Path
     work: Callable[[], object]
+    after: tuple[str, ...] = ()
+    """The trials whose winner it takes."""
+
+    @property
+    def timed(self):
+        return "speed/" in self.name or "/timing-" in self.name
 
 
 def recorded(name, measure, machine):
@@ -102,13 +110,29 @@ def script(file, result, options):
     return Step(name, RESULTS / f"{result}-cuda.json", run)
 
 
-def queued(queue, options):
+def mark_shared(file):
+    """Its seconds then say nothing of the method, and reports leave them out."""
+    record = read_result(file)
+    for run in [record, *record.get("runs", {}).values()]:
+        if "hardware" in run:  # A trial that diverged has none.
+            run["hardware"]["shared"] = True
+    write_record(file, record)
+
+
+def queued(queue, prefix, options):
     def work(job):
-        for _, failure in work_through(queue, options.data, options.runs, [job.name]):
+        runs = options.runs / queue.folder.name
+        for _, failure in work_through(queue, options.data, runs, [job.name]):
             if failure:
                 raise EverkenError(failure)
+        if options.workers > 1:
+            mark_shared(queue.result_file(job))
 
-    return [Step(job.name, queue.result_file(job), partial(work, job)) for job in queue.jobs]
+    def step(job):
+        after = tuple(prefix + trial.name for tuning in job.tuned for trial in queue.trials(tuning))
+        return Step(prefix + job.name, queue.result_file(job), partial(work, job), after)
+
+    return list(map(step, queue.jobs))
 
 
 def tiny(job):
@@ -131,32 +155,46 @@ def plan(options):
     queue = read_queue(RESULTS / "gpu" / "queue.toml")
     if options.rehearse:
         folder = common.ROOT / "results" / "gpu"
-        queues = [replace(queue, folder=folder, jobs=list(map(tiny, queue.jobs)))]
+        queues = {"": replace(queue, folder=folder, jobs=list(map(tiny, queue.jobs)))}
     else:
-        queues = [queue, *(read_queue(RESULTS / p / "queue.toml") for p in ("gemcl", "stream"))]
+        pages = {f"{p}/": read_queue(RESULTS / p / "queue.toml") for p in ("gemcl", "stream")}
+        queues = {"": queue, **pages}
     speeds = [
         *(recorded(f"speed/{n}", partial(encoder_speed, n, options), machine) for n in SOURCES),
         *(script(file, result, options) for file, result in SCRIPTS.items()),
     ]
-    steps = speeds + [step for one in queues for step in queued(one, options)]
-    return checks, sorted(steps, key=lambda step: not step.name.startswith("headline/")), queues
+    steps = speeds + [step for name, one in queues.items() for step in queued(one, name, options)]
+    steps.sort(key=lambda step: not step.name.startswith("headline/"))
+    return checks, steps, list(queues.values())
 
 
-def attempt(steps, only):
-    """The errors of those that fail. A failure does not hold up the rest."""
-    errors = []
-    for step in steps:
-        if step.result.exists() or not any(fnmatch(step.name, pattern) for pattern in only):
-            continue
-        torch.compiler.reset()  # Or it would stop compiling after a few runs.
+def attempt(steps, options, deadline):
+    """How many fail. A failure does not hold up the rest."""
+    started = {}
+
+    def fails(step):
+        wait([started[name] for name in step.after if name in started])
+        left = deadline - time.monotonic() if options.minutes > 0 else None
+        if left is not None and left <= 0:
+            return False
+        command = [sys.executable, __file__, *sys.argv[1:], "--step", step.name]
         try:
-            step.work()
-        except (EverkenError, OSError, RuntimeError, subprocess.CalledProcessError) as error:
-            print(f"{step.name}: not done: {cause(error)}", flush=True)
-            errors.append(error)
-        else:
-            print(f"{step.name}: done", flush=True)
-    return errors
+            failed = subprocess.run(command, timeout=left).returncode != 0
+        except subprocess.TimeoutExpired:
+            print(f"{step.name}: out of time", flush=True)
+            return False
+        print(f"{step.name}: {'not done' if failed else 'done'}", flush=True)
+        return failed
+
+    pool = ThreadPoolExecutor(options.workers)
+    try:
+        for step in steps:
+            wanted = any(fnmatch(step.name, pattern) for pattern in options.only)
+            if wanted and not step.result.exists() and not (step.timed and options.workers > 1):
+                started[step.name] = pool.submit(fails, step)
+        return sum(outcome.result() for outcome in started.values())
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def arguments():
@@ -166,8 +204,13 @@ def arguments():
     add("--runs", type=Path, default=Path("runs/gpu"), help="the folder for the runs' own folders")
     add("--minutes", type=float, default=9, help="when to stop; 0 is never")
     add("--only", nargs="+", default=["*"], metavar="PATTERN", help="such as 'headline/*'")
+    add("--workers", type=int, default=1, help="steps at once; above 1, nothing is timed")
+    add("--step", help=argparse.SUPPRESS)  # What a worker is to do.
     add("--rehearse", action="store_true", help="on the CPU, at a tiny scale, writing under --runs")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.workers < 1:
+        parser.error("--workers must be at least 1")
+    return options
 
 
 def main():
@@ -178,25 +221,24 @@ def main():
     elif not torch.cuda.is_available():
         raise EverkenError("torch sees no GPU. --rehearse tries this command on the CPU")
     checks, steps, queues = plan(options)
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 60 * max(options.minutes, 0))
-    errors = []
+    if options.step:
+        next(step for step in checks + steps if step.name == options.step).work()
+        return 0
+    deadline, errors = time.monotonic() + 60 * options.minutes, 0
     try:
-        errors += attempt(checks, options.only)
-        if errors:
+        if errors := attempt(checks, options, deadline):
             print("A check failed, so nothing is measured. --only PATTERN measures all the same.")
         else:
-            errors += attempt(steps, options.only)
+            errors = attempt(steps, options, deadline)
     except KeyboardInterrupt:
         print("Stopped. The same command carries on.")
-    signal.setitimer(signal.ITIMER_REAL, 0)
     for page in (page for queue in queues for page in write_reports(queue)):
         print(f"wrote {page}")
     left = [step.name for step in checks + steps if not step.result.exists()]
     print(
         f"{len(left)} of {len(checks + steps)} are left" + "".join(f", from {n}" for n in left[:1])
     )
-    return min(len(errors), 1)
+    return min(errors, 1)
 
 
 if __name__ == "__main__":
@@ -204,3 +246,5 @@ if __name__ == "__main__":
         sys.exit(main())
     except (EverkenError, OSError) as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
