@@ -105,7 +105,7 @@ def open_encoder(spec: EncoderSpec, device: str | None = None) -> Encoder:
 def download_progress(short_name: str) -> tuple[int, int]:
     """The bytes of its weights that are on this machine, and their whole size."""
     preset = PRESETS[short_name]
-    return hub.bytes_downloaded(preset.name, preset.revision), preset.download_bytes
+    return hub.bytes_downloaded(preset.name, preset.revision, preset.weights), preset.download_bytes
 
 
 def _full_name(name: str) -> str:

@@ -1,15 +1,16 @@
-"""Downloading a model into the Hub's cache, so that an interrupted download resumes."""
+"""Downloading a model into the Hub's cache, with the Hub's own client."""
 
-import logging
 import re
 import sys
+import time
+from collections.abc import Callable
+from fnmatch import fnmatch
+from http.client import responses
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url, model_info, snapshot_download
-from huggingface_hub.file_download import http_get
-from huggingface_hub.utils import build_hf_headers, tqdm
+from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, model_info
+from huggingface_hub.utils import tqdm
 
 from everken.encoders.hub import (
     CONFIG,
@@ -18,21 +19,21 @@ from everken.encoders.hub import (
     PROCESSORS,
     TOKENIZER,
     WEIGHTS,
-    part_of,
-    weight_files,
+    remembered_hash,
 )
 from everken.encoders.portable import BUNDLED
-from everken.encoders.presets import PRESETS
-from everken.encoders.spec import file_hash
+from everken.encoders.presets import PRESETS, find_preset
+from everken.encoders.quiet import only_errors_from
 from everken.errors import EverkenError, cause, option
 
-_SETTINGS = [
-    *(CONFIG, *PROCESSORS, INDEX),
-    *(MODULES, "sentence_bert_config.json", "config_sentence_transformers.json"),
-    *(f"[0-9]_*/{CONFIG}", "tokenizer_config.json"),
+_OTHER_FILES = [
+    *(*PROCESSORS, INDEX, MODULES, "sentence_bert_config.json"),
+    *("config_sentence_transformers.json", "tokenizer_config.json", TOKENIZER),
+    *(f"[0-9]_*/{CONFIG}", f"[0-9]_Dense/{WEIGHTS}"),
 ]
-_SMALLER_PARTS = [TOKENIZER, f"[0-9]_Dense/{WEIGHTS}"]
 _WEIGHTS_NAME = re.compile(r"model[\w.-]*\.safetensors")
+_BUSY = (429, 500, 502, 503, 504)
+_PAUSES = (1, 2, 4, 8)
 
 
 class _NoBar(tqdm):
@@ -43,21 +44,12 @@ class _NoBar(tqdm):
 
 
 def download(name: str, revision: str | None) -> Path:
-    """The weights come last, so a snapshot that has them has everything."""
-    # Its retry notices would bury the one line that explains a failure.
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    """The folder of a snapshot that has every file that everken reads."""
     try:
-        folder = _fetch(name, revision, _SETTINGS)
-        commit = folder.name
-        urls = {
-            path: hf_hub_url(name, path.name, revision=commit) for path in _missing(name, folder)
-        }
-        remote = {path: get_hf_file_metadata(url) for path, url in urls.items()}
-        if remote:
-            _announce(name, {path: about.size or 0 for path, about in remote.items()})
-        _fetch(name, commit, _SMALLER_PARTS)
-        for path, about in remote.items():
-            _resume(urls[path], path, about.size, about.etag or "")
+        # Its retry notices would bury the one line that explains a failure.
+        with only_errors_from("huggingface_hub"):
+            folder = _fetch(name, revision, CONFIG).parent
+            _complete(name, folder)
         return folder
     except EverkenError:
         raise
@@ -65,63 +57,96 @@ def download(name: str, revision: str | None) -> Path:
         raise EverkenError(f"{name}: {_explained(name, error)}") from error
 
 
-def _fetch(name: str, revision: str | None, patterns: list[str]) -> Path:
-    return Path(
-        snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=_NoBar)
-    )
+def _complete(name: str, folder: Path) -> None:
+    commit = folder.name
+    missing = {
+        file: get_hf_file_metadata(hf_hub_url(name, file, revision=commit), retry_on_errors=True)
+        for file in _files(name, commit)
+        if not (folder / file).exists()
+    }
+    if missing:
+        size = sum(about.size or 0 for about in missing.values())
+        print(f"Downloading {name} ({max(1, size / 1e6):,.0f} MB), once.", file=sys.stderr)
+    for file, about in missing.items():
+        path = _fetch(name, commit, file)
+        # The client compares only sizes, and would keep a damaged file for good.
+        is_sha256 = len(about.etag or "") == 64
+        if is_sha256 and remembered_hash(path) != about.etag:
+            path.resolve().unlink()
+            path.unlink(missing_ok=True)
+            raise OSError(f"{file} arrived damaged")
 
 
-def _missing(name: str, folder: Path) -> list[Path]:
-    """Fingerprints cover every such file, so variants are fetched too, ahead of the main ones."""
-    listed = [file.rfilename for file in model_info(name, revision=folder.name).siblings or []]
-    paths = [folder / file for file in sorted(filter(_WEIGHTS_NAME.fullmatch, listed))]
-    if not paths:
+def _files(name: str, commit: str) -> list[str]:
+    """The main weights come last, so a snapshot that has them has everything."""
+    if (preset := find_preset(name)) and preset.revision == commit:
+        return [*preset.other_files, WEIGHTS]
+    about = _patiently(lambda: model_info(name, revision=commit))
+    listed = sorted(file.rfilename for file in about.siblings or [])
+    # Fingerprints cover every such file, so variants such as model.fp16.safetensors come too.
+    weights = sorted(filter(_WEIGHTS_NAME.fullmatch, listed), key=lambda file: file.count("."))
+    if not weights:
         raise EverkenError(f"{name}: holds no {WEIGHTS}, and everken loads no pickles")
-    main = weight_files(folder)
-    return sorted((path for path in paths if not path.exists()), key=main.__contains__)
+    others = [file for file in listed if any(fnmatch(file, kind) for kind in _OTHER_FILES)]
+    return [*others, *reversed(weights)]
 
 
-def _announce(name: str, sizes: dict[Path, int]) -> None:
-    done = sum(part_of(path).stat().st_size for path in sizes if part_of(path).exists())
-    resuming = f", resuming at {done / 1e6:,.0f} MB" if done else ""
-    total = sum(sizes.values())
-    print(f"Downloading {name} ({total / 1e6:,.0f} MB{resuming}), once.", file=sys.stderr)
+def _fetch(name: str, revision: str | None, file: str) -> Path:
+    bar = None if _WEIGHTS_NAME.fullmatch(file) else _NoBar
+    return Path(_patiently(lambda: hf_hub_download(name, file, revision=revision, tqdm_class=bar)))
 
 
-def _explained(name: str, error: Exception) -> str:
-    if any(isinstance(one, errors.GatedRepoError) for one in (error, error.__cause__)):
+def _patiently(request: Callable[[], Any]) -> Any:
+    """The client waits out a busy Hub, except for a listing and at the start of a transfer."""
+    for seconds in _PAUSES:
+        try:
+            return request()
+        except errors.HfHubHTTPError as error:
+            if error.response.status_code not in _BUSY:
+                raise
+        time.sleep(seconds)
+    return request()
+
+
+def _explained(name: str, error: BaseException) -> str:
+    if isinstance(error, errors.LocalEntryNotFoundError):
+        error = error.__cause__ or error
+    if isinstance(error, errors.GatedRepoError):
         return "this model is gated; accept its terms on its Hub page, then log in: hf auth login"
     unknown = isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError)
-    if unknown or "/" not in name:
+    if (unknown or "/" not in name) and not find_preset(name):
         return (
             f"no such encoder; choose {', '.join([*PRESETS, *BUNDLED])}, a folder or a Hub model "
-            "(for a private one, log in: hf auth login)"
+            "(for a private one, give a token that may read it: hf auth login)"
         )
     return (
-        "cannot download this encoder; check its name and the network, "
-        f"or give a folder in {option('encoder')} ({cause(error)[:200]})"
+        f"cannot download this encoder ({_cause(error)}); "
+        f"try again, or give {option('encoder')} a folder that holds it{_smaller_ones(name)}"
     )
 
 
-def _resume(url: str, target: Path, size: int | None, etag: str) -> None:
-    """The Hub's own client starts again from nothing after an interruption."""
-    part = part_of(target)
-    with FileLock(part.with_suffix(".lock")):
-        if target.exists():  # another process has just finished it
-            return
-        with part.open("ab") as file:
-            if size and file.tell() > size:
-                file.truncate(0)
-            http_get(
-                url,
-                file,
-                resume_size=part.stat().st_size,
-                headers=build_hf_headers(),
-                expected_size=size,
-                displayed_filename=target.name,
-            )
-        is_sha256 = len(etag) == 64
-        if is_sha256 and file_hash(part) != etag:
-            part.unlink()
-            raise OSError(f"{target.name} arrived damaged; try again")
-        part.replace(target)
+def _cause(error: BaseException) -> str:
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        return "HF_HUB_OFFLINE is set"
+    if isinstance(error, errors.RemoteEntryNotFoundError):
+        return f"the Hub has no {Path(error.response.url.path).name} for it"
+    if not isinstance(error, errors.HfHubHTTPError):
+        return cause(error)[:200]
+    status = error.response.status_code
+    answer = f"the Hub answered {status} {responses.get(status, '')}".strip()
+    if status in (401, 403):
+        return f"{answer}; check the token in HF_TOKEN, or the one from `hf auth login`"
+    return answer
+
+
+def _smaller_ones(name: str) -> str:
+    """Only the photo encoders come in several sizes."""
+    if not ((preset := find_preset(name)) and preset.backbone):
+        return ""
+    smaller = [
+        f"{short} ({one.download_bytes / 1e6:,.0f} MB)"
+        for short, one in PRESETS.items()
+        if one.backbone and one.download_bytes < preset.download_bytes
+    ]
+    choices = " or ".join([*smaller, "handwriting2 (bundled, for characters and symbols)"])
+    return f"; a new model can take a smaller one, {choices}"

@@ -41,19 +41,15 @@ def revision_of(name: str, folder: Path) -> str | None:
     return None if Path(name) == folder else folder.name
 
 
-def part_of(target: Path) -> Path:
-    """Where a file grows while it is downloaded."""
-    return target.with_name(f".{target.name}.part")
-
-
-def bytes_downloaded(name: str, revision: str) -> int:
+def bytes_downloaded(name: str, revision: str, sha256: str) -> int:
     """How much of a model's weights is on this machine. It asks nothing of the network."""
     from huggingface_hub import try_to_load_from_cache
 
     config = try_to_load_from_cache(name, CONFIG, revision=revision)
     if isinstance(config, str):
-        weights = Path(config).with_name(WEIGHTS)
-        for path in (part_of(weights), weights):
+        snapshot = Path(config).parent
+        # The Hub's cache names a file after its hash, with a suffix until it is whole.
+        for path in (snapshot / WEIGHTS, *snapshot.parents[1].glob(f"blobs/{sha256}*")):
             with suppress(OSError):
                 return path.stat().st_size
     return 0

@@ -34,6 +34,8 @@ class Preset:
     weights: str
     """The SHA-256 of model.safetensors. The file is held to it before it is run."""
     download_bytes: int
+    other_files: tuple[str, ...]
+    """Those beside config.json and the weights. Knowing them, a download needs no listing."""
     backbone: Backbone | None = None
     head_settings: dict[str, Any] = field(default_factory=dict)
     """For new models. They never enter the fingerprint."""
@@ -45,6 +47,7 @@ PRESETS = {
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
         88_249_960,
+        ("preprocessor_config.json",),
         Backbone(384, Preprocessing(224, 3, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])),
         head_settings={
             "ridge": 0.467,
@@ -62,6 +65,7 @@ PRESETS = {
         "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
         "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
         1_500_800_904,
+        ("preprocessor_config.json", "tokenizer_config.json", "tokenizer.json"),
         Backbone(
             768,
             Preprocessing(224, 3, [0.5, 0.5, 0.5], [0.5, 0.5, 0.5], resample="bilinear"),
@@ -93,6 +97,10 @@ PRESETS = {
         "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
         "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
         90_868_376,
+        (
+            *("modules.json", "1_Pooling/config.json", "sentence_bert_config.json"),
+            *("config_sentence_transformers.json", "tokenizer_config.json", "tokenizer.json"),
+        ),
         head_settings={
             "ridge": 1.57,
             "variance": 0.407,
