@@ -72,7 +72,7 @@ def test_records_are_versioned():
     record = json.loads(spec.to_json())
     assert EncoderSpec.from_json(spec.to_json(), "m.ken") == spec
     with pytest.raises(EverkenError, match="newer everken"):
-        EncoderSpec.from_json(json.dumps(record | {"version": 3}), "m.ken")
+        EncoderSpec.from_json(json.dumps(record | {"version": 4}), "m.ken")
     for damaged in ("", "[]", "{}", json.dumps(record | {"text": {"colour": 1}})):
         with pytest.raises(EverkenError, match=r"m\.ken: its record of the encoder is damaged"):
             EncoderSpec.from_json(damaged, "m.ken")

@@ -99,9 +99,16 @@ def test_a_models_own_prompt_and_dense_layer_are_applied(folder, token_states):
         open_encoder(plain, "torch-cpu").load()
 
 
-def test_a_moved_model_keeps_the_prefix_that_its_name_gave(folder, token_states):
-    spec = identify(str(folder := folder.rename(folder.with_name("e5-small-v2"))))
-    moved = relocate(spec, str(folder.rename(folder.with_name("mine"))), "m.ken")
+def test_e5_is_known_by_its_card_and_not_by_its_folders_name(folder, token_states):
+    folder = folder.rename(folder.with_name("e5-small-v2"))
+    assert identify(str(folder)).text.prefix == ""
+    card = '- Use "query: " prefix if you want to use embeddings as features, such as'
+    (folder / "README.md").write_text(card)
+    folder = folder.rename(folder.with_name("mine"))
+    spec = identify(str(folder))
+    assert spec.text.prefix == "query: "
+    (folder / "README.md").unlink()
+    moved = relocate(spec, str(folder.rename(folder.with_name("moved"))), "m.ken")
     assert moved.text.prefix == "query: " and moved.fingerprint == spec.fingerprint
 
 

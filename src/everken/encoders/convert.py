@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import logging
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -17,6 +16,7 @@ from everken.encoders import open_encoder
 from everken.encoders.base import NetworkEncoder
 from everken.encoders.graph_cache import UNCONVERTIBLE, graph_path
 from everken.encoders.onnx_runtime import OnnxRuntime
+from everken.encoders.quiet import only_errors_from
 from everken.encoders.spec import EncoderSpec
 from everken.encoders.torch_runtime import TorchRuntime, exportable_precision
 from everken.errors import StorageError, cause
@@ -67,9 +67,13 @@ def _export(
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
-        logging.getLogger(chatty).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+    with (
+        only_errors_from("torch.onnx"),
+        only_errors_from("onnxscript"),
+        only_errors_from("onnx_ir"),
+        warnings.catch_warnings(action="ignore"),
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
         yield
 
 

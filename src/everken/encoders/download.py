@@ -24,10 +24,11 @@ from everken.encoders.hub import (
 from everken.encoders.portable import BUNDLED
 from everken.encoders.presets import PRESETS, find_preset
 from everken.encoders.quiet import only_errors_from
+from everken.encoders.sentence_layout import MODEL_CARD, TRANSFORMER_SETTINGS
 from everken.errors import EverkenError, cause, option
 
 _OTHER_FILES = [
-    *(*PROCESSORS, INDEX, MODULES, "sentence_bert_config.json"),
+    *(*PROCESSORS, INDEX, MODULES, MODEL_CARD, *TRANSFORMER_SETTINGS),
     *("config_sentence_transformers.json", "tokenizer_config.json", TOKENIZER),
     *(f"[0-9]_*/{CONFIG}", f"[0-9]_Dense/{WEIGHTS}"),
 ]

@@ -12,7 +12,7 @@ from everken.encoders import hub
 from everken.encoders.base import NetworkEncoder
 from everken.encoders.descriptions import embed_descriptions
 from everken.encoders.presets import Preset
-from everken.encoders.sentence_layout import prefix_of, read_layout
+from everken.encoders.sentence_layout import read_layout, read_text_settings
 from everken.encoders.spec import EncoderSpec, TextSettings, fingerprint_of
 from everken.encoders.tokens import TextTokenizer, padded_batch, read_tokenizer
 from everken.errors import EverkenError
@@ -39,19 +39,34 @@ def identify_text_model(name: str, folder: Path, int8: bool, preset: Preset | No
         revision=revision,
         int8=int8,
         pooling="+".join(layout.poolings),
-        text=TextSettings(layout.max_tokens, prefix_of(name, folder), layout.lowercase),
+        text=read_text_settings(name, folder),
+        residuals=any(layer.residual for layer in layout.dense),
     )
     hashes = [preset.weights] if preset else hub.weight_hashes(name, folder)
     return replace(spec, fingerprint=_fingerprint(spec, folder, hashes))
 
 
 def _fingerprint(spec: EncoderSpec, folder: Path, hashes: list[str]) -> str:
-    assert spec.text is not None
+    """Settings that the spec records are taken from it, as they are when it embeds."""
+    text = spec.text
+    assert text is not None
     layout = read_layout(spec.name, folder)
     dense = [hub.weight_hashes(spec.name, folder / layer.path) for layer in layout.dense]
     tokenizer = hub.read_json(folder / hub.TOKENIZER)
     model_type = hub.read_json(folder / hub.CONFIG).get("model_type")
-    return fingerprint_of(hashes, dense, model_type, tokenizer, layout, spec.text.prefix, spec.int8)
+    settings = {
+        "poolings": layout.poolings,
+        "dense": [{"path": layer.path, "activation": layer.activation} for layer in layout.dense],
+        "dim": spec.dim,
+        "max_tokens": text.max_tokens,
+        "lowercase": text.lowercase,
+    }
+    # These two count only where they are used, which leaves every other fingerprint as it was.
+    if text.keeps_end:
+        settings["keeps_end"] = True
+    if spec.residuals:
+        settings["residuals"] = [layer.residual for layer in layout.dense]
+    return fingerprint_of(hashes, dense, model_type, tokenizer, settings, text.prefix, spec.int8)
 
 
 class HubTextEncoder(NetworkEncoder):
@@ -74,7 +89,7 @@ class HubTextEncoder(NetworkEncoder):
     def network(self, folder: Path, *, exporting: bool = False) -> Any:
         from everken.encoders.text_networks import SentenceNetwork
 
-        return SentenceNetwork(folder, read_layout(self.spec.name, folder), exporting).eval()
+        return SentenceNetwork(folder, self.spec, exporting).eval()
 
     def sample_inputs(self, count: int) -> dict[str, np.ndarray]:
         lengths = [min(3 + 2 * count + row, self.settings.max_tokens) for row in range(count)]
@@ -118,10 +133,16 @@ class HubTextEncoder(NetworkEncoder):
     def to_onnx(self) -> "onnx.ModelProto":
         import onnx
 
-        graph = onnx.load(self.cached_graph())
-        graph.metadata_props.add(key="text", value=json.dumps(asdict(self.settings)))
-        graph.metadata_props.add(key="tokenizer", value=self.tokenizer().source.decode())
-        return graph
+        return with_tokenizer(onnx.load(self.cached_graph()), self.tokenizer())
+
+
+def with_tokenizer(graph: "onnx.ModelProto", tokenizer: TextTokenizer) -> "onnx.ModelProto":
+    settings = asdict(tokenizer.settings)
+    if not settings["keeps_end"]:
+        del settings["keeps_end"]  # so that it is still a graph of version 1
+    graph.metadata_props.add(key="text", value=json.dumps(settings))
+    graph.metadata_props.add(key="tokenizer", value=tokenizer.source.decode())
+    return graph
 
 
 def batches_by_length(lengths: Sequence[int], most_tokens: int) -> Iterator[list[int]]:

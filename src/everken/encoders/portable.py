@@ -3,10 +3,9 @@
 A model that uses such a folder keeps the original encoder's spec, with the folder for its name.
 """
 
-import json
 import threading
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from everken.encoders import hub
 from everken.encoders.descriptions import embed_descriptions
-from everken.encoders.hub_text import batches_by_length
+from everken.encoders.hub_text import batches_by_length, with_tokenizer
 from everken.encoders.onnx_runtime import OnnxRuntime
 from everken.encoders.photos import photo_pixels, with_preprocessing
 from everken.encoders.portable_folder import (
@@ -176,6 +175,4 @@ class PortableEncoder:
         graph = onnx.load(self.folder().checked(GRAPH))
         if self.spec.preprocessing is not None:
             return with_preprocessing(graph, self.spec.preprocessing)
-        graph.metadata_props.add(key="text", value=json.dumps(asdict(self.tokenizer().settings)))
-        graph.metadata_props.add(key="tokenizer", value=self.tokenizer().source.decode())
-        return graph
+        return with_tokenizer(graph, self.tokenizer())

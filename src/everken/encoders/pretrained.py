@@ -7,22 +7,42 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars
 
 from everken.encoders import hub
+from everken.encoders.quiet import only_errors_from
 from everken.errors import EverkenError, cause
 
 
 @contextmanager
 def loading(folder: Path | str, part: str) -> Iterator[None]:
     """Quietly, and with any failure in one line."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     try:
-        yield
+        with only_errors_from("transformers"), _without_progress_bars():
+            yield
     except EverkenError:
         raise
     except Exception as error:  # each architecture fails in its own way
         raise EverkenError(f"{folder}: transformers cannot {part} ({cause(error)})") from error
+
+
+@contextmanager
+def _without_progress_bars() -> Iterator[None]:
+    """The switch in transformers throws the Hub client's too."""
+    shown, hubs_hidden = (
+        transformers.logging.is_progress_bar_enabled(),
+        are_progress_bars_disabled(),
+    )
+    if not shown:
+        yield
+        return
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        transformers.logging.enable_progress_bar()
+        if hubs_hidden:
+            disable_progress_bars()
 
 
 def load_pretrained(folder: Path, *, exporting: bool = False) -> tuple[Any, bool]:

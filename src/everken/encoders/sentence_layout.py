@@ -1,11 +1,14 @@
 """Reading the settings of a model saved by sentence-transformers, without that package."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from everken.encoders import hub
+from everken.encoders.spec import TextSettings
 from everken.errors import EverkenError
 
 # In the order that sentence-transformers joins them.
@@ -18,14 +21,23 @@ POOLINGS = {
     "lasttoken": "lasttoken",
 }
 ACTIVATIONS = ("Identity", "Tanh", "ReLU", "GELU", "Sigmoid")
-# E5's files name no prompt. Its model card asks for this one when embeddings are features.
-_E5, _E5_PREFIX = re.compile(r"\be5-(small|base|large)(?!.*instruct)", re.IGNORECASE), "query: "
+MODEL_CARD, _MODEL_SETTINGS = "README.md", "config_sentence_transformers.json"
+# Early releases named this file after the architecture.
+TRANSFORMER_SETTINGS = [
+    f"sentence_{family}_config.json"
+    for family in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+]
+# E5's settings name no prompt. Only its model card asks for one.
+_E5_PREFIX = "query: "
+_E5_CARD = b'Use "query: " prefix if you want to use embeddings as features'
+_E5_ON_THE_HUB = re.compile(r"/.*\be5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Dense:
     path: str
     activation: str
+    residual: bool
 
 
 @dataclass(frozen=True)
@@ -35,15 +47,26 @@ class Layout:
     poolings: list[str]
     dense: list[Dense]
     dim: int
-    max_tokens: int
-    lowercase: bool
+    """The width that the model asks for, to which the last layer's output is cut."""
+
+
+@contextmanager
+def _reading_settings(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise EverkenError(f"{name}: its settings are damaged or incomplete ({error})") from error
 
 
 def read_layout(name: str, folder: Path) -> Layout:
-    try:
+    with _reading_settings(name):
         return _read_layout(name, folder)
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise EverkenError(f"{name}: its settings are damaged or incomplete ({error})") from error
+
+
+def read_text_settings(name: str, folder: Path) -> TextSettings:
+    """For a new model. A stored one keeps those in its spec."""
+    with _reading_settings(name):
+        return _read_text_settings(name, folder)
 
 
 def _read_layout(name: str, folder: Path) -> Layout:
@@ -57,8 +80,6 @@ def _read_layout(name: str, folder: Path) -> Layout:
     poolings = _poolings(pooling)
     if not poolings or not set(poolings) <= set(POOLINGS.values()):
         raise EverkenError(f"{name}: everken does not know its pooling, {poolings}")
-    if not pooling.get("include_prompt", True) and prefix_of(name, folder):
-        raise EverkenError(f"{name}: everken cannot leave its prompt out of the pooling")
     dim = len(poolings) * (
         pooling.get("embedding_dimension") or pooling["word_embedding_dimension"]
     )
@@ -68,10 +89,9 @@ def _read_layout(name: str, folder: Path) -> Layout:
         dim, activation = layer["out_features"], layer["activation_function"].rpartition(".")[2]
         if activation not in ACTIVATIONS:
             raise EverkenError(f"{name}: everken does not know its activation, {activation}")
-        dense.append(Dense(module["path"], activation))
-    settings = hub.read_json(folder / "sentence_bert_config.json")
-    max_tokens = settings.get("max_seq_length") or _longest_input(folder)
-    return Layout(poolings, dense, dim, max_tokens, bool(settings.get("do_lower_case")))
+        dense.append(Dense(module["path"], activation, bool(layer.get("use_residual"))))
+    asked = hub.read_json(folder / _MODEL_SETTINGS).get("truncate_dim") or dim
+    return Layout(poolings, dense, min(dim, asked))
 
 
 def _poolings(config: dict[str, Any]) -> list[str]:
@@ -80,16 +100,45 @@ def _poolings(config: dict[str, Any]) -> list[str]:
     return [mode for flag, mode in POOLINGS.items() if config.get(f"pooling_mode_{flag}")]
 
 
-def _longest_input(folder: Path) -> int:
+def _read_text_settings(name: str, folder: Path) -> TextSettings:
+    files = (hub.read_json(folder / file) for file in TRANSFORMER_SETTINGS)
+    settings = next(filter(None, files), {})
+    # The tokenizer has its own settings, then those for loading it, then those for each call.
+    loading = settings.get("tokenizer_args") or settings.get("processor_kwargs") or {}
+    tokenizer = hub.read_json(folder / "tokenizer_config.json") | loading
+    calling = settings.get("processing_kwargs") or {}
+    calling = (calling.get("text") or {}) | (calling.get("common") or {})
+    if others := sorted(set(calling) - {"max_length", "truncation", "padding"}):
+        raise EverkenError(f"{name}: everken cannot follow its tokenizer's setting {others[0]}")
     positions = hub.read_json(folder / hub.CONFIG).get("max_position_embeddings") or 512
-    tokenizer = hub.read_json(folder / "tokenizer_config.json")
-    return int(min(positions, tokenizer.get("model_max_length") or positions))
+    max_tokens = (
+        calling.get("max_length")
+        or loading.get("model_max_length")
+        or settings.get("max_seq_length")
+        or int(min(positions, tokenizer.get("model_max_length") or positions))
+    )
+    saved = hub.read_json(folder / hub.TOKENIZER).get("truncation") or {}
+    side = tokenizer.get("truncation_side") or saved.get("direction", "right")
+    pooling = folder / hub.read_json(folder / hub.MODULES)[1]["path"] / hub.CONFIG
+    prefix = _prefix(name, folder)
+    if prefix and not hub.read_json(pooling).get("include_prompt", True):
+        raise EverkenError(f"{name}: everken cannot leave its prompt out of the pooling")
+    lowercase = bool(settings.get("do_lower_case"))
+    return TextSettings(max_tokens, prefix, lowercase, keeps_end=side.lower() == "left")
 
 
-def prefix_of(name: str, folder: Path) -> str:
+def _prefix(name: str, folder: Path) -> str:
     """The model's prompt for classification, or else its default one."""
-    settings = hub.read_json(folder / "config_sentence_transformers.json")
+    settings = hub.read_json(folder / _MODEL_SETTINGS)
     prompts = {key.lower(): text for key, text in (settings.get("prompts") or {}).items()}
     default = (settings.get("default_prompt_name") or "").lower()
     prompt = prompts.get("classification") or prompts.get(default)
-    return prompt or (_E5_PREFIX if _E5.search(Path(name).name) else "")
+    return prompt or (_E5_PREFIX if _is_e5(name, folder) else "")
+
+
+def _is_e5(name: str, folder: Path) -> bool:
+    """The Hub's cache need not hold the card. A folder's name says nothing of what is in it."""
+    if hub.revision_of(name, folder) and _E5_ON_THE_HUB.search(name):
+        return True
+    card = folder / MODEL_CARD
+    return card.is_file() and _E5_CARD in card.read_bytes()

@@ -8,7 +8,7 @@ from typing import Any
 
 from everken.errors import EverkenError
 
-SPEC_VERSION = 2
+SPEC_VERSION = 3
 NEWEST_DECODING = 2
 
 _VERSION_1_FIELDS = (
@@ -59,6 +59,8 @@ class TextSettings:
     """Always padded to `max_tokens`, as SigLIP was trained."""
     templates: list[str] = field(default_factory=lambda: ["{}"])
     """A description is put in each of these, and their embeddings are averaged."""
+    keeps_end: bool = False
+    """A long text loses its start, and not its end."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ class EncoderSpec:
     text: TextSettings | None = None
     fast: bool = False
     """Whether a CPU may take the fast path, whose embeddings differ too little to matter."""
+    residuals: bool = False
+    """A text model's dense layers add the residuals that they ask for. Version 2 added none."""
 
     @property
     def reads(self) -> str:
@@ -119,7 +123,8 @@ class EncoderSpec:
             if version > SPEC_VERSION:
                 raise EverkenError(f"{where}: written by a newer everken; upgrade to use it")
             names = _VERSION_1_FIELDS if version == 1 else [f.name for f in fields(cls)]
-            values = {name: ({"fast": False} | record)[name] for name in names}
+            record = {"fast": False, "residuals": False} | record
+            values = {name: record[name] for name in names}
             for name, part in (("preprocessing", Preprocessing), ("text", TextSettings)):
                 if values.get(name) is not None:
                     values[name] = part(**values[name])

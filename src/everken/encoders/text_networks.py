@@ -8,25 +8,32 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from everken.encoders.pretrained import load_pretrained, loading
-from everken.encoders.sentence_layout import Dense, Layout
+from everken.encoders.sentence_layout import Dense, read_layout
+from everken.encoders.spec import EncoderSpec
 
 
 class SentenceNetwork(nn.Module):
     """Int64 tokens and their mask, padded on the right, to unit rows."""
 
-    def __init__(self, folder: Path, layout: Layout, exporting: bool) -> None:
+    def __init__(self, folder: Path, spec: EncoderSpec, exporting: bool) -> None:
         super().__init__()
+        layout = read_layout(spec.name, folder)
         self.model: Any = load_pretrained(folder, exporting=exporting)[0]
         self.model.config.use_cache = False
-        self.poolings = layout.poolings
+        self.poolings, self.dim = layout.poolings, spec.dim
         with loading(folder, "load its dense layers"):
-            self.dense = nn.Sequential(*(_dense(folder, layer) for layer in layout.dense))
+            self.dense = nn.Sequential(
+                *(
+                    _Dense(folder, layer, layer.residual and spec.residuals)
+                    for layer in layout.dense
+                )
+            )
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         tokens = self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
         mask = attention_mask[..., None].float()
         pooled = torch.cat([_pool(mode, tokens, mask) for mode in self.poolings], dim=1)
-        return nn.functional.normalize(self.dense(pooled))
+        return nn.functional.normalize(self.dense(pooled)[:, : self.dim])
 
 
 def _pool(mode: str, tokens: Tensor, mask: Tensor) -> Tensor:
@@ -44,9 +51,22 @@ def _pool(mode: str, tokens: Tensor, mask: Tensor) -> Tensor:
     return (tokens * weights[mode]).sum(1)
 
 
-def _dense(folder: Path, layer: Dense) -> nn.Module:
-    weights = load_file(folder / layer.path / "model.safetensors")
-    outputs, inputs = weights["linear.weight"].shape
-    linear = nn.Linear(inputs, outputs, bias="linear.bias" in weights, dtype=torch.float32)
-    linear.load_state_dict({key.removeprefix("linear."): value for key, value in weights.items()})
-    return nn.Sequential(linear, getattr(nn, layer.activation)())
+class _Dense(nn.Module):
+    """Its parts have the names that they have in its file."""
+
+    def __init__(self, folder: Path, layer: Dense, adds_residual: bool) -> None:
+        super().__init__()
+        weights = load_file(folder / layer.path / "model.safetensors")
+        outputs, inputs = weights["linear.weight"].shape
+        self.linear = nn.Linear(inputs, outputs, "linear.bias" in weights, dtype=torch.float32)
+        self.activation = getattr(nn, layer.activation)()
+        self.residual: nn.Module | None = None
+        if adds_residual and inputs == outputs:
+            self.residual = nn.Identity()
+        elif adds_residual:
+            self.residual = nn.Linear(inputs, outputs, bias=False, dtype=torch.float32)
+        self.load_state_dict(weights)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.activation(self.linear(x))
+        return y if self.residual is None else y + self.residual(x)

@@ -28,7 +28,8 @@ class TextTokenizer:
         except Exception as error:  # it raises plain exceptions
             raise EverkenError(f"{encoder}: its tokenizer is damaged ({cause(error)})") from error
         self.tokenizer.no_padding()
-        self.tokenizer.enable_truncation(settings.max_tokens)
+        side = "left" if settings.keeps_end else "right"
+        self.tokenizer.enable_truncation(settings.max_tokens, direction=side)
         self._first_long_text = threading.Lock()
 
     def __call__(self, text: Any, name: str) -> np.ndarray:
@@ -36,7 +37,8 @@ class TextTokenizer:
         if not isinstance(text, str):
             raise BadExample(f"{name}: the encoder reads text, and this is not text")
         whole = (self.settings.prefix + text.strip()).strip()
-        kept = whole[: self.settings.max_tokens * _CHARACTERS_PER_TOKEN]
+        most, keeps_end = self.settings.max_tokens * _CHARACTERS_PER_TOKEN, self.settings.keeps_end
+        kept = whole[-most:] if keeps_end else whole[:most]
         try:
             encoding = self.tokenizer.encode(kept.lower() if self.settings.lowercase else kept)
         except (TypeError, UnicodeError) as error:
@@ -47,7 +49,8 @@ class TextTokenizer:
         if is_cut and self._first_long_text.acquire(blocking=False):
             warn(
                 f"{name}: longer than the {self.settings.max_tokens} tokens that {self.encoder} "
-                "reads; of this and any other long text, only the start is used"
+                "reads; of this and any other long text, "
+                f"only the {'end' if keeps_end else 'start'} is used"
             )
         return np.array(encoding.ids, np.int64)
 

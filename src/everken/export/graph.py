@@ -16,7 +16,6 @@ from everken.encoders.convert import to_onnx
 from everken.errors import EverkenError, cause, warn
 from everken.files import replacing
 
-GRAPH_VERSION = 1
 _OUTPUTS = ["probabilities", "familiarity"]
 _PROTOBUF_LIMIT = 2**31
 
@@ -54,7 +53,8 @@ def write_graph(
         warn(message)
     model.producer_name, model.producer_version = "everken", __version__
     metadata = {
-        "everken_version": GRAPH_VERSION,
+        # Version 2 added only `keeps_end`, so other graphs stay readable wherever they were.
+        "everken_version": 2 if spec.reads == "text" and spec.text and spec.text.keeps_end else 1,
         "labels": list(fitted.labels),
         "descriptions": descriptions,
         "preprocessing": _in_words(json.loads(inputs.get("preprocessing", "null"))),
