@@ -1,5 +1,6 @@
 """The corrected decoding, repairs of faulty files, and the ways to fit a square."""
 
+import base64
 import hashlib
 import io
 import struct
@@ -107,7 +108,7 @@ def test_the_first_decoding_never_changes(data):
     """Lossless files only, so that the figure does not depend on a JPEG library's version."""
     digest = hashlib.sha256()
     for path in sorted((data / "image-formats" / "pngsuite").glob("*.png")):
-        digest.update(decode(path.read_bytes(), path.name).tobytes())
+        digest.update(decode(path.read_bytes(), path.name, decoding=1).tobytes())
     assert digest.hexdigest()[:16] == "23a59d3ee8580dc8"
 
 
@@ -139,3 +140,23 @@ def test_a_twelve_bit_colour_tiff(order, compression, pack):
     start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, len(entries))
     file = start + b"".join(entries) + bytes(4) + body
     assert (pixels(file) == np.asarray(SCENE)).all() and pixels(file, 1).max() == 15
+
+
+def test_training_adapting_and_reports_see_a_photo_as_predict_does(tmp_path, monkeypatch):
+    from everken.encoders import identify, photo_pixels
+    from everken.export.page import _thumbnail
+    from everken.research.data.decoding import load_images
+    from everken.research.stream.trained import _image
+
+    monkeypatch.setenv("EVERKEN_CACHE", str(tmp_path / "cache"))
+    chalk = Image.new("RGBA", (40, 40), (255, 255, 255, 0))
+    ImageDraw.Draw(chalk).line((5, 5, 35, 35), "white", 6)
+    (path := tmp_path / "data" / "line" / "0.png").parent.mkdir(parents=True)
+    chalk.save(path)
+    predicted = photo_pixels(path.read_bytes(), "x", identify("handwriting").preprocessing)
+    assert np.ptp(predicted) == 255
+    trained = load_images(tmp_path / "data", 28, 1).pixels[0].permute(1, 2, 0)
+    np.testing.assert_array_equal(trained, predicted)
+    np.testing.assert_array_equal(to_pixels(_image(path, 28), 28, 1), predicted)
+    shown = decode(base64.b64decode(_thumbnail(str(path)).partition(",")[2]), "x")
+    assert np.abs(to_pixels(shown, 28, 1).astype(int) - predicted).mean() < 5

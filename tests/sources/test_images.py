@@ -1,5 +1,6 @@
 import io
 import struct
+import subprocess
 import sys
 import zlib
 
@@ -80,15 +81,56 @@ def png_header(width, height):
     return b"\x89PNG\r\n\x1a\n" + b"".join(sealed)
 
 
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("width", [25_001, 900_000])
 def test_more_than_250_megapixels_is_refused_from_the_header(width):
     with pytest.raises(TooLarge, match="250 megapixels"):
         decode(png_header(width, 10_000), "huge.png")
 
 
+@pytest.mark.filterwarnings("error")
 def test_250_megapixels_is_accepted():
     assert decode(saved(Image.new("L", (25_000, 10_000)), "JPEG"), "x", 224).size == (3125, 1250)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [("JPEG", {}), ("PNG", {}), ("BMP", {}), ("TIFF", {}), ("TIFF", {"compression": "tiff_lzw"})],
+)
+def test_the_hosts_limit_on_pixels_is_neither_met_nor_changed(monkeypatch, format, options):
+    image = Image.effect_mandelbrot((600, 400), (-2, -1, 1, 0.5), 30)
+    image.getexif()[0x0112] = 6
+    file = saved(image, format, exif=image.getexif(), **options)
+    expected = to_pixels(decode(file, "x", 100), 100)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    monkeypatch.setattr(images, "_GIANT_PIXELS", 1000)
+    np.testing.assert_array_equal(to_pixels(decode(file, "x", 100), 100), expected)
+    assert Image.MAX_IMAGE_PIXELS == 1000
+
+
+def test_importing_and_decoding_change_nothing_in_pillow(tmp_path):
+    heif = pytest.importorskip("pillow_heif")
+    heif.from_pillow(Image.new("RGB", (32, 16), "red")).save(tmp_path / "red.heic")
+    program = """
+import sys
+from PIL import Image, ImageFile
+Image.init()
+state = lambda: (Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, set(Image.OPEN))
+before = state()
+from everken.sources.images import decode
+assert decode(open(sys.argv[1], "rb").read(), "x").size == (32, 16)
+assert state() == before
+"""
+    subprocess.run([sys.executable, "-c", program, tmp_path / "red.heic"], check=True)
+
+
+@pytest.mark.parametrize("size", [(31, 20), (20, 33)])
+@pytest.mark.parametrize("mode", ["RGB", "P"])
+def test_the_square_is_pillows_central_crop(size, mode):
+    image = Image.effect_noise(size, 80).convert(mode)
+    left, top = ((side - 20) // 2 for side in size)
+    expected = image.crop((left, top, left + 20, top + 20)).convert("RGB")
+    np.testing.assert_array_equal(to_pixels(image, 20), expected)
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
@@ -112,6 +154,5 @@ def test_damage_is_named():
 
 def test_heic_without_its_extra_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    images._register_heif.cache_clear()
     with pytest.raises(BadExample, match="`heic` extra"):
         decode(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "x.heic")

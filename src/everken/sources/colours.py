@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+NEWEST_DECODING = 2
+
 _ORIENTATION = 0x0112
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -29,7 +31,7 @@ _NEARLY_WHITE, _DARK = 230, 64
 _OTHER_BYTE = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
 
 
-def as_seen(image: Image.Image, decoding: int = 1) -> Image.Image:
+def as_seen(image: Image.Image, decoding: int) -> Image.Image:
     """The result has no orientation or profile left to apply, so a second call changes nothing."""
     turn, profile = _turn_of(image), image.info.get("icc_profile") if decoding > 1 else None
     original = image

@@ -2,26 +2,18 @@
 
 import io
 import threading
-from contextlib import suppress
-from functools import cache
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from everken.errors import BadExample, EverkenError, TooLarge, cause
-from everken.sources.colours import as_seen, deep_colour, has_deep_colour
+from everken.sources.colours import NEWEST_DECODING, as_seen, deep_colour, has_deep_colour
+from everken.sources.formats import allow_giant, open_photo
 from everken.sources.repairs import with_repairs
 
 FITS = ("crop", "pad", "squash")
 MAX_PIXELS = 250_000_000
-# Pillow's own guard is global, and stricter than our limit, which `decode` checks itself.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
-# Named, so that no upload reaches a plug-in that runs another program, as EPS does.
-_COMMON_FORMATS = ("JPEG", "PNG")
-_OTHER_FORMATS = ("WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "JPEG2000")
-_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _GIANT_PIXELS = 2**26
 _loading, _one_giant = threading.Lock(), threading.Lock()
 
@@ -32,7 +24,7 @@ def decode(
     size: int | None = None,
     max_pixels: int = MAX_PIXELS,
     *,
-    decoding: int = 1,
+    decoding: int = NEWEST_DECODING,
 ) -> Image.Image:
     """The first frame, upright, in 8-bit RGB. It may shrink towards `size` as it is read.
 
@@ -51,7 +43,7 @@ def decode(
     except BadExample:
         raise
     except Image.DecompressionBombError as error:
-        raise too_large from error
+        raise TooLarge(f"{name}: more pixels than Pillow reads in this format") from error
     except UnidentifiedImageError as error:
         raise BadExample(f"{name}: {'not a photo' if data else 'the file is empty'}") from error
     except Exception as error:  # decoders raise every kind of exception on a damaged file
@@ -64,6 +56,7 @@ def _loaded(image: Image.Image, data: bytes, size: int | None, decoding: int) ->
     _mend_transparency(image, data)
     if size and image.width * image.height > _GIANT_PIXELS:
         with _one_giant:
+            allow_giant(image)
             return _shrunk(image, size, decoding)
     if decoding > 1 and has_deep_colour(image):
         return as_seen(deep_colour(image, lambda: open_photo(data, "")), decoding)
@@ -81,30 +74,6 @@ def _shrunk(giant: Image.Image, size: int, decoding: int) -> Image.Image:
         return as_seen(giant, decoding).reduce(factor)
     finally:
         giant.close()
-
-
-def open_photo(data: bytes, name: str) -> Image.Image:
-    with suppress(UnidentifiedImageError):
-        return Image.open(io.BytesIO(data), formats=_COMMON_FORMATS)
-    try:
-        return Image.open(io.BytesIO(data), formats=_OTHER_FORMATS)
-    except UnidentifiedImageError:
-        if data[4:8] != b"ftyp" or data[8:12] not in _HEIF_BRANDS:
-            raise
-    try:
-        _register_heif()
-    except ImportError as error:
-        raise BadExample(
-            f"{name}: HEIC photos need everken's `heic` extra (pip install pillow-heif)"
-        ) from error
-    return Image.open(io.BytesIO(data), formats=("HEIF",))
-
-
-@cache
-def _register_heif() -> None:
-    from pillow_heif import register_heif_opener
-
-    register_heif_opener()
 
 
 def _mend_transparency(image: Image.Image, data: bytes) -> None:
@@ -134,17 +103,23 @@ def to_pixels(
     """
     if fit not in FITS:
         raise EverkenError(f"fit must be crop, pad or squash, not {fit!r}")
-    if fit == "crop":
-        side = min(image.size)
-        left, top = (image.width - side) // 2, (image.height - side) // 2
-        image = image.crop((left, top, left + side, top + side))
     if image.mode != (mode := "L" if channels == 1 else "RGB"):
         image = image.convert(mode)
+    if fit == "crop" and image.width != image.height:
+        image = _central_square(image)
     width, height = size, size
     if fit == "pad":
         width, height = (max(1, round(side * size / max(image.size))) for side in image.size)
     pixels = np.asarray(image.resize((width, height), resample)).reshape(height, width, channels)
     return pixels if width == height else _padded(pixels, size)
+
+
+def _central_square(image: Image.Image) -> Image.Image:
+    """`crop` would apply Pillow's limit on pixels."""
+    side = min(image.size)
+    square = Image.new(image.mode, (side, side), None)
+    square.paste(image, (-((image.width - side) // 2), -((image.height - side) // 2)))
+    return square
 
 
 def _padded(pixels: np.ndarray, size: int) -> np.ndarray:
@@ -156,7 +131,9 @@ def _padded(pixels: np.ndarray, size: int) -> np.ndarray:
     return square
 
 
-def seen_in_memory(image: Image.Image, name: str, *, decoding: int = 1) -> Image.Image:
+def seen_in_memory(
+    image: Image.Image, name: str, *, decoding: int = NEWEST_DECODING
+) -> Image.Image:
     """`as_seen` for a caller's own image, which Pillow may not have read yet."""
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise BadExample(f"{name}: a photo must have between 1 pixel and 250 megapixels")

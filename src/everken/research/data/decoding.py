@@ -16,7 +16,7 @@ from everken.research.data.images import ImageSet
 from everken.sources import read_source
 from everken.sources.images import decode, to_pixels
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 
 def load_images(source: Path, size: int, channels: int) -> ImageSet:
