@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from threadpoolctl import ThreadpoolController
 
@@ -19,3 +21,36 @@ def test_blas_leaves_busy_cores_alone_and_keeps_a_lower_limit(monkeypatch, allow
         with cores.leaving_cores(busy), cores.leaving_cores(0):
             assert threads() == {left}
         assert threads() == {allowed}
+
+
+DOCKER_V1 = "5:memory:/docker/a\n4:cpu,cpuacct:/docker/a\n"
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("0::/\n", {"cpu.max": "150000 100000\n"}, 2),
+        ("0::/\n", {"cpu.max": "10000 100000\n"}, 1),
+        ("0::/\n", {"cpu.max": "max 100000\n"}, 64),
+        ("0::/\n", {"cpu.max": "9900000 100000\n"}, 64),
+        ("0::/a/b\n", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "800000 100000"}, 3),
+        (DOCKER_V1, {"cpu,cpuacct/cpu.cfs_quota_us": "400000"}, 4),
+        (DOCKER_V1, {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, 64),
+        ("", {}, 64),
+    ],
+)
+def test_a_cpu_quota_limits_the_threads(tmp_path, monkeypatch, groups, files, expected):
+    files = {"cpu,cpuacct/cpu.cfs_period_us": "100000"} | files
+    tree = {"proc/self/cgroup": groups} | {f"sys/fs/cgroup/{n}": text for n, text in files.items()}
+    for name, text in tree.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    quotas = cores._quotas(tmp_path)
+    monkeypatch.setattr(cores, "_quotas", lambda: quotas)
+    monkeypatch.setattr(cores, "_cores", lambda: 64)
+    monkeypatch.setattr(os, "environ", {})
+    assert cores.thread_count() == expected
+    cores.hold_libraries_to_quota()
+    assert os.environ == ({} if expected == 64 else {"OMP_NUM_THREADS": str(expected)})
+    os.environ["OMP_NUM_THREADS"] = "2"
+    assert cores.thread_count() == min(2, expected)

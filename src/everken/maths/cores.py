@@ -1,11 +1,13 @@
 """Using the cores that this process has."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 # The limit on BLAS threads is global, so overlapping calls would restore the wrong one.
@@ -14,9 +16,45 @@ _turn = threading.Lock()
 
 def thread_count() -> int:
     """The cores this process may use; OMP_NUM_THREADS, which torchrun sets, lowers it."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores or 1, int(limit)) if limit.isdigit() else cores or 1)
+    return max(1, min(_cores(), *_quotas(), int(limit) if limit.isdigit() else _cores()))
+
+
+def hold_libraries_to_quota() -> None:
+    """BLAS and torch count a container's cores as the host's. They read this when imported."""
+    if thread_count() < _cores():
+        os.environ.setdefault("OMP_NUM_THREADS", str(thread_count()))
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _quotas(root: Path = Path("/")) -> list[int]:
+    """In cores, from this process's control group and those above it, as Docker and systemd set."""
+    quotas = []
+    for line in _words(root / "proc/self/cgroup"):
+        controllers, _, group = line.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        own = PurePosixPath(group.lstrip("/"))
+        for place in (own, *own.parents):
+            folder = root / "sys/fs/cgroup" / controllers / place
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            match [word for file in files for word in _words(folder / file)]:
+                case [quota, period] if quota.isdigit():  # no quota is "max" or -1
+                    quotas.append(math.ceil(int(quota) / int(period)))
+    return quotas
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return os.fsdecode(path.read_bytes()).split()
+    except OSError:
+        return []
 
 
 def on_all_cores(work: Callable[[Any], Any], blocks: Sequence[Any]) -> Iterator[Any]:
