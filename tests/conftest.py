@@ -12,6 +12,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from PIL import Image
 
+import everken  # noqa: F401  (it turns off the Hub client's telemetry, so it must come first)
+
 settings.register_profile(
     "everken",
     derandomize=True,
@@ -28,6 +30,29 @@ os.environ.setdefault("EVERKEN_CACHE", str(Path(__file__).parents[1] / ".pytest_
 def pytest_runtest_call():
     """Given pytest's log handlers, torch would print every graph that it traces into them."""
     logging.getLogger("torch.__trace").handlers.clear()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A test on real data skips if it cannot download its encoder."""
+    report = yield
+    reason = str(call.excinfo.value) if call.excinfo else ""
+    if "data" in item.fixturenames and "cannot download this encoder" in reason:
+        report.outcome, report.longrepr = "skipped", (str(item.path), item.location[1], reason)
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _no_hub(request, tmp_path_factory, monkeypatch):
+    """Only a test on real data may use the Hub or its cache. Others name a small encoder."""
+    from huggingface_hub import constants
+
+    if "data" not in request.fixturenames:
+        empty = str(tmp_path_factory.getbasetemp() / "no-hub")
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        monkeypatch.setenv("HF_HUB_CACHE", empty)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", empty)
 
 
 @pytest.fixture(autouse=True)

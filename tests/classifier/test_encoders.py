@@ -7,6 +7,7 @@ from PIL import Image
 
 from everken import Classifier, EverkenError, EverkenWarning
 from everken.encoders.onnx_runtime import OnnxRuntime
+from everken.encoders.presets import PRESETS
 from everken.store.cache import EmbeddingCache
 
 
@@ -131,7 +132,7 @@ def test_a_missing_device_is_named(tiny_encoder, photos):
 
 
 @pytest.mark.parametrize(
-    ("encoder", "device"), [(None, None), ("microsoft/resnet-50", "torch-cpu")]
+    ("encoder", "device"), [("dinov2", None), ("microsoft/resnet-50", "torch-cpu")]
 )
 def test_hub_encoders_tell_real_products_apart(data, encoder, device):
     products = ["Banana", "Arla-Standard-Milk", "Red-Bell-Pepper"]
@@ -140,3 +141,24 @@ def test_hub_encoders_tell_real_products_apart(data, encoder, device):
     tests = [sorted((data / "grocery" / "test" / name).iterdir())[0] for name in products]
     assert [prediction.label for prediction in model.predict(tests)] == products
     assert model.info()["head"] == "pooled"
+
+
+def test_the_default_encoder_tells_one_dairys_cartons_apart(data, tmp_path):
+    """Ten grocery products that look alike. It gets 33 of these 40 right, and dinov2 15."""
+    taught, asked = (sorted((data / "grocery" / part).glob("Arla-*")) for part in ("train", "test"))
+    queries = [photo for product in asked for photo in sorted(product.iterdir())[:4]]
+    model = Classifier(tmp_path / "shop.ken")
+    model.learn(taught, shots=4)
+    assert model.info()["encoder"]["name"] == PRESETS["siglip2"].name
+    assert model.evaluate(queries, [photo.parent.name for photo in queries]).accuracy >= 0.8
+
+
+def test_an_existing_model_keeps_its_encoder(tiny_encoder, photos, tmp_path):
+    Classifier(path := tmp_path / "m.ken", encoder=tiny_encoder).learn(photos / "red")
+    Classifier(path).learn(photos)
+    assert Classifier(path).info()["encoder"]["name"] == str(tiny_encoder)
+
+
+def test_embeddings_never_bring_the_default_encoder():
+    with pytest.raises(EverkenError, match="embeddings already"):
+        Classifier(int8=True).learn(np.eye(768)[:2], ["a", "b"])

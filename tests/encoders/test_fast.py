@@ -195,11 +195,11 @@ def test_the_measured_encoders_are_the_short_names(data):
 
 def test_the_default_encoder_matches_float32_and_imports_neither_torch_nor_onnx(data, tmp_path):
     photo = min((data / "grocery" / "validation").glob("*/*.jpg"))
+    exact = Classifier(device="torch-cpu", exact=True).embed(photo)[0]
     program = (
         "import sys, everken\n"
         "everken.Classifier(device='cpu').embed(sys.argv[1], out=sys.argv[2])\n"
         "assert not {'torch', 'onnx', 'onnxruntime', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program, photo, tmp_path / "z.npz"], check=True)
-    exact = Classifier(device="torch-cpu", exact=True).embed(photo)[0]
     assert np.load(tmp_path / "z.npz")["embeddings"][0] @ exact > 0.99999

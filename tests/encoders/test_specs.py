@@ -33,7 +33,7 @@ def test_trained_encoders_keep_the_fingerprints_of_version_1():
     assert folder.fingerprint.startswith("c3fa9aab962483181d6d00160ed17a66")
 
 
-def test_the_default_keeps_the_fingerprints_of_version_1(data):
+def test_dinov2_keeps_the_fingerprints_of_version_1(data):
     spec = identify("dinov2")
     assert spec == identify("facebook/dinov2-small")
     assert spec.fingerprint.startswith("3adb26fe69e6363747cbaf5db1e68eb7")

@@ -16,7 +16,7 @@ from everken.encoders import (
     with_arithmetic,
 )
 from everken.encoders.base import NetworkEncoder
-from everken.errors import EverkenError
+from everken.errors import EverkenError, option
 
 
 class EncoderChoice:
@@ -48,6 +48,11 @@ class EncoderChoice:
         """The spec for a new model whose first example is of this kind."""
         if self.name == VECTORS or (reads == "vectors" and not self.int8):
             return vector_spec(width)
+        if reads == "vectors":
+            raise EverkenError(
+                "these examples are embeddings already, and not int8 ones; leave out "
+                f"{option('int8')}, or give their encoder in {option('encoder')}"
+            )
         return self.identified(DEFAULT_TEXT_ENCODER if reads == "text" else DEFAULT_ENCODER)
 
     def reconcile(self, stored: EncoderSpec | None, where: str) -> EncoderSpec | None:

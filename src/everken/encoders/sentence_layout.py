@@ -102,7 +102,7 @@ def _poolings(config: dict[str, Any]) -> list[str]:
 
 def _read_text_settings(name: str, folder: Path) -> TextSettings:
     files = (hub.read_json(folder / file) for file in TRANSFORMER_SETTINGS)
-    settings = next(filter(None, files), {})
+    settings: dict[str, Any] = next(filter(None, files), {})
     # The tokenizer has its own settings, then those for loading it, then those for each call.
     loading = settings.get("tokenizer_args") or settings.get("processor_kwargs") or {}
     tokenizer = hub.read_json(folder / "tokenizer_config.json") | loading
