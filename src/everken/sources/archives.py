@@ -1,5 +1,6 @@
 """Zip files, read in place."""
 
+import io
 import os
 import posixpath
 import struct
@@ -8,6 +9,7 @@ import zlib
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import IO, Any
 
 from everken.errors import BadExample, EverkenError, TooLarge, cause
 from everken.sources.items import MAX_FILE_BYTES
@@ -24,12 +26,18 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, No
 class Archive:
     """Threads may share one."""
 
-    def __init__(self, path: str) -> None:
-        _check_entries(_declared_entries(path), path)
-        self._file = zipfile.ZipFile(path)
+    def __init__(self, file: IO[bytes], path: str, member_bytes: int = MAX_FILE_BYTES) -> None:
+        """`path` is what errors call it."""
+        self._member_bytes = member_bytes
+        try:
+            size = file.seek(0, os.SEEK_END)
+            _check_entries(_declared_entries(file, size), path)
+            self._file = zipfile.ZipFile(file)
+        except _ZIP_ERRORS as error:
+            raise _unreadable(path, error) from error
         entries = self._file.infolist()
         _check_entries(len(entries), path)
-        _check_size(sum(entry.file_size for entry in entries), path)
+        _check_size(sum(entry.file_size for entry in entries), size, path)
         if any(entry.flag_bits & _ENCRYPTED for entry in entries):
             raise EverkenError(f"{path}: the zip file has a password; unpack it first")
         self.members = {
@@ -40,8 +48,9 @@ class Archive:
         """`name` is what errors call it."""
         if (entry := self.members.get(member)) is None:
             raise BadExample(f"{name}: no such file in the zip file")
-        if entry.file_size > MAX_FILE_BYTES:
-            raise TooLarge(f"{name}: larger than the limit of 1 GiB for a file")
+        if entry.file_size > self._member_bytes:
+            limit = f"{self._member_bytes // 2**20:,} MiB"
+            raise TooLarge(f"{name}: larger than the limit of {limit} for a file")
         # Only these two stop unpacking at the declared size.
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise EverkenError(
@@ -54,18 +63,48 @@ class Archive:
             raise BadExample(f"{name}: the zip file is damaged here ({cause(error)})") from error
 
 
+class _OpenOnlyToRead(io.RawIOBase):
+    """A file that is closed between reads, since Windows cannot replace or delete an open one."""
+
+    def __init__(self, path: str, size: int) -> None:
+        self._path, self._size, self._position = path, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if (position := offset + (0, self._position, self._size)[whence]) < 0:
+            raise OSError("a position before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        with open(self._path, "rb", buffering=0) as file:
+            file.seek(self._position)
+            count = file.readinto(buffer)
+        self._position += count
+        return count
+
+
 def open_archive(path: Path) -> Archive:
-    """The last few stay open, since listing a large one takes seconds."""
+    """The last few are remembered, since listing a large one takes seconds."""
     try:
         status = path.stat()
-        return _opened(os.path.abspath(path), status.st_ino, status.st_mtime_ns, status.st_size)
-    except _ZIP_ERRORS as error:
-        raise EverkenError(f"{path}: not a readable zip file ({cause(error)})") from error
+    except (OSError, ValueError) as error:
+        raise _unreadable(str(path), error) from error
+    return _listed(os.path.abspath(path), status.st_size, status.st_ino, status.st_mtime_ns)
 
 
 @lru_cache(maxsize=2)
-def _opened(path: str, *version: int) -> Archive:
-    return Archive(path)
+def _listed(path: str, size: int, *version: int) -> Archive:
+    return Archive(io.BufferedReader(_OpenOnlyToRead(path, size)), path)
+
+
+def _unreadable(path: str, error: Exception) -> EverkenError:
+    return EverkenError(f"{path}: not a readable zip file ({cause(error)})")
 
 
 def archive_around(path: Path) -> Path | None:
@@ -74,11 +113,10 @@ def archive_around(path: Path) -> Path | None:
     return next(filter(os.path.isfile, archives), None)
 
 
-def _declared_entries(path: str) -> int:
+def _declared_entries(file: IO[bytes], size: int) -> int:
     """From the end record that a zip file of more than 65,535 entries has. Otherwise 0."""
-    with open(path, "rb") as file:
-        file.seek(max(0, os.path.getsize(path) - 2**17))
-        tail = file.read()
+    file.seek(max(0, size - 2**17))
+    tail = file.read()
     end = tail.rfind(b"PK\5\6")
     record = tail[max(0, end - 76) : end - 20] if end >= 76 else b""
     return struct.unpack_from("<Q", record, 32)[0] if record.startswith(b"PK\6\6") else 0
@@ -89,11 +127,11 @@ def _check_entries(entries: int, path: str) -> None:
         raise TooLarge(f"{path}: {entries:,} entries are past the limit of {MAX_ENTRIES:,}")
 
 
-def _check_size(unpacked: int, path: str) -> None:
+def _check_size(unpacked: int, packed: int, path: str) -> None:
     size = f"{path}: unpacks to {unpacked / 2**30:,.1f} GiB, past the limit of"
     if unpacked > MAX_UNPACKED_BYTES:
         raise TooLarge(f"{size} {MAX_UNPACKED_BYTES // 2**30} GiB")
-    if unpacked > max(2**30, MAX_EXPANSION * os.path.getsize(path)):
+    if unpacked > max(2**30, MAX_EXPANSION * packed):
         raise TooLarge(f"{size} {MAX_EXPANSION} times its own size")
 
 
