@@ -100,9 +100,12 @@ def serve():
     """Start `everken serve` on a free loopback port, and give its address and process."""
     servers = []
 
-    def serve(*words, python=(sys.executable,)):
+    def serve(*words, python=(sys.executable,), stdout=False):
         command = [*python, "-m", "everken", "serve", *map(str, words), "--port=0"]
-        pipes = {"stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+        pipes = {
+            "stderr": subprocess.PIPE,
+            "stdout": subprocess.PIPE if stdout else subprocess.DEVNULL,
+        }
         paths = [str(Path(__file__).parent / "toys"), os.environ.get("PYTHONPATH", "")]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
         servers.append(server := subprocess.Popen(command, text=True, env=environment, **pipes))

@@ -161,12 +161,33 @@ def test_scripts_keep_their_type_whatever_the_system_says(connect, monkeypatch):
 
 
 def test_read_only_refuses_every_route_that_could_change(client, connect):
-    reader = connect(read_only=True)
+    reader = connect(read_only=True, show_examples=True)
     paths = reader.get("/openapi.json").json()["paths"]
     asking = [f"/v1/{verb}" for verb in ("predict", "suggest", "sort", "diff", "verdict")]
     changing = [(m, p) for p in paths for m in paths[p] if m != "get" and p not in asking]
     assert ("post", "/v1/undo") in changing
-    assert {reader.request(method, path).status_code for method, path in changing} == {403}
+    for server in (reader, connect(read_only=True)):
+        assert {server.request(method, path).status_code for method, path in changing} == {403}
+
+
+def test_health_tells_when_the_model_is_gone_or_unreadable(connect, tmp_path):
+    def health(client):
+        got, head = client.get("/healthz"), client.head("/healthz")
+        assert got.status_code == head.status_code
+        return got.status_code, *got.json().values()
+
+    model, teacher = tmp_path / "m.ken", connect(encoder=None)
+    assert health(teacher) == (200, "ok")
+    teacher.post("/v1/learn", json={"embeddings": [[1.0, 0.0]], "label": "a"})
+    servers = [teacher, connect(encoder=None), connect(encoder=None, read_only=True)]
+    model.rename(moved := tmp_path / "moved.ken")
+    assert set(map(health, servers)) == {(503, "the model file is gone")}
+    model.touch()
+    assert set(map(health, servers)) == {(503, "the model file is gone")}
+    model.write_bytes(moved.read_bytes()[:9000])
+    assert set(map(health, servers)) == {(503, "the model file cannot be read")}
+    moved.replace(model)
+    assert set(map(health, servers)) == {(200, "ok")}
 
 
 def test_a_full_queue_gets_429_while_health_answers(connect, monkeypatch):

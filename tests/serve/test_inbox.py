@@ -6,7 +6,10 @@ from pathlib import Path
 import httpx
 import pytest
 
+from everken.errors import EverkenError
 from everken.serve import limits
+from everken.serve.inbox import Inbox
+from everken.serve.running import _fill_inbox
 
 
 def files(*paths):
@@ -108,6 +111,31 @@ def test_a_folder_given_at_the_start_is_not_copied(serve, photos, encoded, tmp_p
         assert label(client, first, "any").status_code == 200
         shutil.copy(first["source"], second["source"])
         assert "changed" in label(client, second, "any").json()["detail"]
+
+
+def test_a_source_given_at_the_start_is_taken_whole(make_app, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "INBOX_BYTES", 9)
+    monkeypatch.setattr(Inbox, "start_encoding", lambda _: None)
+    (pile := tmp_path / "pile.csv").write_text(
+        "text\n" + "".join(f"no {n}\n" for n in range(20_050))
+    )
+    service = make_app(encoder="words").state.service
+    with pytest.raises(EverkenError, match="no such file"):
+        _fill_inbox(service, [pile, tmp_path / "absent.csv"])
+    assert not service.inbox.folder.path.exists()
+    _fill_inbox(service, [pile])
+    assert service.inbox.status().total == 20_050
+
+
+def test_only_a_sure_guess_is_a_label_in_the_csv(client, model, photos, encoded):
+    model.learn(
+        [*sorted(photos.glob("red/*"))[:5], *sorted(photos.glob("blue/*"))[:5]],
+        ["red"] * 5 + ["blue"] * 5,
+    )
+    table = csv.DictReader(io.StringIO(client.get("/v1/inbox/csv").content.decode("utf-8-sig")))
+    rows = [(colour(row), row["label"], bool(row["guess"])) for row in table]
+    assert {row for row in rows if row[0] == "green"} == {("green", "", True)}
+    assert sum(label == name for name, label, _ in rows) >= 10
 
 
 def test_version_1_opens(connect, encoded, tmp_path):

@@ -415,7 +415,7 @@ def test_groups_and_the_audit_and_every_view_passes_axe(new_tab, live, taught, p
 def test_long_lists_hold_only_what_is_in_view(page, live, tmp_path):
     labels = [f"Crème-{number:04}" for number in range(1000)] + ["Crème-0987"] * 4999
     Classifier(tmp_path / "m.ken").learn(np.random.default_rng(0).normal(size=(5999, 32)), labels)
-    page.goto(live(encoder=None, read_only=True).url)
+    page.goto(live(encoder=None, read_only=True, show_examples=True).url)
     page.get_by_label("Find a class").press_sequentially("creme 0987")
     page.keyboard.press("Enter")
     expect(page.locator("#examples")).to_contain_text("[987]")
@@ -426,6 +426,24 @@ def test_long_lists_hold_only_what_is_in_view(page, live, tmp_path):
     expect(page.locator("#classes")).to_contain_text("Crème-0986")
     assert page.locator("li").count() < 200
     expect(button(page, "Delete class")).to_have_count(0)
+
+
+@pytest.mark.parametrize("look", [{}, {"color_scheme": "dark", **PHONE}], ids=["wide", "phone"])
+def test_a_visitor_tries_photos_behind_the_documented_proxy(
+    new_tab, live, nginx, taught, photos, axe, look
+):
+    page, answers = new_tab(ignore_https_errors=True, **look), []
+    page.on("response", lambda response: answers.append(response.status))
+    page.goto(nginx(live(read_only=True).port) + "#history")
+    expect(page.locator("#names li")).to_have_text(["blue", "red"])
+    page.evaluate("location.hash = 'quality'")
+    give_files(page, "Try a photo", photos / "red/0.png")
+    expect(page.locator("#candidates li").first).to_contain_text("red")
+    expect(page.locator("#tried img")).to_have_js_property("naturalWidth", 28)
+    expect(page.get_by_role("button")).to_have_text(["Try a photo", "Start camera", "Clear"])
+    assert "Taught as" not in page.inner_text("body")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert (axe(page), set(answers)) == ([], {200})
 
 
 def test_a_light_install_serves_real_photos(

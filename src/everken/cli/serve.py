@@ -14,10 +14,21 @@ from everken.errors import EverkenError
 def serve(
     model: options.Model,
     host: Annotated[
-        str, Option(help="Any but loopback needs a bearer token in EVERKEN_TOKEN.")
+        str,
+        Option(help="Any but loopback needs a token in EVERKEN_TOKEN, or a public server."),
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
-    read_only: Annotated[bool, Option("--read-only", help="Refuse every change.")] = False,
+    read_only: Annotated[
+        bool,
+        Option("--read-only", help="Be public: give only predictions and class names."),
+    ] = False,
+    show_examples: Annotated[
+        bool,
+        Option(
+            "--show-examples",
+            help="With --read-only, also give the examples, history, inbox and model file.",
+        ),
+    ] = False,
     thumbnails: Annotated[
         bool, Option(help="Keep small pictures of taught photos in MODEL.thumbnails/.")
     ] = True,
@@ -47,6 +58,7 @@ def serve(
         host,
         port,
         read_only=read_only,
+        show_examples=show_examples,
         thumbnails=thumbnails,
         inbox=inbox or (),
         pictures=pictures or (),

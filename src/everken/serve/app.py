@@ -1,12 +1,13 @@
 """The API, the page, health and metrics, put together."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 from anyio import to_thread
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
@@ -15,12 +16,20 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 
 from everken import __version__
-from everken.errors import Conflict, EverkenError, NotFound, StorageError, TooLarge, printable
+from everken.errors import (
+    BadExample,
+    Conflict,
+    EverkenError,
+    NotFound,
+    StorageError,
+    TooLarge,
+    printable,
+)
 from everken.serve import limits, notes
 from everken.serve.bodies import one_line
 from everken.serve.guard import Guard
 from everken.serve.metrics import Measured
-from everken.serve.routes import ROUTERS
+from everken.serve.routes import PUBLIC_ROUTERS, ROUTERS
 from everken.serve.service import Service
 
 _PAGE = Path(__file__).parent / "page"
@@ -44,19 +53,29 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.service.inbox.stop_encoding()
 
 
+def _without_particulars(error: EverkenError) -> Response:
+    """Its own words may name a file, or quote what the model holds."""
+    if isinstance(error, Conflict):
+        return JSONResponse({"detail": "the model has no classes that it can predict"}, 409)
+    logging.getLogger("uvicorn.error").error("%s", printable(str(error)))
+    return JSONResponse({"detail": "the model cannot be used; the server's log says why"}, 503)
+
+
 def create_app(service: Service, token: str | None = None) -> FastAPI:
     app = FastAPI(
         title="everken", version=__version__, docs_url=None, redoc_url=None, lifespan=_lifespan
     )
     app.state.service = service
-    for router in ROUTERS:
+    for router in PUBLIC_ROUTERS if service.public else ROUTERS:
         app.include_router(router)
     app.mount("/page", _PageFiles(directory=_PAGE))
-    app.add_middleware(Guard, token=token)
+    app.add_middleware(Guard, token=token, public=service.public)
     app.add_middleware(Measured, metrics=service.metrics)
 
     @app.exception_handler(EverkenError)
     async def refuse(request: Request, error: EverkenError) -> Response:
+        if service.public and not isinstance(error, BadExample):
+            return _without_particulars(error)
         detail = printable(str(error).replace(str(service.path), service.path.name))
         status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 422)
         return JSONResponse({"detail": detail}, status)
@@ -68,7 +87,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     ) -> Response:
         return JSONResponse({"detail": one_line(error.errors())}, 422)
 
-    @app.get("/", include_in_schema=False)
+    @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     def page() -> Response:
         # Named here, the modules load together, and not one level of imports at a time.
         links = (f'<link rel="modulepreload" href="page/{js.name}">' for js in _PAGE.glob("*.js"))
@@ -81,10 +100,12 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         template = environment.get_template("api.html")
         return HTMLResponse(template.render(api=app.openapi(), limits=limits))
 
+    @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz")
     def health() -> dict[str, str]:
-        """200 while the model file can be read. Needs no token."""
-        service.classifier.examples(limit=1)
+        """200, or 503 once the model file is gone or cannot be read. Needs no token."""
+        if problem := service.health_problem():
+            raise HTTPException(503, problem)
         return {"status": "ok"}
 
     @app.get("/metrics", response_class=Response)

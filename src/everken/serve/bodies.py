@@ -1,5 +1,7 @@
 """Request bodies that carry examples: multipart `files`, or JSON `texts` or `embeddings`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, FailFast, Field
@@ -8,7 +10,7 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from everken.errors import printable
+from everken.errors import BadExample, EverkenError, printable
 from everken.serve import limits
 from everken.serve.sizing import check_size
 from everken.serve.uploads import Upload
@@ -96,6 +98,17 @@ def one_line(errors: Any) -> str:
     return printable(f"{where}: {errors[0]['msg']}")
 
 
+@contextmanager
+def about_the_request() -> Iterator[None]:
+    """Refusals in this block tell only of what the client sent, so a public server may say them."""
+    try:
+        yield
+    except EverkenError as error:
+        if type(error) is not EverkenError:
+            raise
+        raise BadExample(str(error)) from error
+
+
 async def read_body(request: Request, schema: type[Fields]) -> Body[Fields]:
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if kind == "application/json":
@@ -127,7 +140,8 @@ def _from_json(text: bytearray, schema: type[Fields]) -> Body[Fields]:
     if fields.texts:
         texts = [Text(one, source=f"texts[{n}]") for n, one in enumerate(fields.texts)]
         return Body([], texts, None, fields)
-    values = as_matrix(fields.embeddings, "embeddings")
+    with about_the_request():
+        values = as_matrix(fields.embeddings, "embeddings")
     return Body([], [], Vectors("embeddings", values, [None] * len(values)), fields)
 
 

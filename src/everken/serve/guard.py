@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from everken.errors import cause
 from everken.serve import limits
 
-_PUBLIC = re.compile(r"/?|/docs|/openapi\.json|/healthz|/page/.*")
+_TOKENLESS = re.compile(r"/?|/docs|/openapi\.json|/healthz|/page/.*")
 _BULKY = re.compile(r"/v1/(predict|learn|suggest|sort|diff|verdict|plan|inbox)/?")
 _BLOCK_BYTES = 2**18
 _HEADERS = {
@@ -42,8 +42,8 @@ class Guard:
     so a client that stalls at either end keeps nobody else waiting.
     """
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self.app, self.token = app, token
+    def __init__(self, app: ASGIApp, token: str | None, public: bool) -> None:
+        self.app, self.token, self.public = app, token, public
         self._queue: set[object] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -59,7 +59,7 @@ class Guard:
 
         # The prefix under which another app or a proxy has mounted this one.
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        private = not _PUBLIC.fullmatch(path)
+        private = not _TOKENLESS.fullmatch(path)
         queued = private and path != "/metrics"
         limit = limits.BODY_BYTES if _BULKY.fullmatch(path) else limits.SMALL_BODY_BYTES
         with SpooledTemporaryFile(_BLOCK_BYTES) as body:
@@ -84,7 +84,8 @@ class Guard:
     def _check(self, headers: Headers, private: bool) -> None:
         host = headers.get("host", "").lower()
         # A page whose own name resolves to this machine would otherwise count as same-origin.
-        if not self.token and not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
+        local = is_loopback(re.sub(r":\d+$", "", host).strip("[]"))
+        if not (local or self.token or self.public):
             raise HTTPException(403, "the Host is not local; set EVERKEN_TOKEN to serve others")
         if not private:
             return

@@ -4,6 +4,7 @@ An item counts as labelled whenever the model holds it, so undoing its lesson pu
 Embeddings are held in memory only. After a restart they come from the shared cache.
 """
 
+import math
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +19,6 @@ from everken.serve import limits
 from everken.serve.inbox_folder import InboxFolder, Item
 from everken.serve.pictures import make_thumbnail
 from everken.sources.items import Photo, Text, Vectors, digest_of
-from everken.store.leftovers import beside
 from everken.store.rows import Row, Rows
 
 _PROBLEMS_SHOWN = 5
@@ -51,7 +51,7 @@ class Arrival:
 
 class Inbox:
     def __init__(self, classifier: Classifier, model: Path) -> None:
-        self.classifier, self.folder = classifier, InboxFolder(beside(model, "inbox"))
+        self.classifier, self.folder = classifier, InboxFolder(model)
         self._embeddings: dict[str, np.ndarray] = {}
         self._unreadable: dict[str, str] = {}
         self._failure: str | None = None
@@ -59,19 +59,21 @@ class Inbox:
         self._stopping = False
         self._adding, self._encoding = threading.Lock(), threading.Lock()
 
-    def add(self, examples: Iterable[Photo | Text | Vectors]) -> Arrival:
-        """A photo that has a location stays there. Any other is copied in."""
+    def add(self, examples: Iterable[Photo | Text | Vectors], room: float = math.inf) -> Arrival:
+        """A photo that has a location stays there. Any other is copied in, up to `room` bytes."""
         arrival, spec = Arrival(), self.classifier.intake.spec()
+        wanted = list(map(_without_vectors, examples))  # so that a refusal adds none
         with self._adding:
             items = dict(self.folder.contents().items)
             used = sum(item.size for item in items.values())
-            for example in examples:
+            for example in wanted:
                 try:
                     item, copy = _item_of(example, spec.reads if spec else None)
                     if (known := items.get(item.id)) and not self._needs_mending(known, item):
                         arrival.already_known += 1
                         continue
-                    _require_room(item, len(items), used)
+                    if used + item.size > room:
+                        raise TooLarge(f"{item.source}: the inbox is full, at {room / 1e6:,.0f} MB")
                 except BadExample as error:
                     arrival.skipped.append(str(error))
                     continue
@@ -184,10 +186,14 @@ class Inbox:
         return True
 
 
-def _item_of(example: Photo | Text | Vectors, reads: str | None) -> tuple[Item, bytes | None]:
-    """The item, and the photo to keep with it."""
+def _without_vectors(example: Photo | Text | Vectors) -> Photo | Text:
     if isinstance(example, Vectors):
         raise EverkenError(f"{example.source}: the inbox takes photos and texts, not vectors")
+    return example
+
+
+def _item_of(example: Photo | Text, reads: str | None) -> tuple[Item, bytes | None]:
+    """The item, and the photo to keep with it."""
     content, source = example.load(), printable(example.source or "input")
     if reads not in (None, "text" if isinstance(example, Text) else "photos"):
         raise BadExample(f"{source}: the model reads {reads}")
@@ -197,10 +203,3 @@ def _item_of(example: Photo | Text | Vectors, reads: str | None) -> tuple[Item, 
         return Item(digest_of(content), source, 0, location=example.location), None
     make_thumbnail(content, source)
     return Item(digest_of(content), source, len(content)), content
-
-
-def _require_room(item: Item, count: int, used: int) -> None:
-    if count >= limits.INBOX_ITEMS:
-        raise TooLarge(f"{item.source}: the inbox is full, at {limits.INBOX_ITEMS:,} items")
-    if used + item.size > limits.INBOX_BYTES:
-        raise TooLarge(f"{item.source}: the inbox is full, at {limits.INBOX_BYTES / 1e6:,.0f} MB")

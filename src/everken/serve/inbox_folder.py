@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from everken.classifier.results import example_id
 from everken.errors import BadExample, StorageError, cause
+from everken.serve.side_folders import SideFolder
 from everken.sources.items import Photo, Text, digest_of
 from everken.sources.locations import read_location
 
@@ -42,11 +43,11 @@ class Contents(NamedTuple):
     skipped: set[str]
 
 
-class InboxFolder:
+class InboxFolder(SideFolder):
     """The folder is the only record. A command or another server may change it at any time."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, model: Path) -> None:
+        super().__init__(model, "inbox")
         self._known: dict[str, Item] = {}
 
     def contents(self) -> Contents:
@@ -65,20 +66,18 @@ class InboxFolder:
     def put(self, item: Item, photo: bytes | None) -> None:
         record = {"version": VERSION, **vars(item), "digest": item.digest.hex()}
         with self._reporting():
-            self.path.mkdir(exist_ok=True)
             if photo is not None:
-                self._file(item.id, "photo").write_bytes(photo)
-            self._file(item.id, "json").write_text(json.dumps(record))
+                self.write(f"{item.id}.photo", photo)
+            self.write(f"{item.id}.json", json.dumps(record).encode())
         if item.id in self._known:
             self._known[item.id] = item
 
     def mark_skipped(self, id_: str, skipped: bool) -> None:
         with self._reporting():
-            marker = self._file(id_, "skipped")
             if skipped:
-                marker.touch()
+                self.write(f"{id_}.skipped", b"")
             else:
-                marker.unlink(missing_ok=True)
+                self._file(id_, "skipped").unlink(missing_ok=True)
 
     def empty(self) -> None:
         with self._reporting():

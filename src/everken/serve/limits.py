@@ -17,5 +17,5 @@ CROWD = 64
 
 UNPACKED = 20_000
 """Examples in one request's zips and lists, and files in one dropped folder."""
-INBOX_ITEMS = 20_000
 INBOX_BYTES = 2_000_000_000
+"""Uploads stop once the inbox holds this much."""

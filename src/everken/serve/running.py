@@ -41,17 +41,26 @@ def run(
     port: int,
     *,
     read_only: bool,
+    show_examples: bool,
     thumbnails: bool,
     inbox: Sequence[Path],
     pictures: Sequence[Path],
     announce: Callable[[str], None],
 ) -> None:
     token = os.environ.get("EVERKEN_TOKEN", "").strip() or None
-    if token is None and not is_loopback(host):
-        raise EverkenError(f"serving on {host} needs a bearer token in EVERKEN_TOKEN")
     service = Service(
-        classifier, read_only=read_only, thumbnails=thumbnails, picture_folders=pictures
+        classifier,
+        read_only=read_only,
+        show_examples=show_examples,
+        thumbnails=thumbnails,
+        picture_folders=pictures,
     )
+    if not (token or is_loopback(host) or service.public):
+        raise EverkenError(f"serving on {host} needs a bearer token in EVERKEN_TOKEN")
+    if read_only and inbox:
+        raise EverkenError(f"a read-only server cannot take {option('inbox')}")
+    if service.public and pictures:
+        raise EverkenError(f"a read-only server shows pictures only with {option('show_examples')}")
     if not (service.path.exists() if read_only else service.path.parent.is_dir()):
         raise EverkenError(f"{service.path}: no such {'model' if read_only else 'folder'}")
     for folder in pictures:
@@ -69,12 +78,13 @@ def run(
         _fill_inbox(service, inbox)
     shown = f"[{host}]" if ":" in host else host
     announce(f"http://{shown}:{listener.getsockname()[1]}")
-    Server(uvicorn.Config(create_app(service, token), http=Connection, ws="none")).run([listener])
+    app = create_app(service, token)
+    # The log of requests holds each visitor's address, and whatever they put in a URL.
+    config = uvicorn.Config(app, http=Connection, ws="none", access_log=not read_only)
+    Server(config).run([listener])
 
 
 def _fill_inbox(service: Service, sources: Sequence[Path]) -> None:
-    if service.read_only:
-        raise EverkenError(f"a read-only server cannot take {option('inbox')}")
     arrival = service.inbox.add(read_inputs(list(sources), None, service.reading("predict")))
     if skipped := arrival.skipped:
         warn(f"left {counted(len(skipped), 'item')} out of the inbox, such as {skipped[0]}")

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -14,19 +14,20 @@ import numpy as np
 
 from everken.classifier import Classifier
 from everken.classifier.results import Lesson, example_id
-from everken.errors import BadExample, EverkenError, NotFound, cause
-from everken.serve import pictures
+from everken.errors import BadExample, EverkenError, NotFound, TooLarge, cause
+from everken.serve import limits, pictures
 from everken.serve.batching import Batcher
-from everken.serve.bodies import Body, Expectation, LabelledExamples
+from everken.serve.bodies import Body, Expectation, LabelledExamples, about_the_request
 from everken.serve.inbox import Inbox
 from everken.serve.metrics import Metrics
 from everken.serve.notes import collecting
 from everken.serve.starting import Starter
-from everken.serve.uploads import unpacked
+from everken.serve.thumbnails import Thumbnails
+from everken.serve.uploads import Upload, unpacked
 from everken.sources.items import Photo, Text, Vectors, digest_of
 from everken.sources.labels import normalised
 from everken.sources.reading import Purpose, Reading
-from everken.store.thumbnails import Thumbnails
+from everken.store.cache import EmbeddingCache
 
 
 @dataclass
@@ -38,6 +39,11 @@ class Taught(Lesson):
     notes: list[str] = field(default_factory=list)
 
 
+class _UnchangingCache(EmbeddingCache):
+    def put(self, digest: bytes, encoder: str, embedding: np.ndarray) -> None:
+        """A read-only server keeps nothing of what it is sent."""
+
+
 class Service:
     def __init__(
         self,
@@ -45,17 +51,26 @@ class Service:
         *,
         read_only: bool,
         thumbnails: bool,
+        show_examples: bool = False,
         picture_folders: Sequence[Path] = (),
     ) -> None:
         assert classifier.path is not None
         self.classifier, self.model, self.read_only = classifier, classifier.model, read_only
+        self.public = read_only and not show_examples
+        """It gives only predictions and class names."""
+        if read_only:
+            classifier.intake.cache = _UnchangingCache.shared()
         self.path: Path = classifier.path
+        self.had_model = self.model.spec() is not None
+        """The model has been seen, so it is no new one that is yet to be written."""
         self.thumbnails = Thumbnails(self.path) if thumbnails else None
         self.picture_folders = [Path(os.path.realpath(folder)) for folder in picture_folders]
         self.inbox, self.starter = Inbox(classifier, self.path), Starter(classifier)
         self.metrics = Metrics()
         self._batchers: dict[str, Batcher] = {}
         self._lock = threading.Lock()
+        if not read_only:
+            self._narrow_side_folders()
 
     def warm_up(self) -> None:
         """Load the encoder now, so that a wrong one stops the start and no request waits."""
@@ -66,9 +81,28 @@ class Service:
         spec = self.classifier.intake.spec()
         return Reading(purpose, spec.reads if spec else None, labels_given=labels_given)
 
-    def expecting(self, expect: Expectation) -> AbstractContextManager[None]:
+    def health_problem(self) -> str | None:
+        """In words that anyone may read."""
+        try:
+            exists = self.model.spec() is not None
+            self.classifier.examples(limit=1)
+        except (EverkenError, OSError):
+            return "the model file cannot be read"
+        self.had_model |= exists
+        return "the model file is gone" if self.had_model and not exists else None
+
+    @contextmanager
+    def expecting(self, expect: Expectation) -> Iterator[None]:
+        """Every change is made inside this."""
         classes = {normalised(label): id_ for label, id_ in expect.classes.items()}
-        return self.model.expecting(classes, expect.examples)
+        with self.model.expecting(classes, expect.examples):
+            yield
+        self.had_model = True
+        self._narrow_side_folders()
+
+    def _narrow_side_folders(self) -> None:
+        for folder in (self.inbox.folder, Thumbnails(self.path)):
+            folder.narrow()
 
     def class_ids(self, *labels: str) -> dict[str, int]:
         """By each label as it was given."""
@@ -78,28 +112,41 @@ class Service:
     def class_id(self, label: str) -> int | None:
         return self.class_ids(label).get(label)
 
-    @contextmanager
-    def inputs(self, body: Body[Any]) -> Iterator[Any]:
+    def inputs(self, body: Body[Any]) -> Vectors | list[Photo | Text]:
         """A body's unlabelled examples, for a verb of the classifier."""
-        with unpacked(body.uploads, self.reading("predict")) as examples:
-            yield body.vectors or [*body.texts, *map(_within_limits, examples)]
+        examples = unpacked(body.uploads, self.reading("predict"))
+        return body.vectors or [*body.texts, *map(_within_limits, examples)]
+
+    def embedded_files(self, uploads: Sequence[Upload], texts: Sequence[Text] = ()) -> Vectors:
+        examples = [*texts, *unpacked(uploads, self.reading("predict"))]
+        if len(examples) > limits.ROWS:
+            raise TooLarge(f"more than the limit of {limits.ROWS} examples to predict")
+        if not examples:
+            raise BadExample("the files hold no examples")
+        return self.embedded(examples)
 
     def embedded(self, examples: Sequence[Photo | Text]) -> Vectors:
         """Through the encoder with other requests' examples. Nothing of them is kept on disk."""
         intake = self.classifier.intake
         spec = intake.spec() or self.model.require_spec()
         sources = [str(example.source) for example in examples]
-        spec.require_reads("text" if isinstance(examples[0], Text) else "photos", sources[0])
-        encoder, prepared = intake.choice.open(spec), []
-        for example, source in zip(examples, sources, strict=True):
-            with pictures.decoding:
-                prepared.append(encoder.prepare(_within_limits(example).load(), source))
+        with about_the_request():
+            for example, source in zip(examples, sources, strict=True):
+                spec.require_reads("text" if isinstance(example, Text) else "photos", source)
+        encoder, embeddings = intake.choice.open(spec), []
         with self._lock:
             if spec.cache_key not in self._batchers:
                 self._batchers[spec.cache_key] = Batcher(encoder, self.metrics.batch.observe)
-        futures = self._batchers[spec.cache_key].submit(prepared)
-        values = np.stack([future.result() for future in futures])
-        return Vectors("upload", values, [None] * len(values), sources)
+        # A small zip can hold more photos than there is memory to keep decoded.
+        step = limits.FILES if spec.reads == "photos" else limits.ROWS
+        for first in range(0, len(examples), step):
+            prepared = []
+            for example in examples[first : first + step]:
+                with pictures.decoding:
+                    content = _within_limits(example).load()
+                    prepared.append(encoder.prepare(content, str(example.source)))
+            embeddings += [one.result() for one in self._batchers[spec.cache_key].submit(prepared)]
+        return Vectors("upload", np.stack(embeddings), [None] * len(embeddings), sources)
 
     def learn(self, body: Body[LabelledExamples]) -> Taught:
         fields = body.fields
@@ -109,8 +156,8 @@ class Service:
         if (labels is None and not own_labels) or None not in (fields.label, fields.labels):
             raise EverkenError("give either one `label` for all, or `labels`, one each")
         options = fields.model_dump(include={"relabel", "skip_bad", "message"})
-        with collecting() as notes, unpacked(body.uploads, reading) as examples:
-            inputs = body.vectors or [*body.texts, *examples]
+        with collecting() as notes:
+            inputs = body.vectors or [*body.texts, *unpacked(body.uploads, reading)]
             taught = self.teach(inputs, labels, fields.expect, **options)
         return replace(taught, notes=notes)
 

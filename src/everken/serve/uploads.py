@@ -1,21 +1,15 @@
 """Uploaded files as examples. What a file holds is decided by the readers that the command uses."""
 
 import os
-import re
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
-from everken.errors import BadExample, EverkenError, TooLarge, printable, warn
+from everken.errors import BadExample, EverkenError, TooLarge, printable
 from everken.serve import limits
-from everken.serve.notes import collecting
 from everken.sources.folders import PHOTO_SUFFIXES, is_clutter
-from everken.sources.inputs import read_inputs
+from everken.sources.in_memory import read_in_memory
 from everken.sources.items import Photo, Text, Vectors
 from everken.sources.layouts import CONTAINER_SUFFIXES, read_listing
 from everken.sources.reading import Reading
@@ -34,52 +28,33 @@ class Upload(NamedTuple):
         return reads == "text" or self.name.lower().endswith(CONTAINER_SUFFIXES)
 
 
-@contextmanager
-def unpacked(uploads: Sequence[Upload], reading: Reading) -> Iterator[list[Photo | Text]]:
-    """The examples in the uploads. Those from a zip can be loaded only inside this block."""
-    with tempfile.TemporaryDirectory() as folder:
-        examples: list[Photo | Text] = []
-        for number, upload in enumerate(uploads):
-            if upload.holds_examples(reading.reads):
-                examples += _unpack(upload, Path(folder, str(number)), reading)
-            else:
-                examples.append(upload.photo())
-            if len(examples) > limits.UNPACKED:
-                raise TooLarge(f"{upload.name}: past the limit of {limits.UNPACKED:,} examples")
-        yield examples
-
-
-def _unpack(upload: Upload, folder: Path, reading: Reading) -> Iterator[Photo | Text]:
-    # It keeps its name, which may become a label, but only as letters that are safe in any path.
-    name = re.sub(r"[^\w .-]", "_", upload.name.rpartition("/")[2])[-60:].strip(" .") or "upload"
-    folder.mkdir()
-    (path := folder / name).write_bytes(upload.data)
-
-    def as_uploaded(text: object) -> str:
-        return str(text).replace(str(path), upload.name).replace(f"{folder}{os.sep}", "")
-
-    def load(photo: Photo) -> bytes:
-        try:
-            return photo.load()
-        except BadExample as error:
-            raise BadExample(as_uploaded(error)) from error
-
-    try:
-        with collecting() as notes:
-            found = read_inputs(path, None, replace(reading, confined=True))
-            parts = list(islice(found, limits.UNPACKED + 1))
-    except EverkenError as error:
-        kind = TooLarge if isinstance(error, TooLarge) else BadExample
-        raise kind(as_uploaded(error)) from error
-    for note in notes:
-        warn(as_uploaded(note))
-    for part in parts:
-        if isinstance(part, Vectors):
-            raise BadExample(f"{upload.name}: holds vectors; send those as JSON `embeddings`")
-        if isinstance(part, Text):
-            yield replace(part, source=as_uploaded(part.source))
+def unpacked(uploads: Sequence[Upload], reading: Reading) -> list[Photo | Text]:
+    """The examples in the uploads. They stay in memory, so a kill leaves none behind."""
+    examples: list[Photo | Text] = []
+    for upload in uploads:
+        if upload.holds_examples(reading.reads):
+            examples += _unpack(upload, reading)
         else:
-            yield Photo(as_uploaded(part.source), part.label, partial(load, part), part.guessed)
+            examples.append(upload.photo())
+        if len(examples) > limits.UNPACKED:
+            raise TooLarge(f"{upload.name}: past the limit of {limits.UNPACKED:,} examples")
+    return examples
+
+
+def _unpack(upload: Upload, reading: Reading) -> Iterator[Photo | Text]:
+    if upload.name.lower().endswith(".npz"):
+        raise BadExample(f"{upload.name}: holds vectors; send those as JSON `embeddings`")
+    try:
+        found = read_in_memory(*upload, replace(reading, confined=True), limits.BODY_BYTES)
+        parts = list(islice(found, limits.UNPACKED + 1))
+    except BadExample:
+        raise
+    except EverkenError as error:
+        raise BadExample(str(error)) from error
+    for part in parts:
+        assert not isinstance(part, Vectors)
+        # An uploaded photo cannot be found again, so it has no location.
+        yield part if isinstance(part, Text) else replace(part, is_file=False, location=None)
 
 
 @dataclass

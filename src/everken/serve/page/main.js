@@ -7,13 +7,14 @@ import { dialogView } from "./dialogs.js";
 import { h, render } from "./dom.js";
 import { historyView } from "./history.js";
 import { inboxView } from "./inbox.js";
+import { publicView } from "./public.js";
 import { qualityView } from "./quality.js";
 import { loadingScreen, offlineScreen, signInScreen, startScreen } from "./screens.js";
 import { onUpdate, state, update } from "./state.js";
 import { poll } from "./sync.js";
 import { tryView } from "./trying.js";
 import { uploading, uploadsView } from "./uploads.js";
-import { button } from "./widgets.js";
+import { button, quiet } from "./widgets.js";
 import { counted, noun } from "./words.js";
 
 const SCREENS = { loading: loadingScreen, "signed-out": signInScreen, offline: offlineScreen };
@@ -56,9 +57,14 @@ function page(state) {
   const { connection, model, classes, tab, opened } = state;
   const ready = connection === "ready";
   const screen = SCREENS[connection] ?? (model.start && startScreen);
-  const layout = screen
-    ? "screen"
-    : `${tab} ${opened ? "opened" : ""} ${classes.length ? "" : "empty"}`;
+  const isPublic = !screen && model.public;
+  const full = !screen && !isPublic;
+  const layout = full
+    ? `${tab} ${opened ? "opened" : ""} ${classes.length ? "" : "empty"}`
+    : isPublic
+      ? "public"
+      : "screen";
+  const view = screen || (isPublic ? publicView : TABS[tab][1]);
   const showsUploads = ready
     ? ["classes", "inbox"].includes(tab) || uploading(state)
     : connection === "offline" && model;
@@ -67,20 +73,21 @@ function page(state) {
       "header",
       {},
       h("h1", {}, "everken"),
-      !screen && tabLinks(state),
-      !screen && summary(state),
+      full && tabLinks(state),
+      full && summary(state),
+      isPublic && quiet("Nothing that you try here is kept."),
       cameraBar(state),
     ),
     h(
       "main",
       { class: layout, tabindex: -1 },
-      screen ? screen(state) : TABS[tab][1](state),
-      showsUploads && uploadsView(state),
+      view(state),
+      showsUploads && !model.public && uploadsView(state),
     ),
     h(
       "footer",
       { class: "row" },
-      ready && classes.length > 0 && button("Download model", () => saveModel(model.name)),
+      full && classes.length > 0 && button("Download model", () => saveModel(model.name)),
       ready && token.get() && button("Sign out", () => signOut()),
       h("a", { href: "docs" }, "API reference"),
     ),
@@ -90,7 +97,7 @@ function page(state) {
 }
 
 function followAddress() {
-  const name = location.hash.slice(1);
+  const name = state.model?.public ? "try" : location.hash.slice(1);
   update({ tab: Object.hasOwn(TABS, name) ? name : "classes", notice: null });
   scrollTo(0, 0);
 }

@@ -7,7 +7,7 @@ export const state = {
   /** "loading", "signed-out", "offline" or "ready". */
   connection: "loading",
   connectionProblem: null,
-  /** The server's last account of the model and the inbox, from GET /v1/state. */
+  /** The server's last account of the model and, unless it is `public`, the inbox. */
   model: null,
   /** Each is {id, label, count, description}. No id is ever given to another label. */
   classes: [],

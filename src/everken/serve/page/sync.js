@@ -41,6 +41,7 @@ async function fetchState() {
     });
     if (state.connection === "signed-out") return;
     update({ connection: "ready", connectionProblem: null, model });
+    if (model.public) update({ tab: "try" });
     if (classes) update({ classes });
   } catch (error) {
     if (state.connection === "signed-out") return;
@@ -52,7 +53,7 @@ export async function poll() {
   document.addEventListener("visibilitychange", refresh);
   for (;;) {
     if (!document.hidden || !state.model) await refresh();
-    const busy = state.model?.start?.preparing || state.model?.inbox.encoding;
+    const busy = state.model?.start?.preparing || state.model?.inbox?.encoding;
     await pause(busy ? BUSY_POLL_MS : POLL_MS);
   }
 }

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from everken.classifier.results import Change
 from everken.serve.bodies import Changing, Expectation, LabelledExamples, openapi_body, read_body
-from everken.serve.routes.access import Writer
+from everken.serve.routes.access import Writer, taking_only
 from everken.serve.service import Taught
 from everken.sources.labels import normalised
 
@@ -136,14 +136,14 @@ def undo(service: Writer, body: Undoing | None = None) -> Change:
         return service.classifier.undo(body.id, message=body.message)
 
 
-@router.delete("/v1/classes")
+@router.delete("/v1/classes", dependencies=taking_only("label", "message", "expect"))
 def forget_class(label: str, service: Writer, given: InQuery) -> Erased:
     """Forget a whole class, and its pictures."""
     with service.expecting(given.expect):
         return Erased(dict(service.classifier.forget(label=label, message=given.message)))
 
 
-@router.delete("/v1/examples/{id}")
+@router.delete("/v1/examples/{id}", dependencies=taking_only("label", "message", "expect"))
 def forget_example(
     id: str,
     service: Writer,

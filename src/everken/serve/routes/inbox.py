@@ -15,10 +15,9 @@ from everken.serve import limits, offers, pictures
 from everken.serve.bodies import Changing, Examples, Strict, openapi_body, read_body
 from everken.serve.inbox import Arrival, InboxStatus
 from everken.serve.notes import collecting
-from everken.serve.routes.access import Reader, Writer
+from everken.serve.routes.access import Reader, Writer, taking_only
 from everken.serve.service import Taught
-from everken.serve.uploads import unpacked
-from everken.sources.items import Text
+from everken.sources.items import Text, Vectors
 
 router = APIRouter()
 
@@ -48,15 +47,15 @@ async def add(request: Request, service: Writer) -> Arrival:
     body = await read_body(request, Examples)
 
     def answer() -> Arrival:
-        reading = service.reading("predict")
-        with collecting() as notes, unpacked(body.uploads, reading) as examples:
-            parts = [body.vectors] if body.vectors else [*body.texts, *examples]
-            return replace(service.inbox.add(parts), notes=notes)
+        with collecting() as notes:
+            inputs = service.inputs(body)
+        parts = [inputs] if isinstance(inputs, Vectors) else inputs
+        return replace(service.inbox.add(parts, room=limits.INBOX_BYTES), notes=notes)
 
     return await run_in_threadpool(answer)
 
 
-@router.delete("/v1/inbox")
+@router.delete("/v1/inbox", dependencies=taking_only())
 def empty(service: Writer) -> dict[str, int]:
     """Remove every item, and give the number `removed`. What was taught stays in the model."""
     return {"removed": service.inbox.empty()}
@@ -93,7 +92,7 @@ def skip(body: Items, service: Writer) -> Items:
     return body
 
 
-@router.delete("/v1/inbox/skip")
+@router.delete("/v1/inbox/skip", dependencies=taking_only())
 def restore_skipped(service: Writer) -> dict[str, int]:
     """Offer the skipped items again, and give the number `restored`."""
     return {"restored": service.inbox.restore_skipped()}

@@ -1,10 +1,9 @@
 """Routes that read what the model holds."""
 
-import shutil
-import tempfile
+import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
 
@@ -13,23 +12,19 @@ from fastapi.responses import StreamingResponse
 
 from everken.classifier.findings import Audit
 from everken.classifier.results import Change, Example
+from everken.serve import copies
 from everken.serve.routes.access import Reader
+from everken.serve.routes.public import ClassNames, class_names
 
 router = APIRouter()
 
 
 @dataclass(frozen=True)
-class Classes:
+class Classes(ClassNames):
     """`classes` maps each label to its number of examples."""
 
     model: str
-    read_only: bool
-    classes: dict[str, int]
-    examples: int
-    head: str | None
-    width: int | None
     descriptions: dict[str, str]
-    class_ids: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -52,14 +47,8 @@ class History:
 @router.get("/v1/classes")
 def classes(service: Reader) -> Classes:
     """The classes, with their counts, descriptions and ids."""
-    about = service.classifier.info()
-    return Classes(
-        model=service.path.name,
-        read_only=service.read_only,
-        width=about["encoder"] and about["encoder"]["dim"],
-        class_ids=service.model.class_ids(),
-        **{name: about[name] for name in ("classes", "examples", "head", "descriptions")},
-    )
+    descriptions = service.classifier.info()["descriptions"]
+    return Classes(**vars(class_names(service)), model=service.path.name, descriptions=descriptions)
 
 
 @router.get("/v1/examples")
@@ -100,20 +89,15 @@ def history(
 @router.get("/v1/model", response_class=StreamingResponse)
 def download(service: Reader) -> Response:
     """A consistent copy of the model file, even while it is being taught."""
-    # A nameless file, so that neither a stalled client nor a killed server leaves a copy behind.
-    file = tempfile.TemporaryFile()  # noqa: SIM115  (the stream closes it)
-    with tempfile.TemporaryDirectory() as folder:
-        service.classifier.save(copy := Path(folder) / "copy.ken")
-        with copy.open("rb") as saved:
-            shutil.copyfileobj(saved, file)
+    until_sent = ExitStack()
+    file = until_sent.enter_context(copies.copy_of(service.model))
 
     def blocks() -> Iterator[bytes]:
-        with file:
-            file.seek(0)
+        with until_sent:
             yield from iter(lambda: file.read(2**20), b"")
 
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(service.path.name, safe='')}",
-        "Content-Length": str(file.tell()),
+        "Content-Length": str(os.fstat(file.fileno()).st_size),
     }
     return StreamingResponse(blocks(), 200, headers, "application/vnd.sqlite3")

@@ -1,6 +1,5 @@
 """Routes that exist for the page's sake."""
 
-import base64
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -10,21 +9,20 @@ from starlette.concurrency import run_in_threadpool
 from everken.classifier.checking import spec_of
 from everken.classifier.naming import descriptions
 from everken.classifier.results import example_id
-from everken.errors import BadExample, TooLarge
-from everken.serve import limits, offers, pictures
+from everken.errors import TooLarge
+from everken.serve import limits, offers
 from everken.serve.bodies import (
-    Body,
     Examples,
     Strict,
     file_field,
     files_field,
-    openapi_body,
     openapi_form,
     read_body,
     read_file_and_others,
 )
 from everken.serve.inbox import InboxStatus
 from everken.serve.routes.access import Reader, Writer
+from everken.serve.routes.public import TAKES_EXAMPLES, PublicVerdict, Since, judged, only_example
 from everken.serve.service import Service
 from everken.serve.starting import Start
 from everken.serve.uploads import Plan, plan_folders
@@ -32,7 +30,6 @@ from everken.sources.items import Photo, Text, digest_of
 from everken.sources.tables import LIST_SUFFIXES
 
 router = APIRouter()
-_VERDICT_LABELS = 3
 _FORM_OVERHEAD = 2**16
 
 
@@ -66,11 +63,10 @@ class State:
 
 
 @dataclass(frozen=True)
-class Verdict(offers.Opinion):
+class Verdict(PublicVerdict):
     """`picture` is a data URL, and `holders` are the classes that were taught this example."""
 
     id: str
-    picture: str | None
     holders: list[offers.NamedClass]
 
 
@@ -79,10 +75,7 @@ class Starting(Strict):
 
 
 @router.get("/v1/state")
-def state(
-    service: Reader,
-    since: Annotated[str | None, Query(description="The revision last seen.")] = None,
-) -> State:
+def state(service: Reader, since: Since = None) -> State:
     """All that the page polls for."""
     with service.model.reading() as tables:
         revision, spec, classes = tables.settings.get("revision", "new"), spec_of(tables), None
@@ -92,6 +85,7 @@ def state(
                 ListedClass(one.id, one.label, one.examples, words.get(one.label))
                 for one in tables.existing()
             ]
+    service.had_model |= spec is not None
     spec = spec or service.classifier.intake.spec()
     return State(
         name=service.path.name,
@@ -113,26 +107,19 @@ def start(body: Starting, service: Writer) -> Start:
     return service.starter.status()
 
 
-@router.post("/v1/verdict", openapi_extra=openapi_body(Examples))
+@router.post("/v1/verdict", openapi_extra=TAKES_EXAMPLES)
 async def verdict(request: Request, service: Reader) -> Verdict:
     """A prediction for one photo or text, with what is needed to show and to correct it."""
-    return await run_in_threadpool(_verdict, service, await read_body(request, Examples))
+    example = only_example(await read_body(request, Examples))
+    return await run_in_threadpool(_verdict, service, example)
 
 
-def _verdict(service: Service, body: Body[Examples]) -> Verdict:
-    examples: list[Photo | Text] = [*body.texts, *(upload.photo() for upload in body.uploads)]
-    if len(examples) != 1:
-        raise BadExample("send one photo or one text")
-    embeddings, content = service.embedded(examples).values, examples[0].load()
-    picture, id_ = None, example_id(digest_of(content))
-    if isinstance(content, bytes):
-        jpeg = pictures.make_preview(content, str(examples[0].source))
-        picture = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
-    fitted, ids = service.model.fitted_if_any(), service.model.class_ids()
-    (opinion,) = offers.opinions(fitted, ids, embeddings, _VERDICT_LABELS)
+def _verdict(service: Service, example: Photo | Text) -> Verdict:
+    shown, id_ = judged(service, example), example_id(digest_of(example.load()))
+    ids = service.model.class_ids()
     held = [label for label in service.model.holders([id_]).labels if label in ids]
     holders = [offers.NamedClass(ids[label], label) for label in held]
-    return Verdict(opinion.candidates, opinion.unknown, id_, picture, holders)
+    return Verdict(**vars(shown), id=id_, holders=holders)
 
 
 @router.post(

@@ -1,0 +1,163 @@
+"""All of the API that a public server has: predictions and class names.
+
+Any other server has wider versions of these routes, which build on the functions here.
+"""
+
+import base64
+from dataclasses import asdict, dataclass
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi.responses import JSONResponse
+from starlette.concurrency import run_in_threadpool
+
+from everken.classifier.checking import spec_of
+from everken.classifier.predicting import DEFAULT_REJECT_RATE, Question
+from everken.classifier.results import Prediction
+from everken.errors import BadExample
+from everken.serve import offers, pictures
+from everken.serve.bodies import Body, Examples, about_the_request, openapi_body, read_body
+from everken.serve.routes.access import Reader
+from everken.serve.service import Service
+from everken.sources.items import Photo, Text
+
+router = APIRouter()
+TAKES_EXAMPLES = openapi_body(Examples)
+_VERDICT_LABELS = 3
+_REFUSAL = "the server is read-only, and gives only predictions and class names"
+
+
+@dataclass(frozen=True)
+class Predictions:
+    predictions: list[Prediction]
+
+
+@dataclass(frozen=True)
+class ClassNames:
+    """`classes` maps each label to its number of examples."""
+
+    read_only: bool
+    classes: dict[str, int]
+    examples: int
+    head: str | None
+    width: int | None
+    class_ids: dict[str, int]
+
+
+@dataclass(frozen=True)
+class PublicState:
+    """`classes` is null if the revision is unchanged."""
+
+    public: bool
+    read_only: bool
+    revision: str
+    reads: str | None
+    classes: list[offers.NamedClass] | None
+
+
+@dataclass(frozen=True)
+class PublicVerdict(offers.Opinion):
+    """`picture` is the photo that was sent, as a data URL."""
+
+    picture: str | None
+
+
+async def _question(
+    top: Annotated[int, Query(ge=1, le=100, description="How many labels to list.")] = 3,
+    reject_rate: Annotated[
+        float, Query(description="Share of taught-class examples that may be called unknown.")
+    ] = DEFAULT_REJECT_RATE,
+    coverage: Annotated[
+        float | None, Query(description="Add a set that holds the true label this often.")
+    ] = None,
+) -> Question:
+    with about_the_request():
+        return Question(top, reject_rate, coverage)
+
+
+Asked = Annotated[Question, Depends(_question)]
+Since = Annotated[str | None, Query(description="The revision last seen.")]
+
+
+@router.post("/v1/predict", response_model=Predictions, openapi_extra=TAKES_EXAMPLES)
+async def predict(
+    request: Request,
+    service: Reader,
+    question: Asked,
+    explain: Annotated[bool, Query(include_in_schema=False)] = False,
+) -> Response:
+    """One prediction per example, in order, with the fields of `everken predict`."""
+    if explain:
+        raise HTTPException(403, f"explain: {_REFUSAL}")
+    body = await read_body(request, Examples)
+    return await run_in_threadpool(predictions, service, body, question)
+
+
+def predictions(service: Service, body: Body[Examples], question: Question) -> Response:
+    fitted = service.model.fitted()  # an empty model is refused before anything is encoded
+    if body.vectors and (width := body.vectors.values.shape[1]) != fitted.spec.dim:
+        raise BadExample(f"embeddings of width {width}, but the model's have {fitted.spec.dim}")
+    if question.coverage is not None:
+        calibration = fitted.calibration
+        with about_the_request():
+            calibration.set_sizes(np.empty((0, len(fitted.labels))), question.coverage)
+    vectors = body.vectors or service.embedded_files(body.uploads, body.texts)
+    answers = service.classifier.predict(vectors, **asdict(question))
+    for one in answers:
+        service.metrics.predictions.labels(str(one.unknown).lower()).inc()
+    return JSONResponse({"predictions": [one.to_dict() for one in answers]})
+
+
+@router.get("/v1/classes")
+def class_names(service: Reader) -> ClassNames:
+    """The classes, with their counts and ids."""
+    with service.model.reading() as tables:
+        spec, counts = spec_of(tables), tables.counts()
+        return ClassNames(
+            read_only=service.read_only,
+            classes=counts,
+            examples=sum(counts.values()),
+            head=tables.settings.get("head"),
+            width=spec.dim if spec else None,
+            class_ids={one.label: one.id for one in tables.existing()},
+        )
+
+
+@router.get("/v1/state")
+def state(service: Reader, since: Since = None) -> PublicState:
+    """All that the page polls for."""
+    with service.model.reading() as tables:
+        revision, spec, classes = tables.settings.get("revision", "new"), spec_of(tables), None
+        if revision != since:
+            classes = [offers.NamedClass(one.id, one.label) for one in tables.existing()]
+    return PublicState(True, True, revision, spec.reads if spec else None, classes)
+
+
+@router.post("/v1/verdict", openapi_extra=TAKES_EXAMPLES)
+async def verdict(request: Request, service: Reader) -> PublicVerdict:
+    """A prediction for one photo or text, with what is needed to show it."""
+    example = only_example(await read_body(request, Examples))
+    return await run_in_threadpool(judged, service, example)
+
+
+def only_example(body: Body[Examples]) -> Photo | Text:
+    examples: list[Photo | Text] = [*body.texts, *(upload.photo() for upload in body.uploads)]
+    if len(examples) != 1:
+        raise BadExample("send one photo or one text")
+    return examples[0]
+
+
+def judged(service: Service, example: Photo | Text) -> PublicVerdict:
+    embeddings, picture = service.embedded([example]).values, None
+    if isinstance(example, Photo):
+        jpeg = pictures.make_preview(example.load(), example.source)
+        picture = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    fitted, ids = service.model.fitted_if_any(), service.model.class_ids()
+    (opinion,) = offers.opinions(fitted, ids, embeddings, _VERDICT_LABELS)
+    return PublicVerdict(**vars(opinion), picture=picture)
+
+
+@router.api_route("/v1/{rest:path}", methods=["GET", "POST", "DELETE"], include_in_schema=False)
+async def anything_else() -> None:
+    raise HTTPException(403, _REFUSAL)
