@@ -39,6 +39,17 @@ def test_predictions_equal_the_commands(client, photos, run, tmp_path, monkeypat
     assert served.json()["predictions"] == [json.loads(line) for line in printed.out.splitlines()]
 
 
+def test_a_stranger_has_a_label_but_no_answer(connect, clusters, tmp_path):
+    embeddings, labels = clusters(3, 20, apart=3.0)
+    Classifier(tmp_path / "m.ken").learn(embeddings, labels)
+    asked = {"embeddings": [embeddings[:20].mean(0).tolist(), [90.0] * 16]}
+    for client in (connect(encoder=None), connect(encoder=None, read_only=True)):
+        known, stranger = client.post("/v1/predict", json=asked).json()["predictions"]
+        assert (known["answer"], stranger["answer"], stranger["label"][0]) == ("c0", None, "c")
+        schema = client.get("/openapi.json").json()["components"]["schemas"]["Prediction"]
+        assert known.keys() <= schema["properties"].keys()
+
+
 def test_changes_listing_and_download(client, tmp_path):
     first, second = client.get("/v1/examples?label=red&limit=2").json()["examples"]
     client.post("/v1/relabel", json={"id": first["id"], "label": "a/b <i>"})

@@ -163,7 +163,7 @@ def test_it_predicts_as_a_private_server_does_but_not_whether_a_photo_was_taught
     taught = {"files": ("0.png", (photos / "red/0.png").read_bytes())}
     answers = [one.post("/v1/predict?coverage=0.5", files=taught) for one in (public, private)]
     assert answers[0].json() == answers[1].json()
-    assert answers[0].json()["predictions"][0]["label"] == "red"
+    assert answers[0].json()["predictions"][0]["answer"] == "red"
     assert not {"id", "holders"} & public.post("/v1/verdict", files=taught).json().keys()
     assert public.post("/v1/predict?explain=true", files=taught).status_code == 403
 

@@ -79,7 +79,10 @@ def test_suggest_and_sort_equal_the_verbs(client, model, photos):
     pile = sorted(photos.glob("*/*.png"))
     served = client.post("/v1/suggest?count=3", files=files(*pile)).json()["suggestions"]
     assert [one["id"] for one in served] == [one.id for one in model.suggest(pile, count=3)]
+    schemas = client.get("/openapi.json").json()["components"]["schemas"]
+    assert served[0].keys() == schemas["Suggested"]["properties"].keys()
     served = client.post("/v1/sort", files=zipped(photos)).json()
+    assert served["items"][0].keys() == schemas["SortedItem"]["properties"].keys()
     expected = [(item.label, item.group, None) for item in model.sort(pile).items]
     assert [(one["label"], one["group"], one["location"]) for one in served["items"]] == expected
 

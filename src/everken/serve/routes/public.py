@@ -12,9 +12,9 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
+from everken.classifier import results
 from everken.classifier.checking import spec_of
 from everken.classifier.predicting import DEFAULT_REJECT_RATE, Question
-from everken.classifier.results import Prediction
 from everken.errors import BadExample
 from everken.serve import offers, pictures
 from everken.serve.bodies import Body, Examples, about_the_request, openapi_body, read_body
@@ -26,6 +26,14 @@ router = APIRouter()
 TAKES_EXAMPLES = openapi_body(Examples)
 _VERDICT_LABELS = 3
 _REFUSAL = "the server is read-only, and gives only predictions and class names"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction(results.Prediction):
+    """Act on `answer`, which is null for an unknown example. `label` is the best class even then.
+    `unknown` and `familiarity` are null while there are too few examples to calibrate."""
+
+    answer: str | None  # again, since the schema leaves out a field that is derived
 
 
 @dataclass(frozen=True)
