@@ -1,14 +1,16 @@
 import json
+import os
 import re
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from PIL import Image
 
 from everken import Classifier, EverkenError, EverkenWarning, Text, prepare
-from everken.export import export_onnx, write_report
+from everken.export import export_encoder, export_onnx, write_report
 
 
 def assert_agrees(model, path, inputs, feed):
@@ -85,3 +87,107 @@ def test_the_report_keeps_text_as_text_and_survives_a_moved_photo(tiny_encoder, 
     assert "&lt;script&gt;alert(1)" in page
     assert not re.search('<script|"><b>\\.png|<i>untaught|https?:', page)
     assert (page.count('src="data:image/jpeg'), page.count("No photo")) == (1, 1)
+
+
+@pytest.fixture
+def shop(photos, tmp_path):
+    model = Classifier(tmp_path / "shop.ken", encoder="handwriting")
+    model.learn(photos)
+    return model
+
+
+def export_everything(model, photos, folder):
+    export_onnx(model, folder / "m.onnx")
+    export_encoder(model, folder / "encoder")
+    write_report(model.evaluate(photos), folder / "r.html", model=model.path)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="these are POSIX permissions")
+@pytest.mark.filterwarnings("ignore::everken.EverkenWarning")
+def test_no_export_is_more_readable_than_its_model(shop, photos, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    (out / "m.onnx").touch()
+    (out / "m.onnx").chmod(0o666)
+    shop.path.chmod(0o600)
+    export_everything(shop, photos, out)
+    write_report(shop.evaluate(photos), out / "of-no-model.html")
+    written = list(out.rglob("*"))
+    assert len(written) == 6 and not [path for path in written if path.stat().st_mode & 0o077]
+    shop.path.chmod(0o644)
+    write_report(shop.evaluate(photos), tmp_path / "open.html", model=shop.path)
+    (tmp_path / "usual").touch()
+    assert (tmp_path / "open.html").stat().st_mode == (tmp_path / "usual").stat().st_mode
+
+
+@pytest.mark.filterwarnings("ignore::everken.EverkenWarning")
+def test_no_file_is_open_when_it_is_replaced_or_deleted(
+    shop, photos, tiny_encoder, tmp_path, monkeypatch
+):
+    """Windows refuses both. A mapped file counts as open."""
+    psutil, checked = pytest.importorskip("psutil"), []
+
+    def watched(call):
+        def checking(*paths, **options):
+            process = psutil.Process()
+            held = {one.path for one in (*process.open_files(), *process.memory_maps())}
+            for place in map(os.path.realpath, paths):
+                assert not [path for path in held if Path(path).is_relative_to(place)]
+            checked.append(call.__name__)
+            return call(*paths, **options)
+
+        return checking
+
+    monkeypatch.setenv("EVERKEN_CACHE", str(tmp_path / "cache"))
+    for name in ("replace", "rename", "unlink", "remove"):
+        monkeypatch.setattr(os, name, watched(getattr(os, name)))
+    Classifier(encoder=tiny_encoder).embed(photos / "red")  # which fills the cache of graphs
+    export_everything(shop, photos, tmp_path)
+    export_onnx(shop, tmp_path / "m.onnx")
+    write_report(shop.evaluate(photos), tmp_path / "r.html")
+    assert checked.count("replace") >= 5 and "rename" in checked
+
+
+def test_a_graph_replaces_only_its_own_models(clusters, tmp_path):
+    model, path = Classifier(), tmp_path / "m.onnx"
+    model.learn(*clusters(3, 10))
+    export_onnx(model, path)
+    graph = onnx.load(path)
+    about = {entry.key: entry.value for entry in graph.metadata_props}
+
+    def graph_with(**changes):
+        changed = {key: value for key, value in (about | changes).items() if value}
+        onnx.helper.set_model_props(graph, changed)
+        return graph.SerializeToString()
+
+    model.learn(*clusters(4, 10))
+    for content in (
+        b"notes",
+        graph_with(labels='["cat"]'),
+        graph_with(model_created='"2020-01-01T00:00:00+00:00"'),
+        graph_with(model_created=None, encoder_fingerprint='"another"'),
+        graph_with(**dict.fromkeys(about)),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(EverkenError, match="is not a graph of"):
+            export_onnx(model, path)
+        assert path.read_bytes() == content
+    for content, overwrite in [(graph_with(model_created=None), False), (b"notes", True)]:
+        path.write_bytes(content)
+        export_onnx(model, path, overwrite=overwrite)
+        assert b'"c3"' in path.read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore::everken.EverkenWarning")
+def test_a_report_and_the_demos_plot_replace_only_their_own_kind(shop, photos, tmp_path, run):
+    before, result = shop.path.read_bytes(), shop.evaluate(photos)
+    with pytest.raises(EverkenError, match="is not a report"):
+        write_report(result, shop.path)
+    assert shop.path.read_bytes() == before
+    (page := tmp_path / "r.html").write_text("<!doctype html><title>Mine</title>")
+    write_report(result, page, overwrite=True)
+    write_report(result, page, title="again")
+    assert "Evaluation of again" in page.read_text()
+    refused = run("demo", "--out", photo := photos / "red" / "0.png")
+    assert refused.code == 1 and "is not a plot" in refused.err
+    assert Image.open(photo).size == (28, 28)
+    assert run("demo", "--out", photo, "--overwrite").code == run("demo", "--out", photo).code == 0

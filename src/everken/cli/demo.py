@@ -15,6 +15,9 @@ Curves = dict[str, list[float]]
 
 def demo(
     out: Annotated[Path, typer.Option(help="Where to write the plot.")] = Path("everken-demo.png"),
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a file there that is not a plot.")
+    ] = False,
 ) -> None:
     """Learn handwritten digits one class at a time, beside a head that forgets. No download."""
     import numpy as np
@@ -22,6 +25,10 @@ def demo(
     from everken import Classifier
     from everken.cli.digits import drawn_digits, scanned_digits
 
+    if out.is_file() and not (overwrite or _is_plot(out)):
+        raise EverkenError(
+            f"{out}: exists, and is not a plot; name another file, or replace it with --overwrite"
+        )
     if is_installed("sklearn"):
         images, labels = scanned_digits()
     else:
@@ -72,6 +79,12 @@ def _descend(weights: Any, features: Any, digit: int) -> None:
     for _ in range(_EPOCHS):
         for row in features:
             weights -= _LEARNING_RATE * np.outer(row, expit(row @ weights) - np.eye(10)[digit])
+
+
+def _is_plot(path: Path) -> bool:
+    """Matplotlib signs its PNG, SVG and PDF files."""
+    content = path.read_bytes()
+    return not content or b"matplotlib.org" in content
 
 
 def _plot(curves: dict[str, Curves], out: Path) -> None:

@@ -7,23 +7,36 @@ from everken.classifier import Classifier
 from everken.encoders import Encoder, EncoderSpec, identify
 from everken.errors import EverkenError, option, require_full_install, warn
 from everken.export.page import write_report
+from everken.files import replacing
 
 __all__ = ["export_encoder", "export_onnx", "write_report"]
 
 
-def export_onnx(classifier: Classifier, path: Path | str, *, int8: bool = False) -> None:
+def export_onnx(
+    classifier: Classifier, path: Path | str, *, int8: bool = False, overwrite: bool = False
+) -> None:
     """Write one graph from pixels, tokens or embeddings to `probabilities` and `familiarity`.
 
     `int8` gives the graph's encoder 8-bit weights, and leaves the classes as they were taught.
+    It replaces an earlier graph of the same model, and any other file only with `overwrite`.
     """
     require_full_install("exporting")
     path = Path(path)
     if path.suffix.lower() != ".onnx" or not path.parent.is_dir():
         raise EverkenError(f"{path}: the export must end in .onnx, in a folder that exists")
-    fitted = classifier.model.fitted()
-    from everken.export.graph import write_graph
+    fitted, created = classifier.model.fitted(), _created(classifier)
+    from everken.export.graph import is_graph_of, model_graph
 
-    write_graph(fitted, _encoder(classifier, int8), classifier.info()["descriptions"], path)
+    taken = path.exists() and path.stat().st_size
+    if taken and not overwrite and not is_graph_of(fitted, created, path):
+        raise EverkenError(
+            f"{path}: exists, and is not a graph of {classifier.model.name}; "
+            f"name another file, or replace it with {option('overwrite')}"
+        )
+    about = {"descriptions": classifier.info()["descriptions"], "model_created": created}
+    graph = model_graph(fitted, _encoder(classifier, int8), about)
+    with replacing(path, like=classifier.path) as file:
+        file.write(graph.SerializeToString())
 
 
 def export_encoder(
@@ -45,12 +58,18 @@ def export_encoder(
         raise EverkenError(f"{classifier.model.name}: holds plain vectors, and needs no encoder")
     from everken.export.encoder import write_portable
 
-    write_portable(encoder, folder, names)
+    write_portable(encoder, folder, names, like=classifier.path)
     if encoder.spec.fingerprint != own.fingerprint:
         warn(
             f"in int8 this is another encoder than {classifier.model.name} has; "
             f"`reencode` moves a model to it, with {folder} in {option('encoder')}"
         )
+
+
+def _created(classifier: Classifier) -> str | None:
+    """The time of its first change, which tells one model from another with the same classes."""
+    changes = classifier.history()
+    return changes[-1].time if changes else None
 
 
 def _spec(classifier: Classifier) -> EncoderSpec:

@@ -11,10 +11,11 @@ from everken.encoders.hub_image import HubImageEncoder
 from everken.encoders.portable import PortableEncoder
 from everken.encoders.portable_folder import GRAPH, NAMES_GRAPH, NAMES_WEIGHTS, write_manifest
 from everken.errors import StorageError, cause
+from everken.files import restrict
 
 
-def write_portable(encoder: Encoder, folder: Path, names: bool) -> None:
-    """The folder appears whole, or not at all."""
+def write_portable(encoder: Encoder, folder: Path, names: bool, like: Path | None) -> None:
+    """The folder appears whole, or not at all, and no more readable than the model `like`."""
     target = folder.resolve()
     try:
         with tempfile.TemporaryDirectory(prefix=".everken-", dir=target.parent) as scratch:
@@ -23,7 +24,10 @@ def write_portable(encoder: Encoder, folder: Path, names: bool) -> None:
             has_names = names and encoder.spec.reads == "photos" and encoder.spec.reads_names
             write_manifest(draft, encoder.spec, _write_names(encoder, draft) if has_names else None)
             if target.exists():
+                shutil.copymode(target, draft)
                 target.rmdir()
+            for path in (*draft.iterdir(), draft):
+                restrict(path, like)
             draft.rename(target)
     except OSError as error:
         raise StorageError(f"{folder}: {cause(error)}") from error

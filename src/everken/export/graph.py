@@ -14,7 +14,6 @@ from everken.classifier.predicting import DEFAULT_REJECT_RATE
 from everken.encoders import Encoder
 from everken.encoders.convert import to_onnx
 from everken.errors import EverkenError, cause, warn
-from everken.files import replacing
 
 _OUTPUTS = ["probabilities", "familiarity"]
 _PROTOBUF_LIMIT = 2**31
@@ -32,9 +31,8 @@ class _CalibratedHead(torch.nn.Module):
         return torch.softmax(scale * scores, dim=-1), familiar
 
 
-def write_graph(
-    fitted: FittedModel, encoder: Encoder, descriptions: dict[str, str], path: Path
-) -> None:
+def model_graph(fitted: FittedModel, encoder: Encoder, about: dict[str, Any]) -> onnx.ModelProto:
+    """`about` joins its metadata."""
     if fitted.statistics.moments.mean.nbytes >= _PROTOBUF_LIMIT:
         raise EverkenError("cannot export: the classes alone exceed ONNX's limit of 2 GB a file")
     spec = encoder.spec
@@ -56,15 +54,27 @@ def write_graph(
         # Version 2 added only `keeps_end`, so other graphs stay readable wherever they were.
         "everken_version": 2 if spec.reads == "text" and spec.text and spec.text.keeps_end else 1,
         "labels": list(fitted.labels),
-        "descriptions": descriptions,
+        **about,
         "preprocessing": _in_words(json.loads(inputs.get("preprocessing", "null"))),
         "unknown_below": DEFAULT_REJECT_RATE,
         "encoder_fingerprint": spec.fingerprint,
     }
     properties = inputs | {name: json.dumps(value) for name, value in metadata.items()}
     onnx.helper.set_model_props(model, properties)
-    with replacing(path) as file:
-        file.write(model.SerializeToString())
+    return model
+
+
+def is_graph_of(fitted: FittedModel, created: str | None, path: Path) -> bool:
+    """Whether the file was exported from this model, at any time."""
+    try:
+        graph = onnx.load(path, load_external_data=False)
+        about = {entry.key: json.loads(entry.value) for entry in graph.metadata_props}
+        shares_a_class = not set(fitted.labels).isdisjoint(about["labels"])
+        if about.get("model_created"):
+            return shares_a_class and about["model_created"] == created
+        return shares_a_class and about["encoder_fingerprint"] == fitted.spec.fingerprint
+    except Exception:  # another kind of file fails in its own way
+        return False
 
 
 def _in_words(preprocessing: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -1,21 +1,40 @@
 """An evaluation as one HTML file that needs nothing else."""
 
 import base64
+import os
 from contextlib import suppress
 from pathlib import Path
 
 from everken.classifier.results import Evaluation
-from everken.errors import EverkenError
+from everken.errors import EverkenError, option
 from everken.files import replacing
 from everken.sources.locations import read_location
 
 _THUMBNAIL_SIDE = 160
+_REPORT_START = b"""style-src 'unsafe-inline'">\n<title>Evaluation of """
 
 
-def write_report(evaluation: Evaluation, path: Path | str, *, title: str = "everken") -> None:
-    """Per-class results, confusions, a reliability diagram and the worst mistakes."""
+def write_report(
+    evaluation: Evaluation,
+    path: Path | str,
+    *,
+    title: str = "everken",
+    model: Path | str | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Per-class results, confusions, a reliability diagram and the worst mistakes.
+
+    The page shows examples, so it is no more readable than the file `model`. Without one, only
+    you may read it. It replaces an earlier report, and any other file only with `overwrite`.
+    """
     from jinja2 import Environment, PackageLoader
 
+    path = Path(path)
+    if not (overwrite or _may_replace(path)):
+        raise EverkenError(
+            f"{path}: exists, and is not a report of an evaluation; "
+            f"name another file, or replace it with {option('overwrite')}"
+        )
     environment = Environment(loader=PackageLoader("everken", "export"), autoescape=True)
     environment.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
     page = environment.get_template("report.html").render(
@@ -24,8 +43,18 @@ def write_report(evaluation: Evaluation, path: Path | str, *, title: str = "ever
         classes=sorted(evaluation.per_class.items(), key=lambda pair: pair[1].accuracy),
         mistakes=[(mistake, _thumbnail(mistake.source)) for mistake in evaluation.mistakes],
     )
-    with replacing(Path(path)) as file:
+    with replacing(path, like=Path(model) if model else None) as file:
+        if model is None and os.name == "posix":
+            os.fchmod(file.fileno(), 0o600)
         file.write(page.encode(errors="backslashreplace"))
+
+
+def _may_replace(path: Path) -> bool:
+    if not path.is_file():
+        return True
+    with path.open("rb") as file:
+        start = file.read(1000)
+    return not start or _REPORT_START in start
 
 
 def _thumbnail(source: str) -> str | None:
