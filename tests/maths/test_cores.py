@@ -54,3 +54,20 @@ def test_a_cpu_quota_limits_the_threads(tmp_path, monkeypatch, groups, files, ex
     assert os.environ == ({} if expected == 64 else {"OMP_NUM_THREADS": str(expected)})
     os.environ["OMP_NUM_THREADS"] = "2"
     assert cores.thread_count() == min(2, expected)
+
+
+def test_a_kept_error_leaves_the_cores_free(monkeypatch):
+    monkeypatch.setattr(cores, "thread_count", lambda: 2)
+    with pytest.raises(ZeroDivisionError) as kept:
+        [1 / number for number in cores.on_all_cores(abs, [0, 1, 2])]
+    assert kept.traceback and cores._turn.acquire(blocking=False)
+    cores._turn.release()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_finds_the_cores_free():
+    with cores._turn:
+        if (child := os.fork()) == 0:
+            os._exit(0 if cores._turn.acquire(blocking=False) else 1)
+    assert os.waitpid(child, 0)[1] == 0

@@ -1,13 +1,14 @@
 """Keeping other libraries' notices out of everken's output, without changing them for good."""
 
 import logging
-import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from everken.locks import GlobalLock
+
 # Threads may overlap, so the first one in notes a logger's level and the last one out restores it.
-_lock = threading.Lock()
+_lock = GlobalLock()
 _users: Counter[str] = Counter()
 _levels: dict[str, int] = {}
 

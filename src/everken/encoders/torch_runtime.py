@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from everken.errors import EverkenError, cause, warn
+from everken.locks import GlobalLock
 
 # Torch's precision settings are global, so one network at a time changes them.
-_lock = threading.RLock()
+_lock = GlobalLock(threading.RLock)
 
 
 def working_accelerator() -> str | None:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,8 +9,10 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from everken.locks import GlobalLock
+
 # The limit on BLAS threads is global, so overlapping calls would restore the wrong one.
-_turn = threading.Lock()
+_turn = GlobalLock()
 
 
 def thread_count() -> int:
@@ -57,14 +58,13 @@ def _words(path: Path) -> list[str]:
         return []
 
 
-def on_all_cores(work: Callable[[Any], Any], blocks: Sequence[Any]) -> Iterator[Any]:
+def on_all_cores(work: Callable[[Any], Any], blocks: Sequence[Any]) -> list[Any]:
     """`map` with a block to a core, so that NumPy's single-threaded steps run side by side too."""
     workers = min(len(blocks), thread_count())
     if workers < 2:
-        yield from map(work, blocks)
-        return
+        return list(map(work, blocks))
     with _turn, _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(workers) as pool:
-        yield from pool.map(work, blocks)
+        return list(pool.map(work, blocks))
 
 
 @contextmanager

@@ -5,7 +5,6 @@ first row, and then the number of rows. No sequence's result depends on another'
 """
 
 import math
-import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -17,9 +16,10 @@ from everken.encoders.fast.instructions import Instructions
 from everken.encoders.fast.jit import LANES, Kernel
 from everken.encoders.fast.packing import COLUMNS, Weights
 from everken.encoders.fast.pieces import tile_vectors
+from everken.locks import GlobalLock
 
 _CACHE_LINE = 64
-_compiling = threading.Lock()
+_compiling = GlobalLock()
 _compile = cache(Kernel)
 
 
