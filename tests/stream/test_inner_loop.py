@@ -6,6 +6,7 @@ from torch.distributions import Normal, kl_divergence
 from everken.nets.descend import descend
 from everken.nets.functional import ConvNet
 from everken.nets.functional_conv import grouped_conv
+from everken.nets.functional_norm import batch_norm
 from everken.research.stream.learners.gaussian import divergence
 from everken.research.stream.learners.rowwise_adam import RowwiseAdam
 
@@ -79,6 +80,30 @@ def test_grouped_convolution_has_exact_second_derivatives():
     x, kernel = draw(2, 4, 3, 3).requires_grad_(), draw(6, 2, 3, 3, seed=1).requires_grad_()
     assert torch.autograd.gradcheck(grouped_conv, (x, kernel), fast_mode=True)
     assert torch.autograd.gradgradcheck(grouped_conv, (x, kernel), fast_mode=True)
+
+
+def test_batch_norm_has_exact_second_derivatives():
+    inputs = [draw(*shape, seed=n) for n, shape in enumerate([(3, 2, 2, 2), (2,), (2,)])]
+    inputs = [(3 + value).requires_grad_() for value in inputs]
+    assert torch.autograd.gradcheck(batch_norm, inputs)
+    assert torch.autograd.gradgradcheck(batch_norm, inputs)
+
+
+def test_batch_norms_second_derivative_in_bfloat16_is_close_to_torchs_exact_one():
+    def second(norm, dtype):
+        x, g, u = (
+            (1 + draw(25, 8, 7, 7, seed=n)).bfloat16().to(dtype, memory_format=torch.channels_last)
+            for n in range(3)
+        )
+        scale = draw(8).to(torch.promote_types(dtype, torch.float32))
+        inputs = [value.requires_grad_() for value in (x, scale, g)]
+        y = norm(x, scale, torch.zeros_like(scale))
+        slopes = torch.autograd.grad(y, inputs[:2], g, create_graph=True)
+        return torch.autograd.grad((slopes[0] * u).sum() + slopes[1].sum(), inputs)
+
+    exact = second(lambda x, *w: nn.functional.batch_norm(x, None, None, *w, True), torch.float64)
+    for ours, theirs in zip(second(batch_norm, torch.bfloat16), exact, strict=True):
+        assert (ours - theirs).norm() < 0.02 * theirs.norm()
 
 
 def test_second_order_descent_passes_gradcheck_with_a_prior_at_the_start():

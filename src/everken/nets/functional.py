@@ -16,9 +16,9 @@ from torch import Tensor
 
 from everken.nets.descend import Tree
 from everken.nets.functional_conv import grouped_conv
+from everken.nets.functional_norm import EPSILON, batch_norm
 
 BLOCKS = 4
-NORM_EPSILON = 1e-5
 VARIANCE_FLOOR = 1e-5  # keeps the square root differentiable where the input is zero
 
 Noise = Callable[[int], Tensor]
@@ -122,6 +122,7 @@ class ConvNet:
         sizes = [*(n for n in self.activations for _ in range(2)), self.outputs]
         draws = iter(noise(images * sum(sizes)).view(learners, images, -1).split(sizes, dim=-1))
         means, variances, h = self.unpack(mean), self.unpack(variance), self.spread(x)
+        ones, zeros = mean.new_ones(learners * self.width), mean.new_zeros(learners * self.width)
 
         def perturb(centre: Tensor, spread: Tensor) -> Tensor:
             draw = self.spread(next(draws).unflatten(-1, (self.width, *centre.shape[2:])))
@@ -131,7 +132,7 @@ class ConvNet:
             kernel, scale, shift = (f"{name}{block}" for name in ("kernel", "scale", "shift"))
             spread = self._convolve(h * h, variances[kernel]) + VARIANCE_FLOOR
             h = perturb(self._convolve(h, means[kernel]), spread)
-            h = torch.nn.functional.batch_norm(h, None, None, training=True, eps=NORM_EPSILON)
+            h = batch_norm(h, ones, zeros)
             spread = self._affine(h * h, variances[scale], variances[shift])
             h = perturb(self._affine(h, means[scale], means[shift]), spread)
             h = torch.max_pool2d(h, 2).relu()
@@ -151,18 +152,16 @@ class ConvNet:
         record: bool = False,
     ) -> Tensor:
         """One block. `statistics` are read, or with `record` overwritten by the batch's."""
-        mean, variance = (None, None) if statistics is None else statistics
         h = self._convolve(h, layers[f"kernel{block}"])
-        h = torch.nn.functional.batch_norm(
-            torch.max_pool2d(h, 2, ceil_mode=True) if self.lean else h,
-            mean,
-            variance,
-            layers[f"scale{block}"].flatten().contiguous(),
-            layers[f"shift{block}"].flatten().contiguous(),
-            training=record or statistics is None,
-            momentum=1.0,
-            eps=NORM_EPSILON,
-        )
+        h = torch.max_pool2d(h, 2, ceil_mode=True) if self.lean else h
+        scale, shift = (layers[f"{n}{block}"].flatten().contiguous() for n in ("scale", "shift"))
+        if statistics is None:
+            h = batch_norm(h, scale, shift)
+        else:
+            mean, variance = statistics
+            h = torch.nn.functional.batch_norm(
+                h, mean, variance, scale, shift, training=record, momentum=1.0, eps=EPSILON
+            )
         if self.lean:
             return h.relu() if block < BLOCKS - 1 else h
         return torch.max_pool2d(h, 2).relu()  # equals pooling after ReLU, on a quarter the values
