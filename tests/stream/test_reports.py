@@ -1,17 +1,36 @@
+import numpy as np
 import pytest
 
+from everken.research.stream import timing
 from everken.research.stream.plots import against_time, sweep
-from everken.research.stream.series import Series, leaders, machines, pooled, worst_drops
+from everken.research.stream.series import Series, leaders, machines, pooled
+from everken.research.stream.timing import Curve
 from everken.research.studies.reporting import pool_studies, study_note
 
 
-def test_lost_is_the_worst_drop_at_any_point_after_a_turn():
-    accuracy = [(0.2, 0.5, 0.2), (0.9, 0.3, 0.2), (0.6, 0.7, 0.2), (0.85, 0.8, 0.9)]
-    run = {
-        "settings": {"datasets": ["a", "b", "c"], "steps": 10},
-        "curve": [{"step": 10 * turn, "accuracy": row} for turn, row in enumerate(accuracy)],
-    }
-    assert worst_drops(run) == pytest.approx({"a": 0.3, "b": 0.0})
+def test_a_curve_is_interpolated_in_log_time_and_never_extrapolated():
+    curve = Curve(np.array([10.0, 1000.0, 2000.0]), np.array([0.5, 0.7, 0.65]))
+    assert curve.accuracy_at(100) == pytest.approx(0.6)
+    assert curve.seconds_to(0.6) == pytest.approx(100)
+    assert curve.seconds_to(0.4) == 10
+    assert curve.accuracy_at(9) is curve.accuracy_at(2001) is curve.seconds_to(0.71) is None
+
+
+def test_runs_of_several_lengths_are_compared_at_equal_time(train, tmp_path):
+    def lengths(method, *points):
+        run = train(tmp_path / method, f"method={method}", "steps=1")
+        return [
+            run | {"settings": run["settings"] | {"steps": steps}, "seconds": s, "accuracy": a}
+            for steps, (s, a) in enumerate(points, 1)
+        ]
+
+    runs = lengths("ftml", (100, 0.6)) + lengths("bomvi", (1, 0.55), (10, 0.65), (1000, 0.75))
+    text = timing.section(pooled(runs), tmp_path, "stream")
+    assert "| BOMVI | FTML | 10.0 | 3.2 |" in text  # √10 seconds of 100
+    assert "| FTML | BOMVI | not run | not reached |" in text
+    assert (tmp_path / "stream-time-curves.png").exists()
+    runs[0]["settings"]["split"] = "validation"
+    assert timing.section(pooled(runs), tmp_path, "stream") == ""
 
 
 def test_each_turns_leader_in_a_mixture_that_grows():

@@ -18,6 +18,16 @@ def test_expectations_match_sampling():
         left = left * (1 - fraction)
     weights = np.stack([*weights, left])
     assert np.allclose(sticks.expected_log_weights(posterior), np.log(weights).mean(1), atol=0.01)
+    assert np.allclose(sticks.expected_weights(posterior), weights.mean(1), atol=0.002)
+
+
+def test_as_printed_the_sticks_hardly_favour_the_first_component():
+    halves = np.exp([1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 32])
+    printed, lower = sticks.assign_as_printed(np.zeros(6), np.zeros(6), 1.0)
+    derived, best = sticks.assign(np.zeros(6), np.zeros(6), 1.0)
+    assert printed == pytest.approx(halves / halves.sum())
+    assert printed[0] < 0.25 < 0.65 < derived[0]
+    assert lower < best
 
 
 def test_divergence_matches_torch():

@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from scipy import stats
 from typer.testing import CliRunner
 
 from everken.cli.app import app
 from everken.errors import EverkenError
 from everken.research.recipes import plan_recipe
 from everken.research.reports import write_report
+from everken.research.runs.checkpoint import parse_checkpoint
 from everken.research.runs.execute import execute
 from everken.research.runs.folder import Run
 from everken.research.stream import setup
@@ -58,6 +60,58 @@ def test_each_data_set_has_its_published_settings_unless_overridden_or_untold():
     assert steps() == [1, 5, 3, 3]
     assert steps("inner_steps=2") == [2] * 4
     assert steps("stage_steps=100") == steps("schedule=blend") == [3] * 4
+
+
+def schedule(scale, *changes):
+    turns = setup.turn_settings(Run(Path(), plan_recipe("stream", scale, changes)))
+    keys = ("inner_steps", "inner_rate", "kl_weight", "outer_rate")
+    return [[getattr(turn, key, None) for turn in turns] for key in keys]
+
+
+@pytest.mark.parametrize("scale", ["paper", "fast", "medium", "small"])
+def test_table_2_is_offered_at_every_scale_and_is_the_default_of_the_two_largest(scale):
+    table_2 = [[1, 5, 3, 3], [0.1, 0.1, 0.1, 0.05], [0.05, 0.005, 1, 1], [1e-3, 1e-3, 1e-4, 1e-4]]
+    assert schedule(scale, "paper_schedule=true") == table_2
+    assert (schedule(scale) == table_2) == (scale in ("paper", "fast"))
+    assert schedule(scale, "paper_schedule=true", "method=ftml")[3] == [1e-3] * 4
+
+
+def test_each_turn_may_have_its_own_outer_rate(train, tmp_path):
+    train(tmp_path / "one", "method=ftml", "datasets=toy-red", "outer_rate=0.02")
+    train(tmp_path / "two", "method=ftml", "outer_rates=0.02,1e-12")
+    one, two = (state(tmp_path / name)["rows/values/mean"] for name in ("one", "two"))
+    torch.testing.assert_close(two, one)
+
+
+def test_stiff_bomvi_has_vc_bmls_prior_at_every_turn():
+    def priors(method):
+        turns = setup.turn_settings(
+            Run(Path(), plan_recipe("stream", "small", [f"method={method}"]))
+        )
+        return [(turn.kl_weight * turn.outer_kl_scale, turn.log_variance) for turn in turns]
+
+    assert priors("bomvi-stiff") == priors("vc-bml")
+    assert priors("bomvi-stiff")[-1] == (1 / 16000, -10)
+
+
+def test_every_scale_measures_forgetting_on_the_same_tasks():
+    scales = ("paper", "fast", "medium", "small")
+    assert {plan_recipe("stream", scale).settings["turn_tasks"] for scale in scales} == {100}
+
+
+def test_forgetting_is_a_paired_drop_whatever_is_tested_in_between(train, tmp_path):
+    tests = ("method=ftml", "turn_tasks=12", "test_tasks=20", "outer_rate=0.1")
+    rare, often = (train(tmp_path / str(n), *tests, f"tests_per_turn={n}") for n in (1, 3))
+    assert rare["forgetting"] == often["forgetting"]
+    notes = parse_checkpoint((tmp_path / "1" / "checkpoint.safetensors").read_bytes(), Path())[
+        1
+    ].notes
+    after, end = (test["scores"]["toy-red"]["accuracy"][:12] for test in notes["tests"][1:])
+    drops = np.subtract(after, end)
+    expected = [drops.mean(), 1.96 * stats.sem(drops)]
+    assert rare["forgetting"] == {"toy-red": pytest.approx(expected, abs=1e-5)}
+    page = write_report([tmp_path / "1"], tmp_path / "report").read_text(encoding="utf-8")
+    assert f"| {100 * expected[0]:.1f} (±{100 * expected[1]:.1f}) |" in page
 
 
 def test_components_specialise_on_the_toy_stream(tmp_path):
@@ -115,6 +169,8 @@ def test_a_study_reports_its_variants(tmp_path):
         ("weigh=steps", "nearest is 'step'"),
         ("schedule=blended", "nearest is 'blend'"),
         ("patience=99", "cannot exceed trial_steps"),
+        ("outer_rates=0.1", "one rate for each of 2 turns"),
+        ("paper_schedule=true inner_steps=2", "decides inner_steps"),
         ("batch=0", "batch must be a whole number, above 0"),
         ("ways=1", "ways must be a whole number, at least 2"),
         ("shots=30", "need 3 classes of 35 images"),
@@ -126,7 +182,7 @@ def test_a_study_reports_its_variants(tmp_path):
 )
 def test_bad_settings_are_refused_before_anything_is_written(train, tmp_path, change, message):
     with pytest.raises(EverkenError, match=message):
-        train(tmp_path / "run", change)
+        train(tmp_path / "run", *change.split())
     assert not (tmp_path / "run").exists()
 
 

@@ -31,6 +31,12 @@ def expected_log_weights(sticks: Sticks) -> Floats:
     return np.append(taken, 0.0) + np.append(0.0, np.cumsum(left))
 
 
+def expected_weights(sticks: Sticks) -> Floats:
+    """E pi_k, for all K components."""
+    taken = sticks.g / (sticks.g + sticks.h)
+    return np.append(taken, 1.0) * np.append(1.0, np.cumprod(1 - taken))
+
+
 def stick_divergence(q: Sticks, p: Sticks) -> float:
     """KL[q || p], summed over the sticks."""
     total = digamma(q.g + q.h)
@@ -61,3 +67,15 @@ def assign(
         assignment = responsibilities(evidence, sticks)
         sticks = stick_posterior(counts + assignment, concentration)
     return assignment, mixture_bound(evidence, assignment, sticks, prior)
+
+
+def assign_as_printed(
+    evidence: Floats, counts: Floats, concentration: float
+) -> tuple[Floats, float]:
+    """`assign` as VC-BML's supplement and code have it: with E pi for E ln pi, and fixed sticks.
+
+    It does not maximise the ELBO. The sticks can favour a component by a factor of e at most.
+    """
+    sticks = stick_posterior(counts, concentration)
+    assignment = np.asarray(softmax(evidence + expected_weights(sticks)))
+    return assignment, mixture_bound(evidence, assignment, sticks, sticks)

@@ -19,7 +19,7 @@ EPSILON = 1e-5
 
 def batch_norm(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     """Normalise each channel of `x [N, C, H, W]`. It can be differentiated twice, and no more."""
-    result: Tensor = _Output.apply(x, scale, shift)  # type: ignore[no-untyped-call]
+    result: Tensor = _Output.apply(x, scale, shift)
     return result
 
 
@@ -42,7 +42,7 @@ class _Output(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:
-        return _Gradients.apply(upstream, *ctx.saved_tensors)  # type: ignore[no-untyped-call]
+        return _Gradients.apply(upstream, *ctx.saved_tensors)
 
 
 class _Gradients(torch.autograd.Function):

@@ -5,7 +5,7 @@ All are as wide as a page of the docs, so that their text is shown at its own si
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -85,15 +85,32 @@ def against_time(group: Sequence[Series], out: Path, name: str) -> str:
     figure, (axes,) = new_plot(width=WIDTH)
     figure.set_figheight(3.5 + 0.17 * len(group))
     for place, series in enumerate(group):
-        seconds, accuracy = series.mean(lambda run: (run["seconds"], run["accuracy"]))
+        accuracy = series.mean(lambda run: run["accuracy"])
         label = textwrap.fill(_literal(series.label), 40)
         marker = MARKERS[place // 10 % len(MARKERS)]  # the colours repeat after ten
-        axes.plot(max(seconds, 0.1), 100 * accuracy, marker, markersize=8, label=label)
+        axes.plot(series.seconds, 100 * accuracy, marker, markersize=8, label=label)
+    return _save_timed(figure, axes, out, f"{name}-time")
+
+
+def time_curves(curves: Mapping[str, Sequence[Series]], out: Path, name: str) -> str:
+    """A line through each method's runs of several lengths, with a dash for each seed."""
+    figure, (axes,) = new_plot(width=WIDTH)
+    for place, (label, lengths) in enumerate(curves.items()):
+        means = [100 * series.mean(lambda run: run["accuracy"]) for series in lengths]
+        colour, label = f"C{place}", textwrap.fill(_literal(label), 40)
+        axes.plot([series.seconds for series in lengths], means, "o-", color=colour, label=label)
+        for series in lengths:
+            seeds = [100 * run["accuracy"] for run in series.runs]
+            axes.plot([series.seconds] * len(seeds), seeds, "_", color=colour)
+    return _save_timed(figure, axes, out, f"{name}-time-curves")
+
+
+def _save_timed(figure: Figure, axes: Axes, out: Path, name: str) -> str:
     axes.set(xscale="log", xlabel="Training, s (core-seconds on a CPU)", ylabel="Final mean, %")
     axes.xaxis.set_major_formatter(LogFormatter())
     axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    return save_plot(figure, out, f"{name}-time", "Accuracy against training time")
+    return save_plot(figure, out, name, "Accuracy against training time")
 
 
 def responsibilities(group: Sequence[Series], out: Path, name: str) -> str:

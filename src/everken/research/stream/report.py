@@ -7,7 +7,7 @@ from statistics import fmean
 from everken.research.reports.layout import percent, plain, table
 from everken.research.reports.seeds import seed_list
 from everken.research.runs.records import Record
-from everken.research.stream import plots
+from everken.research.stream import plots, timing
 from everken.research.stream.series import (
     DATASETS,
     METHODS,
@@ -17,7 +17,6 @@ from everken.research.stream.series import (
     leaders,
     machines,
     pooled,
-    worst_drops,
 )
 
 # The supplement's Table 3: the mean over the four data sets after each one's turn.
@@ -43,10 +42,11 @@ def describe(everything: Sequence[Series], out: Path, name: str, swept: str | No
     groups: dict[str, list[Series]] = {}
     for series in everything:
         groups.setdefault(_title(series), []).append(series)
-    return "\n\n".join(
+    sections = [
         _section(title, group, out, f"{name}-{place}" if len(groups) > 1 else name, swept)
         for place, (title, group) in enumerate(groups.items(), 1)
-    )
+    ]
+    return "\n\n".join(filter(None, [timing.section(everything, out, name), *sections]))
 
 
 def _title(series: Series) -> str:
@@ -135,23 +135,34 @@ def _by_turn(group: Sequence[Series]) -> str:
 
 def _changes(group: Sequence[Series]) -> str:
     first = group[0].runs[0]
-    if not worst_drops(first) or first["settings"]["schedule"] == "joint":
+    if not first["forgetting"] or first["settings"]["schedule"] == "joint":
         return ""
+    lost, ahead = first["forgetting"], first["forward_transfer"]
     header = [
-        *(f"Lost on {dataset_label(name)}" for name in worst_drops(first)),
-        *(f"Ahead on {dataset_label(name)}" for name in first["forward_transfer"]),
+        *(f"Lost on {dataset_label(name)}" for name in lost),
+        *(f"Ahead on {dataset_label(name)}" for name in ahead),
     ]
 
-    def changes(run: Record) -> list[float]:
-        return [*worst_drops(run).values(), *(mean for mean, _ in run["forward_transfer"].values())]
+    def changes(run: Record) -> list[list[float]]:
+        return [*run["forgetting"].values(), *run["forward_transfer"].values()]
+
+    def row(series: Series) -> list[str]:
+        means = series.cells(lambda run: [mean for mean, _ in changes(run)])
+        intervals = series.mean(changes)[:, 1]
+        return [f"{mean} (±{percent(half)})" for mean, half in zip(means, intervals, strict=True)]
 
     return (
         "### Forgetting and forward transfer\n\n"
-        "*Lost*: the worst drop, in points, at any test after a data set's turn. *Ahead*: points "
-        "over the untrained learner when its turn begins. Both compare the same "
-        f"{first['settings']['monitor_tasks']} tasks, so a point or two may be chance.\n\n"
-        + table(["", *header], [[series.label, *series.cells(changes)] for series in group])
+        "*Lost*: the drop, in points, from the end of a data set's turn to the end of the stream. "
+        "*Ahead*: points over the untrained learner when its turn begins, on the same "
+        f"{first['settings']['monitor_tasks']} tasks. *Lost* compares the same "
+        f"{_tasks_after_turn(group)} tasks. In brackets is one run's 95% interval over tasks.\n\n"
+        + table(["", *header], [[series.label, *row(series)] for series in group])
     )
+
+
+def _tasks_after_turn(group: Sequence[Series]) -> str:
+    return " or ".join(map(str, sorted({series.settings["turn_tasks"] for series in group})))
 
 
 def _mixtures(group: Sequence[Series]) -> str:

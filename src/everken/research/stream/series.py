@@ -19,7 +19,9 @@ METHODS = {
     "dpmm": "DPMM",
     "osaka": "OSAKA",
     "bomvi": "BOMVI",
+    "bomvi-stiff": "BOMVI, stiff",
     "vc-bml": "VC-BML",
+    "algorithm-1": "VC-BML, Algorithm 1",
     "ensemble": "Ensemble",
     "experts": "Experts",
 }
@@ -48,6 +50,11 @@ class Series:
         settings: Record = self.runs[0]["settings"]
         return settings
 
+    @property
+    def seconds(self) -> float:
+        """The mean training time. Records round it to a tenth, and a log scale cannot show 0."""
+        return max(float(self.mean(lambda run: run["seconds"])), 0.1)
+
     def mean(self, figure: Callable[[Record], Any]) -> Any:
         return np.mean([figure(run) for run in self.runs], axis=0)
 
@@ -70,21 +77,6 @@ def pooled(runs: Sequence[Record], labels: Sequence[str] | None = None) -> list[
     series = [Series(_label(group[0], firsts), group) for group in groups]
     order = {method: place for place, method in enumerate(METHODS)}
     return sorted(series, key=lambda one: (order.get(one.settings["method"], -1), one.label))
-
-
-def worst_drops(run: Record) -> dict[str, float]:
-    """For each data set, the furthest that its accuracy ever fell after its last turn.
-
-    It is read off the curve, whose points all use the same tasks. Never falling gives zero.
-    """
-    order, steps = run["settings"]["datasets"], run["settings"]["steps"]
-    turn_ends = {name: (turn + 1) * steps for turn, name in enumerate(order)}
-    drops = {}
-    for column, (name, end) in enumerate(turn_ends.items()):
-        since = [point["accuracy"][column] for point in run["curve"] if point["step"] >= end]
-        if len(since) > 1:
-            drops[name] = since[0] - min(since)
-    return drops
 
 
 def leaders(run: Record) -> list[tuple[int, float]]:
@@ -111,6 +103,10 @@ def family(run: Record) -> str:
     # What a run is told of the stream is named even with no other run to set it apart from.
     if settings.get("told_sticks"):
         parts.append("told the data set")
+    if settings.get("stick_weights") == "expected":
+        parts.append("E π")
+    if rates := settings.get("outer_rates"):
+        parts.append(f"at {' then '.join(f'{rate:g}' for rate in rates)}")
     if settings.get("gate") == "boundaries":
         parts.append("given boundaries")
     return ", ".join(parts)

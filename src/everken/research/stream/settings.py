@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from everken.research.data.episodes import EpisodeShape
 from everken.research.data.stream import Schedule
@@ -31,6 +31,10 @@ class StreamSettings(RunSettings):
     """Tasks in a step."""
     stage_steps: NonNegativeInt
     """End a stage every so many steps; 0 ends it with each data set."""
+    paper_schedule: bool = False
+    """Replace the scale's inner steps and rates with the supplement's, for each data set."""
+    outer_rates: list[PositiveFloat] = Field(default=[])
+    """An outer rate for each data set's turn, in place of any other."""
     start_from: str
     """A finished run to carry on from."""
     ways: AtLeastTwo
@@ -51,6 +55,8 @@ class StreamSettings(RunSettings):
     def _consistent(self) -> Self:
         if not self.monitor_tasks <= self.turn_tasks <= self.test_tasks:
             raise ValueError("monitor_tasks, turn_tasks and test_tasks must rise in that order")
+        if self.outer_rates and len(self.outer_rates) != len(self.datasets):
+            raise ValueError(f"outer_rates needs one rate for each of {len(self.datasets)} turns")
         if self.wide.ways and not find_method(self.method).any_ways:
             raise ValueError("wide.ways needs a method that takes any ways, such as experts")
         return self

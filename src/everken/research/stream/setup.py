@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from everken.errors import EverkenError
 from everken.research.compute.device import pick_precision
 from everken.research.data.augment import Augmentation
 from everken.research.data.datasets import Splits
@@ -11,11 +12,21 @@ from everken.research.runs.folder import Run
 from everken.research.stream.learners.base import Rng, StreamLearner
 from everken.research.stream.settings import StreamSettings
 
+SCHEDULED = ("inner_steps", "inner_rate", "outer_rate")
+"""What the supplement gives for every method."""
+
 
 def learner_settings(run: Run[StreamSettings], dataset: str = "") -> Any:
     """The method's defaults, then what the supplement sets for `dataset`, then the recipe."""
     own, published = run.method_settings, run.method.published.get(dataset, {})
     changes = {key: value for key, value in published.items() if key not in own.model_fields_set}
+    fields = type(own).model_fields
+    for key in (key for key in SCHEDULED if run.settings.paper_schedule and key in fields):
+        if key in run.plan.chosen:
+            raise EverkenError(
+                f"paper_schedule decides {key}: to set it, make paper_schedule false"
+            )
+        changes[key] = published.get(key, fields[key].default)
     precision = str(pick_precision(own.precision, run.device)).removeprefix("torch.")
     return own.model_copy(update=changes | {"precision": precision})
 
@@ -24,7 +35,10 @@ def turn_settings(run: Run[StreamSettings]) -> list[Any]:
     """The learner's settings during each data set's turn."""
     # A learner that is given no boundaries cannot be given each data set's settings either.
     told = not run.settings.stage_steps and run.settings.schedule in ("sequence", "replay")
-    return [learner_settings(run, name if told else "") for name in run.settings.datasets]
+    turns = [learner_settings(run, name if told else "") for name in run.settings.datasets]
+    for turn, rate in enumerate(run.settings.outer_rates):
+        turns[turn] = turns[turn].model_copy(update={"outer_rate": rate})
+    return turns
 
 
 def build_learner(run: Run[StreamSettings]) -> StreamLearner[Any]:

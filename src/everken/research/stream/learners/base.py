@@ -12,7 +12,7 @@ from torch import Tensor
 
 from everken.nets.descend import Tree
 from everken.research.compute.device import pick_precision
-from everken.research.compute.randomness import generator
+from everken.research.compute.randomness import derive_seed, generator
 from everken.research.compute.ranks import Ranks
 from everken.research.data.episodes import EpisodeShape
 from everken.research.data.images import ImageSet
@@ -31,6 +31,10 @@ class Rng:
 
     def at(self, *keys: int | str) -> "Rng":
         return Rng((*self.path, *keys))
+
+    @property
+    def seed(self) -> int:
+        return derive_seed(*self.path)
 
     def generator(self, device: torch.device | str = "cpu") -> torch.Generator:
         return generator(*self.path, device=device)

@@ -3,7 +3,7 @@
 from pydantic import PositiveInt
 
 from everken.research.stream.learners.gaussian import GaussianLearner, GaussianSettings
-from everken.research.stream.learners.vc_bml import VcBml
+from everken.research.stream.learners.mixture import TABLE_2
 
 
 class EnsembleSettings(GaussianSettings):
@@ -12,7 +12,7 @@ class EnsembleSettings(GaussianSettings):
 
 class Ensemble(GaussianLearner[EnsembleSettings]):
     settings_type = EnsembleSettings
-    published = VcBml.published
+    published = TABLE_2
 
     def first_components(self) -> int:
         return self.settings.components

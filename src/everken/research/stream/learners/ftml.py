@@ -2,10 +2,10 @@
 
 from pydantic import PositiveInt
 
-from everken.research.stream.learners.gradient import GradientLearner, GradientSettings
+from everken.research.stream.learners.gradient import GradientLearner, ReplayableSettings
 
 
-class FtmlSettings(GradientSettings):
+class FtmlSettings(ReplayableSettings):
     components: PositiveInt = 1
     """More make an ensemble, whose members count alike."""
 

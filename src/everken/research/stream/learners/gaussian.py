@@ -14,11 +14,11 @@ from everken.research.compute.ranks import Ranks
 from everken.research.compute.state import nest, unnest
 from everken.research.data.stream import Examples, Tasks
 from everken.research.stream.learners.base import ALONE, Rng
-from everken.research.stream.learners.gradient import GradientLearner, GradientSettings
+from everken.research.stream.learners.gradient import GradientLearner, ReplayableSettings
 from everken.research.stream.learners.pairs import Chunk
 
 
-class GaussianSettings(GradientSettings):
+class GaussianSettings(ReplayableSettings):
     log_variance: float = -10.0
     kl_weight: NonNegativeFloat = 0.05
     """The paper's ν."""
@@ -41,7 +41,7 @@ def divergence(q: Tree, p: Tree) -> Tensor:
 class GaussianLearner(GradientLearner[B]):
     def __init__(self, settings: B, rng: Rng, ranks: Ranks = ALONE) -> None:
         super().__init__(settings, rng, ranks)
-        self.promote()
+        self.prior = {name: value.clone() for name, value in self.rows.values.items()}
 
     def fresh(self, components: int, rng: Rng) -> Tree:
         mean = super().fresh(components, rng)["mean"]
@@ -49,7 +49,11 @@ class GaussianLearner(GradientLearner[B]):
 
     def promote(self) -> None:
         """Make the posterior the prior."""
-        self.prior = {name: value.clone() for name, value in self.rows.values.items()}
+        for name, value in self.rows.values.items():
+            self.prior[name].resize_as_(value).copy_(value)  # in place, for a replayed step
+
+    def parameters(self) -> list[Tensor]:
+        return [*super().parameters(), *self.prior.values()]
 
     def begin_stage(self, rng: Rng) -> None:
         self.promote()

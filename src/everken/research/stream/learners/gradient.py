@@ -22,7 +22,8 @@ from everken.research.stream.learners.base import (
     Rng,
     StreamLearner,
 )
-from everken.research.stream.learners.pairs import Chunk, over_pairs
+from everken.research.stream.learners.pairs import Chunk, Pairs, over_pairs
+from everken.research.stream.learners.replay import ReplayedGradients, tensors_of
 from everken.research.stream.learners.rowwise_adam import RowwiseAdam
 
 QUERIES_AT_ONCE = 128
@@ -40,6 +41,13 @@ class GradientSettings(LearnerSettings):
     """Whether a Bayesian method samples each layer's output for each image, or the weights."""
 
 
+class ReplayableSettings(GradientSettings):
+    """For methods that run every pair at every step, and whose losses never wait for the device."""
+
+    cuda_graph: bool = False
+    """On one GPU, replay the meta-gradient as one CUDA graph. It pays for small networks."""
+
+
 G = TypeVar("G", bound=GradientSettings)
 
 
@@ -52,6 +60,7 @@ class GradientLearner(StreamLearner[G]):
         super().__init__(settings, rng, ranks)
         self.net = ConvNet(settings.width, settings.ways, settings.size, dtype=self.activation_type)
         self.rows = RowwiseAdam(self.fresh(self.first_components(), rng))
+        self._replay: tuple[object, ReplayedGradients] | None = None
 
     def first_components(self) -> int:
         return 1
@@ -94,22 +103,39 @@ class GradientLearner(StreamLearner[G]):
         """`outer_loss` of the pairs, and its gradient: the mean over tasks, weighted `[K, T]`."""
         self.check_support(tasks.support.ways, tasks.support.labels.shape[1])
         tasks = tasks.to(self.device)
+        wanted = isinstance(self.settings, ReplayableSettings) and self.settings.cuda_graph
+        if wanted and weights is None and self.device.type == "cuda" and self.ranks.count == 1:
+            return self._replayed(tasks, rng)
+        return self._differentiate(self._pairs(tasks, rng, weights), tasks)
+
+    def _pairs(self, tasks: Tasks, rng: Rng, weights: Tensor | None = None) -> Pairs:
         if weights is None:
             weights = torch.ones(len(self.rows), len(tasks))
         support, query = tasks.support.labels.shape[1], tasks.query.labels.shape[1]
         # A second-order step keeps its forward and its backward pass until the outer gradient.
         kept = 3 * self.settings.inner_steps * support if self.settings.second_order else 0
-        with torch.enable_grad():
-            return over_pairs(
-                lambda chunk: self.outer_loss(
-                    chunk, Tasks(chunk.select(tasks.support), chunk.select(tasks.query))
-                ),
-                self.rows.values,
-                weights / len(tasks),
-                rng,
-                self.ranks,
-                self.at_once(kept + support + query),
-            )
+        return Pairs(weights / len(tasks), rng, self.ranks, self.at_once(kept + support + query))
+
+    @torch.enable_grad()
+    def _differentiate(self, pairs: Pairs, tasks: Tasks) -> tuple[Tree, Tree]:
+        def work(chunk: Chunk) -> Tree:
+            return self.outer_loss(chunk, Tasks(*map(chunk.select, (tasks.support, tasks.query))))
+
+        return pairs.run(work, self.rows.values)
+
+    def _replayed(self, tasks: Tasks, rng: Rng) -> tuple[Tree, Tree]:
+        """Capture afresh whenever anything that the graph has fixed is different."""
+        places = [(value.data_ptr(), value.shape) for value in self.parameters()]
+        fixed = self.settings, places, [t.shape for t in tensors_of(tasks)], tasks.support.ways
+        if self._replay is None or self._replay[0] != fixed:
+            self._replay = None  # frees the old graph's memory first
+            pairs = self._pairs(tasks, rng)
+            self._replay = fixed, ReplayedGradients(self._differentiate, pairs, tasks)
+        return self._replay[1](tasks, rng)
+
+    def parameters(self) -> list[Tensor]:
+        """The learner's own tensors that `outer_loss` reads."""
+        return list(self.rows.values.values())
 
     def observe(self, tasks: Tasks, rng: Rng) -> Diagnostics:
         found, gradients = self.meta_gradients(tasks, rng)

@@ -4,6 +4,8 @@ A row of parameters is `blocks` whole networks end to end, whose layers are mixe
 All paths end in the first network's linear layer.
 """
 
+from dataclasses import replace
+
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
@@ -76,7 +78,7 @@ class Osml(GradientLearner[OsmlSettings]):
             for name, value in layers.items()
         ]
         start = {"mean": torch.cat([part.flatten(1) for part in path], 1)}
-        return searched, Chunk(chunk.components, chunk.tasks, start, chunk.rng)
+        return searched, replace(chunk, start=start)
 
     def outer_loss(self, chunk: Chunk, tasks: Tasks) -> Tree:
         searched, on_path = self.search(chunk, tasks.support)

@@ -4,31 +4,24 @@ from typing import Literal, Self
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor
 
 from everken.maths import sticks
 from everken.nets.descend import Tree
 from everken.research.compute.ranks import Ranks
-from everken.research.data.stream import Examples, Tasks
+from everken.research.data.stream import Tasks
 from everken.research.stream.learners.base import ALONE, Diagnostics, Rng, shares
-from everken.research.stream.learners.gaussian import GaussianLearner, GaussianSettings
-from everken.research.stream.learners.pairs import Chunk
+from everken.research.stream.learners.mixture import Mixture, MixtureSettings, weighted
 
 NEGLIGIBLE = 0.05
 
 
-class VcBmlSettings(GaussianSettings):
-    components: PositiveInt = 6
-    concentration: PositiveFloat = 1.0
-    sharpness: NonNegativeFloat = 1.0
-    """The inverse temperature of the responsibilities, on a step's mean log-likelihood."""
+class VcBmlSettings(MixtureSettings):
     kl_in_responsibilities: bool = True
     """Whether a component's KL to the last stage's posterior counts against it in η."""
-    evidence: Literal["held-out", "support"] = "held-out"
-    """What weights a component's prediction."""
-    test_sharpness: NonNegativeFloat = 1.0
-    """The inverse temperature of those weights."""
+    stick_weights: Literal["expected-log", "expected"] = "expected-log"
+    """What η takes from the sticks: E ln π as derived, or E π as the authors print and code it."""
     weigh: Literal["gradient", "step"] = "gradient"
     variance_rate_factor: NonNegativeFloat = 1.0
     """The log-variances' outer rate, as a multiple of the means'."""
@@ -45,15 +38,9 @@ class VcBmlSettings(GaussianSettings):
         return self
 
 
-class VcBml(GaussianLearner[VcBmlSettings]):
+class VcBml(Mixture[VcBmlSettings]):
     settings_type = VcBmlSettings
-    shaping = (*GaussianLearner.shaping, "grow")
-    published = {  # noqa: RUF012
-        "omniglot-1100": {"inner_steps": 1, "kl_weight": 0.05},
-        "cifar-fs": {"inner_steps": 5, "kl_weight": 0.005},
-        "mini-imagenet": {"inner_steps": 3, "kl_weight": 1.0, "outer_rate": 1e-4},
-        "flowers102": {"inner_steps": 3, "kl_weight": 1.0, "outer_rate": 1e-4, "inner_rate": 0.05},
-    }
+    shaping = (*Mixture.shaping, "grow")
 
     def __init__(self, settings: VcBmlSettings, rng: Rng, ranks: Ranks = ALONE) -> None:
         super().__init__(settings, rng, ranks)
@@ -87,7 +74,8 @@ class VcBml(GaussianLearner[VcBmlSettings]):
         found, gradients = self.meta_gradients(tasks, rng)
         misfit = found["misfit"] + settings.kl_in_responsibilities * found["drift"]
         evidence = -settings.sharpness * misfit.mean(1).double().cpu().numpy()
-        eta, bound = sticks.assign(evidence, self._prior_counts(), settings.concentration)
+        assign = sticks.assign_as_printed if settings.stick_weights == "expected" else sticks.assign
+        eta, bound = assign(evidence, self._prior_counts(), settings.concentration)
         if self.wants_trial:
             self._begin_trial(int(evidence.argmax()))
         elif self.trial_left:
@@ -101,8 +89,7 @@ class VcBml(GaussianLearner[VcBmlSettings]):
     def _update(self, gradients: Tree, eta: Tensor) -> None:
         rates = torch.full_like(eta, self.settings.outer_rate)
         if self.settings.weigh == "gradient":
-            # As released. Adam undoes a steady factor, so every component learns every task.
-            gradients = {name: eta.to(value)[:, None] * value for name, value in gradients.items()}
+            gradients = weighted(gradients, eta)
         else:
             relative = eta / eta.max()
             rates *= relative * (relative >= NEGLIGIBLE)
@@ -133,17 +120,6 @@ class VcBml(GaussianLearner[VcBmlSettings]):
         if not keep:
             self.rows.drop_last()
             self.prior = {name: value[:-1] for name, value in self.prior.items()}
-
-    def test_fit(self, chunk: Chunk, support: Examples) -> Tree:
-        adapted = super().test_fit(chunk, support)
-        if len(self.rows) == 1 or self.settings.evidence == "support":
-            return adapted | {"evidence": -self.inner_loss(adapted, support, chunk)}
-        return adapted | {"evidence": -self.held_out_loss(chunk, support)}
-
-    def log_weights(self, found: Tree) -> Tensor:
-        # Not the sticks: they count the stream's past, and favour the first component so
-        # strongly that the others would hardly be heard.
-        return self.settings.test_sharpness * found["evidence"]
 
     def state_dict(self) -> Tree:
         return super().state_dict() | {
