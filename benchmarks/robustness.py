@@ -96,7 +96,9 @@ VERBS = {
     "forget": lambda model: model.forget(label="007"),
     "set_head": lambda model: model.set_head("gemcl"),
     "dismiss": lambda model: model.dismiss("0" * 16),
-    "save": lambda model: Classifier(model.path.with_name("other.ken")).save(model.path),
+    "save": lambda model: Classifier(model.path.with_name("other.ken")).save(
+        model.path, overwrite=True
+    ),
     "migration": lambda model: model.learn(np.ones(8), "first change"),
 }
 

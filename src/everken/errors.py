@@ -1,9 +1,11 @@
 """What everken raises and warns about."""
 
 import re
-import unicodedata
 import warnings
 from importlib.util import find_spec
+
+# What a terminal would obey, with the marks that reverse the text after them, and stray bytes.
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class EverkenError(Exception):
@@ -90,9 +92,4 @@ def cause(error: BaseException) -> str:
 
 def printable(text: str) -> str:
     """Text with control characters and undecodable bytes spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(
-        ascii(character)[1:-1] if unicodedata.category(character) in ("Cc", "Cs") else character
-        for character in text
-    )
+    return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -1,9 +1,11 @@
 """Any sequence of verbs leaves the model that a plain dictionary, taught afresh, would give."""
 
 import os
+import tempfile
 import warnings
 
 import numpy as np
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
@@ -42,7 +44,7 @@ class Plain:
         return True
 
     def merge(self, pairs, described):
-        self.described = described | self.described
+        self.described |= described
         return self.learn(pairs)
 
     def relabel(self, row, label, old):
@@ -73,7 +75,7 @@ class AnySequence(RuleBasedStateMachine):
         super().__init__()
         self.model, self.head = Classifier(encoder="words"), "pooled"
         self.log = {}  # by change id: a verb of Plain with its arguments, or the id that it undoes
-        self.forgot = False
+        self.forgot, self.folder = False, tempfile.TemporaryDirectory()
         self.learn([(0, "a"), (1, "b"), (2, "b")], False)
 
     def replayed(self, also_undone=None):
@@ -105,7 +107,12 @@ class AnySequence(RuleBasedStateMachine):
     @rule(pairs=lessons, described=st.dictionaries(labels, st.just("theirs"), max_size=1))
     def merge(self, pairs, described):
         other = afresh(pairs, described, "gemcl")
-        self.attempt(lambda: self.model.merge(other), Plain.merge, pairs, described)
+        own = self.replayed()[0].described
+        if any(own.get(label, text) != text for label, text in described.items()):
+            with pytest.raises(EverkenError, match="describes"):
+                self.model.merge(other)
+        else:
+            self.attempt(lambda: self.model.merge(other), Plain.merge, pairs, described)
 
     @rule(row=rows, label=labels, old=st.none() | labels)
     def relabel(self, row, label, old):
@@ -139,6 +146,20 @@ class AnySequence(RuleBasedStateMachine):
         if label in self.replayed()[0].classes():
             self.model.forget(label=label)
             self.note_forgetting((), label)
+
+    @rule()
+    def forget_the_history(self):
+        plain = self.replayed()[0]
+        self.model.forget_history()
+        self.log, self.forgot = {0: (Plain.merge, plain.held, plain.described)}, True
+
+    @rule()
+    def save_over_the_backup(self):
+        self.model.save(path := os.path.join(self.folder.name, "backup.ken"))
+        assert Classifier(path).history() == self.model.history()
+
+    def teardown(self):
+        self.folder.cleanup()
 
     def note_forgetting(self, pairs, label):
         held = self.model.model.recall(DIGESTS)

@@ -19,7 +19,8 @@ import pytest
 from everken import Classifier, EverkenError, EverkenWarning
 from everken.errors import StorageError
 from everken.store import database
-from everken.store.database import Database, uri_of
+from everken.store.connection import uri_of
+from everken.store.database import Database
 from everken.store.sweeping import sweep
 
 ROOT = Path(__file__).parents[2]
@@ -92,10 +93,12 @@ def test_repair_says_what_is_lost_and_keeps_the_damaged_file(model):
     damaged = model.path.read_bytes()
     assert model.check(repair=True).lost == ["2 examples", "the history of changes"]
     assert model.check().examples == 94
-    assert model.path.with_name("m.ken.damaged").read_bytes() == damaged
+    # Only the counters in its header differ.
+    assert model.path.with_name("m.ken.damaged").read_bytes()[100:] == damaged[100:]
     model.rename("zero", "nought")
     model.undo()
-    model.forget(label="zero")
+    with pytest.warns(EverkenWarning, match="also erased m.ken.damaged"):
+        model.forget(label="zero")
     assert not model.path.with_name("m.ken.damaged").exists()
 
 
@@ -260,7 +263,7 @@ def test_a_scrub_that_failed_is_finished_by_a_check(model, monkeypatch):
     def full(self):
         raise StorageError("the disk is full")
 
-    with monkeypatch.context() as patch, pytest.warns(EverkenWarning, match="stale copies"):
+    with monkeypatch.context() as patch, pytest.raises(StorageError, match="stale copies"):
         patch.setattr(Database, "erase_stale_copies", full)
         model.forget(label="zero")
     due = "SELECT value != '' FROM settings WHERE name = 'scrub'"

@@ -128,14 +128,14 @@ def test_lessons_at_once_all_land_while_a_reader_sees_whole_ones(tmp_path):
 def test_one_example_costs_no_more_steps_in_a_model_ten_times_the_size(
     tmp_path, clusters, monkeypatch
 ):
-    steps, connect = [], database._connect
+    steps, connect = [], database.Connection
 
     def counting(address):
         connection = connect(address)
         connection.set_progress_handler(lambda: steps.append(1), 10)
         return connection
 
-    monkeypatch.setattr(database, "_connect", counting)
+    monkeypatch.setattr(database, "Connection", counting)
     costs = []
     for shots in (300, 3000):
         Classifier(path := tmp_path / f"{shots}.ken").learn(*clusters(4, shots))

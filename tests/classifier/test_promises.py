@@ -91,7 +91,7 @@ def test_what_is_forgotten_leaves_the_files_bytes(seed, rounds):
 
 @given(heads, lessons, lessons)
 def test_merging_equals_learning_the_union(head, left, right):
-    merged = Classifier()
+    merged = Classifier(head=head)
     lesson = merged.merge(taught(head, left), taught("prototype", right))
     assert lesson.already_known == len(set(left) & set(right))
     assert_equal(merged, taught(head, sorted(set(left) | set(right))))

@@ -26,7 +26,15 @@ def shop(run, tiny_encoder, photos, monkeypatch):
 def test_a_models_life(run, shop):
     assert shop()["classes"] == {"blue": 5, "green": 5, "red": 5}
     line = json.loads(run("predict", "m.ken", "photos/red/5.png", "--top=2", "--format=jsonl").out)
-    assert list(line) == ["source", "label", "probability", "top", "unknown", "familiarity"]
+    assert list(line) == [
+        "source",
+        "answer",
+        "label",
+        "probability",
+        "top",
+        "unknown",
+        "familiarity",
+    ]
     assert (line["source"], line["label"], len(line["top"])) == ("photos/red/5.png", "red", 2)
     assert line["top"][0] == {"label": "red", "probability": line["probability"]}
     assert "photos/red/0.png (red)" in run("predict", "m.ken", "photos/red/0.png", "--explain").out
@@ -119,7 +127,7 @@ def test_a_first_download_without_a_network_is_one_line(photos, tmp_path):
     command = [sys.executable, "-m", "everken", "learn", tmp_path / "m.ken", photos]
     done = subprocess.run(command, env=offline, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert "facebook/dinov2-small: cannot download" in done.stderr
+    assert "google/siglip2-base-patch16-224: cannot download" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -169,3 +177,15 @@ def test_every_link_in_the_manual_leads_somewhere():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {file}#{anchor}")
     assert broken == []
+
+
+def test_no_control_character_reaches_the_terminal(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    everken.Classifier("-v\u202e.ken").learn([1.0], "a\u202eb", message="\x9b31m")
+    outputs = [
+        run(*words, "./-v\u202e.ken").out
+        for words in (["info"], ["check"], ["history"], ["history", "--format=json"], ["undo"])
+    ]
+    assert all(outputs) and not {"\u202e", "\x9b"} & set("".join(outputs))
+    assert json.loads(outputs[3])["changes"][0]["message"] == "\x9b31m"
+    assert "everken undo './-v" in outputs[4]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from everken.errors import EverkenError
 from everken.pile.filing import folder_names, write_sorting
 from everken.pile.results import SortedItem, Sorting
+from everken.sources.layouts.sorted_folders import MANIFEST
 
 AWKWARD = ["..", "../up", "/etc/x", "C:\\x", "a/../b", "unsure", "New-1", "unsure/x", "CON", ".a"]
 AWKWARD += ["a/b", "a_b", "a:b", "Pear", "pear", "pear.", "é" * 400, "é" * 401, "__MACOSX"]
@@ -25,7 +26,7 @@ def sorting_of(*entries):
 
 
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != MANIFEST)
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 

@@ -1,16 +1,18 @@
 """The classifier's verbs."""
 
+import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from everken.classifier import auditing, comparing, forgetting, naming, teaching
+from everken.classifier import auditing, comparing, forgetting, merging, naming, teaching
 from everken.classifier.checking import spec_of
-from everken.classifier.editing import existing
+from everken.classifier.editing import Edit, existing
 from everken.classifier.encoder_choice import EncoderChoice
 from everken.classifier.evaluating import evaluation
 from everken.classifier.findings import Audit
@@ -19,7 +21,7 @@ from everken.classifier.intake import Intake, ReadingOptions
 from everken.classifier.model import Founding, Model, checked_message, use_head
 from everken.classifier.pipeline import Progress
 from everken.classifier.predicting import DEFAULT_REJECT_RATE, Question, predictions
-from everken.classifier.reencoding import reencode
+from everken.classifier.reencoding import choice_like, reencode
 from everken.classifier.repairing import check
 from everken.classifier.results import (
     Change,
@@ -40,7 +42,7 @@ from everken.heads.base import find_head
 from everken.pile.results import Sorting, Suggestion
 from everken.sources.items import Vectors
 from everken.sources.labels import clean_label
-from everken.sources.vectors import write_npz
+from everken.sources.vectors import check_npz_destination, write_npz
 from everken.store.ids import ID_DIGITS, is_id
 from everken.store.leftovers import forget_outside
 from everken.store.log import Log
@@ -90,6 +92,32 @@ class Classifier:
         self.intake = Intake(self.model, EncoderChoice(name, device, int8, fit, exact))
         self._head = None if head is None else find_head(head).name
         self._names = names
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a shallow copy names the same file. One in memory is copied whole."""
+        return _restored, (self.model.path, self._options(), None if self.path else self._bytes())
+
+    def __deepcopy__(self, memo: object) -> "Classifier":
+        """A copy in memory, whose changes reach no file."""
+        copy = _restored(None, self._options(), self._bytes())
+        copy.model.restrict(self.model.path)
+        return copy
+
+    def _options(self) -> dict[str, Any]:
+        chosen = {
+            key: getattr(self.intake.choice, key) for key in ("device", "int8", "fit", "exact")
+        }
+        return chosen | {
+            "encoder": self.intake.choice.name,
+            "head": self._head,
+            "names": self._names,
+        }
+
+    def _bytes(self) -> bytes | None:
+        if self.model.spec() is None:
+            return None
+        self.model.database.write_copy(file := io.BytesIO())
+        return file.getvalue()
 
     def __repr__(self) -> str:
         try:
@@ -237,14 +265,18 @@ class Classifier:
         labels: Any = None,
         *,
         out: PathLike | None = None,
+        overwrite: bool = False,
         shots: int | None = None,
         skip_bad: bool = False,
         progress: Progress | None = None,
         **reading: Unpack[ReadingOptions],
     ) -> np.ndarray:
-        """Embeddings [N, D]. `out` also writes an .npz that teaches just as its inputs would."""
-        if out is not None and (Path(out).suffix != ".npz" or not Path(out).parent.is_dir()):
-            raise EverkenError(f"{out}: the output must end in .npz, in a folder that exists")
+        """Embeddings [N, D]. `out` also writes an .npz that teaches just as its inputs would.
+
+        That replaces an earlier one from `embed`. Any other file needs `overwrite`.
+        """
+        if out is not None:
+            check_npz_destination(Path(out), overwrite)
         pipeline = self.intake.pipeline("embed", skip_bad, progress)
         rows = Rows.joined(
             pipeline.rows(self.intake.parts("embed", inputs, labels, shots, reading))
@@ -302,7 +334,8 @@ class Classifier:
         rows, spec = self.intake.pile(pile, skip_bad, progress, reading)
         result = sorting.sort(*self.model.beside(rows), rows, least)
         if out is not None:
-            filing.write_sorting(result, Path(out), photos=spec.reads == "photos", link=link)
+            photos = spec.reads == "photos"
+            filing.write_sorting(result, out, photos=photos, link=link, model=self.path)
         return result
 
     def forget(
@@ -310,28 +343,42 @@ class Classifier:
         inputs: Any = None,
         *,
         label: str | None = None,
-        examples: Iterable[str] = (),
+        examples: Iterable[str] | None = None,
         message: str | None = None,
         **reading: Unpack[ReadingOptions],
     ) -> Forgotten:
         """Erase `inputs`, the `examples` with these ids, or with neither the class `label`.
 
-        With either, `label` limits forgetting to that class. What is forgotten also leaves the
-        history and the cache, so this cannot be undone. Returns how many went, per class.
+        Examples leave every class, unless `label` names one. An empty list forgets nothing. What
+        is forgotten also leaves the history and the cache, so this cannot be undone. Returns how
+        many went, per class.
         """
-        examples = [examples] if isinstance(examples, str) else list(examples)
         label = None if label is None else clean_label(label)
-        if inputs is None and not examples and label is None:
-            raise EverkenError("say what to forget: a label, examples or their ids")
-        targets = [] if inputs is None else list(self.intake.targets(inputs, label, reading))
+        if inputs is None and examples is None:
+            if label is None:
+                raise EverkenError("say what to forget: a label, examples or their ids")
+            return self._forget(partial(forgetting.forget_class, label=label), message)
+        ids = [examples] if isinstance(examples, str) else [] if examples is None else [*examples]
+        digests = set() if inputs is None else set(self.intake.digests(inputs, reading))
+        paths = set() if reading.get("split") else _paths_among(inputs)
+        return self._forget(
+            lambda edit: forgetting.forget_examples(edit, digests, ids, label, paths), message
+        )
+
+    def forget_history(self, *, message: str | None = None) -> Forgotten:
+        """Erase what only the history holds: undone lessons, replaced descriptions, former labels
+        and messages. The model answers as before, and no earlier change can be undone."""
+        return self._forget(forgetting.forget_history, message)
+
+    def _forget(
+        self, erase: Callable[[Edit], tuple[Forgotten, set[bytes]]], message: str | None
+    ) -> Forgotten:
         with self.model.changing("forget", message) as edit:
-            if label is not None and inputs is None and not examples:
-                gone, erased = forgetting.forget_class(edit, label)
-            else:
-                gone, erased = forgetting.forget_examples(edit, targets, examples, label)
+            gone, erased = erase(edit)
             # Before the commit, since afterwards a kill would leave nothing to say what must go.
-            if gone or erased:
-                forget_outside(self.model.path, erased)
+            also = forget_outside(self.model.path, erased) if edit.summary else []
+        for note in forgetting.notes(gone, also):
+            warn(note)
         return gone
 
     def relabel(
@@ -361,10 +408,17 @@ class Classifier:
         return edit.change
 
     def merge(self, *others: "Classifier | PathLike", message: str | None = None) -> Lesson:
-        """Learn everything that the other models hold. They must share this one's encoder."""
+        """Learn everything that the other models hold, with the same result in any order.
+
+        They must share this one's encoder, and not describe one class in two ways. Where some use
+        names and some do not, this one must have `names=False`. Where their heads differ, a new
+        model must have a `head`.
+        """
         if not others:
             raise EverkenError("name at least one model to merge")
-        lesson = teaching.merge(self.intake, list(map(_model_of, others)), message, self._head)
+        self._check_names()
+        models = list(map(_model_of, others))
+        lesson = merging.merge(self.intake, models, message, self._head, self._names)
         self._head = None
         return lesson
 
@@ -430,7 +484,7 @@ class Classifier:
         out: PathLike,
         *,
         root: PathLike | None = None,
-        int8: bool = False,
+        int8: bool | None = None,
         fit: str | None = None,
         names: bool = True,
         skip_bad: bool = False,
@@ -438,11 +492,12 @@ class Classifier:
     ) -> Reencoding:
         """Write a new model with the same examples, labels and descriptions, for another encoder.
 
+        It keeps this model's settings, as far as the encoder has them and none are given.
         Photos are looked for where they were taught from, and then by content under `root`. If
         some cannot be found, each gets a warning, and only `skip_bad` goes on without them.
         """
         device, exact = self.intake.choice.device, self.intake.choice.exact
-        choice = EncoderChoice(str(encoder), device, int8, fit, exact)
+        choice = choice_like(self.model.require_spec(), str(encoder), device, int8, fit, exact)
         folder = None if root is None else Path(root)
         return reencode(self.model, choice, Path(out), folder, names, skip_bad, progress)
 
@@ -450,9 +505,12 @@ class Classifier:
         """Verify the whole file. Damage raises an error, unless `repair` rebuilds the model."""
         return check(self.model, repair)
 
-    def save(self, path: PathLike) -> None:
-        """Write a consistent copy, which `Classifier(path)` opens."""
-        self.model.save(Path(path))
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a consistent copy, history and all, which `Classifier(path)` opens.
+
+        It replaces an earlier copy of this model. Any other file needs `overwrite`.
+        """
+        self.model.save(Path(path), overwrite)
 
     def _texts(self, labels: list[str]) -> naming.TextEmbeddings:
         spec = self.intake.spec(self.model.require_spec())
@@ -465,6 +523,18 @@ class Classifier:
                 f"{self.model.name}: uses its labels as descriptions, which only a new model can "
                 "turn off; make one with `reencode`"
             )
+
+
+def _restored(path: Path | None, options: dict[str, Any], stored: bytes | None) -> Classifier:
+    classifier = Classifier(path, **options)
+    if stored:
+        classifier.model.database.read_copy(stored)
+    return classifier
+
+
+def _paths_among(inputs: Any) -> set[bytes]:
+    given = inputs if isinstance(inputs, list | tuple) else [inputs]
+    return {os.fsencode(os.path.abspath(p)) for p in given if isinstance(p, str | os.PathLike)}
 
 
 def _model_of(other: Classifier | PathLike) -> Model:

@@ -17,6 +17,7 @@ from everken.encoders import (
 )
 from everken.encoders.base import NetworkEncoder
 from everken.errors import EverkenError, option
+from everken.forking import ForkSafeLock
 
 
 class EncoderChoice:
@@ -35,7 +36,7 @@ class EncoderChoice:
         self._specs: dict[str, EncoderSpec] = {}
         self._encoders: dict[str, Encoder] = {}
         self._verified: set[Encoder] = set()
-        self._lock = threading.RLock()
+        self._lock = ForkSafeLock(threading.RLock)
 
     @cached_property
     def named(self) -> EncoderSpec | None:

@@ -1,56 +1,83 @@
 """Forgetting: examples leave their classes, and every trace of them leaves the history."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from everken.classifier.editing import Edit, digests_with_id, no_such_class, no_such_example
 from everken.classifier.history import SUMMARISED_KINDS, summarise
-from everken.classifier.results import Forgotten, example_id
-from everken.errors import NotFound, counted, warn
-from everken.sources.labels import normalised
+from everken.classifier.results import Example, Forgotten, example_id
+from everken.errors import NotFound, counted
+from everken.sources.labels import a_few
 from everken.store.log import Action, Step
 from everken.store.tables import Class, Member, Tables
 
 
-class Target(NamedTuple):
-    """A content, under one label or (None) under all. A `guessed` label is only a preference."""
-
-    digest: bytes
-    label: str | None
-    guessed: bool = False
-
-
 def forget_examples(
-    edit: Edit, targets: Sequence[Target], examples: Sequence[str], label: str | None
+    edit: Edit,
+    digests: Collection[bytes],
+    examples: Sequence[str],
+    label: str | None,
+    paths: Collection[bytes] = (),
 ) -> tuple[Forgotten, set[bytes]]:
-    """Returns what went, and the digests of which nothing may remain anywhere."""
-    tables, targets = edit.tables, list(targets)
+    """Returns what went, and the digests of which nothing may remain anywhere.
+
+    `paths` are where the digests were read. What was taught from there and has since changed is
+    reported as kept, and not erased, because a camera may use one name for many photos.
+    """
+    tables, named = edit.tables, set(digests)
     absent = _absence(tables, label)
     for example in examples:
-        if not (digests := digests_with_id(tables, example)):
+        if not (found := digests_with_id(tables, example)):
             raise no_such_example(tables, example)
-        targets += [Target(digest, label) for digest in digests]
-    holders: dict[bytes, dict[str, Member]] = {}
-    for member in tables.members_with(target.digest for target in targets):
-        holders.setdefault(member.content.digest, {})[tables.classes[member.class_id].label] = (
-            member
-        )
-    leaving, elsewhere = set(), 0
-    for digest, wanted, guessed in targets:
-        held, wanted = holders.get(digest, {}), wanted and normalised(wanted)
-        if wanted in held:
-            leaving.add(held[wanted])
-        elif wanted is None or guessed:
-            leaving.update(held.values())
-        else:
-            elsewhere += bool(held)
-    if elsewhere and not absent:
-        warn(f"kept {elsewhere} that are held under other labels; name them one by one")
-    gone, erased = _forget(edit, sorted(leaving), {target.digest for target in targets}, [])
+        named |= found
+
+    def is_meant(member: Member) -> bool:
+        return label in (None, tables.classes[member.class_id].label)
+
+    members = sorted(tables.members_with(named))
+    leaving = list(filter(is_meant, members))
+    left = {member.content.digest for member in leaving}
+    kept = [member for member in members if member.content.digest not in left]
+    if paths:
+        changed = {content.digest for content in tables.contents_at(paths)} - named
+        kept += filter(is_meant, tables.members_with(changed))
+    gone, erased = _forget(edit, leaving, named, [])
     if absent and not gone.from_history:
         raise absent
+    gone.kept = [_example(tables, member) for member in kept]
     return gone, erased
+
+
+def forget_history(edit: Edit) -> tuple[Forgotten, set[bytes]]:
+    """Undone lessons, replaced descriptions, former labels and every message."""
+    gone = Forgotten()
+    digests = set(filter(None, edit.log.begin_afresh()))
+    erased = digests - {member.content.digest for member in edit.tables.members_with(digests)}
+    gone.from_history = len(erased)
+    edit.summary = "Forgot the history"
+    return gone, erased
+
+
+def notes(gone: Forgotten, also_erased: list[str]) -> Iterator[str]:
+    """What the user may not expect."""
+
+    def listed(examples: Sequence[Example]) -> str:
+        return a_few([f"{e.id} ({e.source}, as {e.label!r})" for e in examples], quoted=False)
+
+    if also_erased:
+        yield f"also erased {' and '.join(also_erased)}"
+    if gone.shared:
+        yield f"other classes hold some of the same examples, and keep them: {listed(gone.shared)}"
+    if gone.kept:
+        yield (
+            f"kept {counted(len(gone.kept), 'example')}, under another label or from a file that "
+            f"has changed or gone since it was taught: {listed(gone.kept)}"
+        )
+
+
+def _example(tables: Tables, member: Member) -> Example:
+    row = member.content.row(tables.classes[member.class_id].label)
+    return Example(example_id(row.digest), row.label, row.source, text=row.text)
 
 
 def forget_class(edit: Edit, label: str) -> tuple[Forgotten, set[bytes]]:
@@ -102,7 +129,9 @@ def _forget(
     gone = Forgotten(Counter(tables.classes[member.class_id].label for member in members))
     edit.ledger.leave(members)
     left = {member.content.digest for member in members}
-    kept = {m.content.digest: m.content.id for m in tables.members_with(named | left)}
+    staying = list(tables.members_with(named | left))
+    kept = {member.content.digest: member.content.id for member in staying}
+    gone.shared = [_example(tables, one) for one in staying if one.content.digest in left]
     shared = [member for member in members if member.content.digest in kept]
     log.add_steps(edit.id, Action.drop, [(m.class_id, m.content.id, None) for m in shared])
     # Their steps stay, but only as steps of the copy that another class keeps.
@@ -119,7 +148,7 @@ def _forget(
     tables.records.delete("steps", [step.id for step in purged])
     tables.records.delete("contents", [*ids, *twins])
     # A finding about an example goes by the example's id.
-    findings = tables.records.having("dismissed", "finding", map(example_id, erased))
+    findings = list(tables.records.having("dismissed", "finding", map(example_id, erased)))
     tables.records.delete("dismissed", [finding[0] for finding in findings])
     if doomed is not None:
         if doomed.exists:
@@ -127,15 +156,16 @@ def _forget(
         _blank(edit, [doomed.id])
         log.add_steps(edit.id, Action.bury, [(doomed.id, None, None)])
         purged += log.steps("class", [doomed.id]) + log.steps("former", [doomed.id])
-    _tidy(edit, purged)
+    _tidy(edit, purged, {finding[2] for finding in findings})
     if gone or gone.from_history or doomed:
         edit.summary = f"Forgot {counted(len(members) + gone.from_history, 'example')}"
         edit.summary += " and their class" if doomed else ""
     return gone, erased
 
 
-def _tidy(edit: Edit, touched: list[Step]) -> None:
-    """Remove the renames, labels and changes that have nothing left to them."""
+def _tidy(edit: Edit, touched: list[Step], dismissals: set[int]) -> None:
+    """Remove the renames, labels and changes that have nothing left to them, and the messages of
+    the changes that lost something, which may speak of it."""
     tables, log = edit.tables, edit.log
     for rename in log.renames():
         if not log.has_steps(rename.former, before=rename.id):
@@ -143,13 +173,18 @@ def _tidy(edit: Edit, touched: list[Step]) -> None:
             touched.append(rename)
     classes = {id_ for step in touched for id_ in (step.class_id, step.former) if id_}
     _blank(edit, [id_ for id_ in classes if not (log.has_steps(id_) or log.steps("former", [id_]))])
-    entries, changes, removed = log.entries(), {step.change for step in touched}, set()
+    entries, removed = log.entries(), set()
+    changes = {step.change for step in touched} | dismissals
+    # A change of head that came with a lesson, just before it, has the lesson's message.
+    changes |= {e.id for e in entries.values() if e.kind == "head" and e.id + 1 in changes}
     for entry in entries.values():
         if entry.undoes in removed:
             removed.add(entry.id)
-        elif entry.id in changes and entry.kind in SUMMARISED_KINDS:
-            if summary := summarise(tables, entry.id, entry.kind):
-                tables.records.replace("changes", [entry._replace(summary=summary)])
+        elif entry.id in changes or entry.undoes in changes:
+            changes.add(entry.id)
+            rewritten = entry.kind in SUMMARISED_KINDS
+            if summary := summarise(tables, entry.id, entry.kind) if rewritten else entry.summary:
+                tables.records.replace("changes", [entry._replace(summary=summary, message=None)])
             else:
                 removed.add(entry.id)
     tables.records.delete("changes", removed)
@@ -160,5 +195,3 @@ def _blank(edit: Edit, ids: Iterable[int]) -> None:
     classes = [edit.tables.classes[id_] for id_ in ids]
     edit.tables.records.delete("contents", [one.name for one in classes if one.name])
     edit.tables.put_classes([Class(one.id, None) for one in classes])  # type: ignore[arg-type]
-    for one in classes:
-        edit.tables.ids.pop(one.label, None)

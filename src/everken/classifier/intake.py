@@ -6,7 +6,6 @@ from typing import Any, TypedDict
 import numpy as np
 
 from everken.classifier.encoder_choice import EncoderChoice
-from everken.classifier.forgetting import Target
 from everken.classifier.model import Model
 from everken.classifier.naming import TextEmbeddings, unnamed
 from everken.classifier.pipeline import Pipeline, Progress, content_of
@@ -99,14 +98,14 @@ class Intake:
             raise EverkenError("there are no usable examples in the pile")
         return rows, pipeline.spec
 
-    def targets(self, inputs: Any, label: str | None, options: ReadingOptions) -> Iterator[Target]:
-        """Examples to forget are recognised by their content, so nothing is encoded."""
+    def digests(self, inputs: Any, options: ReadingOptions) -> Iterator[bytes]:
+        """Of every split, whatever the labels. Nothing is encoded."""
         spec = self.model.require_spec()
-        for part in self.parts(None, inputs, label, options=options, stored=spec):
+        for part in self.parts("predict", inputs, options=options, stored=spec):
             if isinstance(part, Vectors):
-                yield from (Target(part.digest_of(n), one) for n, one in enumerate(part.labels))
+                yield from map(part.digest_of, range(len(part.labels)))
             else:
-                yield Target(digest_of(content_of(part, spec)), part.label, part.guessed)
+                yield digest_of(content_of(part, spec))
 
     def texts(
         self,

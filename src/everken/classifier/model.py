@@ -17,11 +17,22 @@ from everken.classifier.history import change_of, summarise
 from everken.classifier.loading import Loaded, load
 from everken.classifier.naming import TextEmbeddings, name_classes
 from everken.encoders import EncoderSpec, require_same
-from everken.errors import Conflict, Damaged, EverkenError, warn
+from everken.errors import (
+    Conflict,
+    Damaged,
+    EverkenError,
+    StorageError,
+    cause,
+    counted,
+    option,
+    warn,
+)
+from everken.files import restrict
 from everken.heads.base import EDITION, find_head
 from everken.maths.moments import Moments, Statistics
 from everken.store.database import Database
 from everken.store.leftovers import remove_drafts
+from everken.store.lineage import is_earlier_state
 from everken.store.rows import Rows
 from everken.store.tables import Tables
 
@@ -41,19 +52,22 @@ class Founding(NamedTuple):
 class Expectation(NamedTuple):
     classes: Mapping[str, int | None]
     examples: Mapping[str, str | None]
+    sizes: Mapping[str, int]
 
 
 _expected: ContextVar[Expectation | None] = ContextVar("expected", default=None)
 
 
 class Model:
-    def __init__(self, path: Path | None, name: str | None = None) -> None:
-        self.database = Database(path, name)
+    def __init__(self, path: Path | None, name: str | None = None, scratch: bool = False) -> None:
+        self.database = Database(path, name, scratch)
         self.path, self.name = self.database.path, self.database.name
         self.reading = self.database.reading
         self._loaded: tuple[str | None, Loaded | None] = ("", None)
         """The revision that was read last, and what it held."""
         self._fitting = threading.Lock()
+        self._private_as = self.path
+        """The file whose permissions its copies take."""
 
     def revision(self) -> str | None:
         """A token that every change renews."""
@@ -128,10 +142,11 @@ class Model:
         self,
         classes: Mapping[str, int | None] | None = None,
         examples: Mapping[str, str | None] | None = None,
+        sizes: Mapping[str, int] | None = None,
     ) -> Iterator[None]:
-        """Refuse this thread's changes unless labels still have these class ids, and examples
-        these labels. None expects that there is no such class, or that no class holds it."""
-        token = _expected.set(Expectation(classes or {}, examples or {}))
+        """Refuse this thread's changes unless labels still have these class ids and sizes, and
+        examples these labels. None expects no such class, or that no class holds the example."""
+        token = _expected.set(Expectation(classes or {}, examples or {}, sizes or {}))
         try:
             yield
         finally:
@@ -151,6 +166,9 @@ class Model:
         with self.reading() as tables:  # or a migration would give damage a checksum
             require_sound_version_1(tables, at_any_size=True)
             unscrubbed = tables.settings.get("scrub")
+            self._require_expected(tables)  # here too, or a refusal would leave a new, empty file
+        if founding and founding.head:
+            _require_servable(founding.head, spec)
         with self.database.writing() as tables:
             # Another process may have created the model while this one was encoding.
             stored, settings = spec_of(tables), dict(tables.settings)
@@ -174,17 +192,52 @@ class Model:
             unscrubbed = tables.settings.get("scrub")
             if kind == "forget":  # so that nothing of it stays in memory either
                 self._loaded = "", None
-        if unscrubbed:
-            self.scrub(unscrubbed)
+        try:
+            if unscrubbed:
+                self.scrub(unscrubbed)
+        except StorageError as error:
+            if kind == "forget":
+                raise
+            warn(str(error))
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, overwrite: bool = False) -> None:
         self.require_spec()
         if (target := Model(path)).is_same(self):
             return
-        # Reading it first refuses a foreign file, and settles any interrupted write.
-        with suppress(Damaged):
-            target.revision()
-        self.database.copy_to(path)
+        if overwrite:
+            with suppress(StorageError):  # reading it settles any interrupted write
+                target.revision()
+        elif problem := self._loss_in_replacing(target):
+            raise Conflict(f"{path}: {problem}; name a new file, or use {option('overwrite')}")
+        self.database.copy_to(path, self._private_as)
+
+    def _loss_in_replacing(self, target: "Model") -> str | None:
+        try:
+            theirs = target.spec()
+        except Damaged:
+            return "is damaged, and may be another model"
+        except StorageError as error:
+            return str(error).removeprefix(f"{target.name}: ")
+        if theirs is None:
+            return None
+        with self.reading() as new, target.reading() as old:
+            same_encoder = (ours := spec_of(new)) and ours.fingerprint == theirs.fingerprint
+            if same_encoder and is_earlier_state(old, new):
+                return None
+        return "is another model, or has changes that this one lacks"
+
+    def restrict(self, like: Path | None) -> None:
+        """Become no more readable than the model file `like`."""
+        try:
+            if self.path:
+                restrict(self.path, like)
+            elif like:
+                files = [file for file in (self._private_as, like) if file and file.exists()]
+                self._private_as = min(files, key=lambda file: file.stat().st_mode & 0o044)
+        except OSError as error:
+            raise StorageError(
+                f"{self.name}: cannot make it as private as {like} ({cause(error)})"
+            ) from error
 
     def scrub(self, token: str) -> None:
         """Clear the file of stale bytes. If that fails, the next change tries again."""
@@ -196,12 +249,16 @@ class Model:
                 if tables.settings.get("scrub") == token:
                     tables.set_setting("scrub", "")
         except EverkenError as error:
-            warn(
-                f"done, but stale copies stay in the file until its next change or check ({error})"
-            )
+            raise StorageError(
+                "the change is made, but stale copies of what was forgotten stay in the file "
+                f"until its next change or `check` ({error})"
+            ) from error
 
     def _require_expected(self, tables: Tables) -> None:
-        classes, examples = _expected.get() or ({}, {})
+        classes, examples, sizes = _expected.get() or ({}, {}, {})
+        for label, size in sizes.items():
+            if (held := tables.counts().get(label, 0)) != size:
+                raise Conflict(f"{self.name}: {label!r} now holds {counted(held, 'example')}")
         for label, id_ in classes.items():
             if (tables.ids[label] if tables.has_class(label) else None) != id_:
                 now = "now exists" if id_ is None else "has been renamed or forgotten meanwhile"
@@ -219,24 +276,28 @@ def checked_message(message: str | None) -> str | None:
     return message.encode(errors="backslashreplace").decode() if message else None
 
 
-def use_head(edit: Edit, name: str, spec: EncoderSpec) -> None:
-    head = find_head(name)
-    if name != spec.head and not head.needs_scatter:
-        # A head that this encoder cannot serve must fail now, and not at every prediction.
+def _require_servable(name: str, spec: EncoderSpec) -> None:
+    """A head that this encoder cannot serve must fail now, and not at every prediction."""
+    if name != spec.head and not (head := find_head(name)).needs_scatter:
         means = np.arange(2.0 * spec.dim).reshape(2, spec.dim)
         head.fit(Statistics(Moments(np.ones(2), means, 0 * means)), hints_of(spec))
+
+
+def use_head(edit: Edit, name: str, spec: EncoderSpec) -> None:
+    _require_servable(name, spec)
     if edit.tables.settings.get("head", name) != name:
         # A change of its own, since undoing a lesson that it came with leaves the head as it is.
         entry = edit.log.write(edit.id, "head", f"Changed the head to {name}", edit.message, None)
         edit.change = change_of(entry)
         edit.id += 1
     edit.tables.set_setting("head", name)
-    edit.ledger.keep_scatter(head.needs_scatter)
+    edit.ledger.keep_scatter(find_head(name).needs_scatter)
 
 
 def _found(edit: Edit, founding: Founding, stored: EncoderSpec | None) -> None:
     spec, tables = founding.spec, edit.tables
     if stored is None:
+        tables.set_setting("identity", uuid.uuid4().hex)
         tables.set_setting("edition", str(founding.edition))
         tables.set_setting("names", "on" if founding.names and spec.reads_names else "")
     if stored is None or founding.head:

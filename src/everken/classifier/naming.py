@@ -41,10 +41,14 @@ def unnamed(tables: Tables, labels: Iterable[str], if_new: bool = False) -> list
 
 
 def name_classes(edit: Edit, texts: TextEmbeddings | None) -> None:
-    """Give each class that lacks one the embedding of its label."""
-    if texts is None or not uses_names(edit.tables):
+    """Give each class that wants one the embedding of its label: all, if the model uses names,
+    and otherwise those that were described by their label alone."""
+    if texts is None or not texts.encoder.spec.reads_names:
         return
     classes = [one for one in edit.tables.classes.values() if one.exists and not one.name]
+    if not uses_names(edit.tables):
+        bare = {label for label, text in descriptions(edit.tables).items() if text is None}
+        classes = [one for one in classes if one.label in bare]
     texts.embed(labels := [one.label for one in classes])
     contents = edit.store_texts(labels, texts)
     edit.tables.put_classes([c._replace(name=n) for c, n in zip(classes, contents, strict=True)])
@@ -56,7 +60,13 @@ def class_vectors(tables: Tables, classes: Sequence[Class], dim: int) -> np.ndar
     texts = tables.contents(ids)
     if not (embedded := {id_: text.vector for id_, text in texts.items() if text.embedding}):
         return None
-    rows = [embedded.get(c.description or 0, embedded.get(c.name or 0)) for c in classes]
+    names = [c.name if c.description or uses_names(tables) else None for c in classes]
+    rows = [
+        embedded.get(one.description or 0, embedded.get(name or 0))
+        for one, name in zip(classes, names, strict=True)
+    ]
+    if all(row is None for row in rows):
+        return None
     return np.array([np.zeros(dim) if row is None else row for row in rows], np.float64)
 
 

@@ -1,5 +1,6 @@
 """Moving a model to another encoder, with its labels as they now stand."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from everken.classifier.encoder_choice import EncoderChoice
@@ -11,9 +12,34 @@ from everken.classifier.originals import find_originals
 from everken.classifier.pipeline import Progress
 from everken.classifier.results import Example, Lesson, Reencoding, example_id
 from everken.classifier.staging import Staging
+from everken.encoders import EncoderSpec, identify, with_arithmetic
 from everken.errors import EverkenError, counted, option, warn
-from everken.files import drafting
 from everken.store.log import Log
+
+
+def choice_like(
+    was: EncoderSpec,
+    name: str,
+    device: str | None,
+    int8: bool | None,
+    fit: str | None,
+    exact: bool | None,
+) -> EncoderChoice:
+    """The encoder `name` with the settings of `was`, where none is given and it can have them."""
+
+    def has(int8: bool, fit: str | None) -> bool:
+        with suppress(EverkenError):
+            return bool(identify(name, int8, fit=fit))
+        return False
+
+    old_fit = was.preprocessing.fit if was.preprocessing else "crop"
+    if fit is None and old_fit != "crop" and has(bool(int8), old_fit):
+        fit = old_fit
+    if int8 is None:
+        int8 = was.int8 and not exact and has(True, fit)
+    if exact is None and not int8 and with_arithmetic(was, exact=False).fast != was.fast:
+        exact = True
+    return EncoderChoice(name, device, int8, fit, exact)
 
 
 def reencode(
@@ -43,19 +69,24 @@ def reencode(
     with old.reading() as tables:
         described, dismissed = descriptions(tables), Log(tables).dismissed()
         names = names and (bool(tables.settings.get("names")) or not was.reads_names)
+        head = tables.settings["head"]
 
-    with drafting(out) as draft, Staging(draft) as staging:
-        intake, lesson = Intake(new := Model(draft, str(out)), choice), Lesson()
+    with Staging(out) as staging:
+        intake, lesson = Intake(new := Model(None, str(out), scratch=True), choice), Lesson()
         staging.gather(intake.pipeline("learn", skip_bad, progress).rows(inputs))
         texts = intake.texts(spec, {*staging.labels(), *described}, names)
         texts.embed(described.values())
-        with new.changing("reencode", None, Founding(spec, names=names), texts) as edit:
+        # An encoder's own head may not suit another encoder, so only a chosen one is kept.
+        founding = Founding(spec, None if head == was.head else head, names)
+        with new.changing("reencode", None, founding, texts) as edit:
             for rows in staging.chunks():
                 edit.teach(rows, lesson)
             edit.describe(described, texts)
             edit.log.dismiss(dismissed, edit.id)
             edit.summary = f"Encoded another model's {counted(len(staging), 'example')} again"
-        accuracies = [_held_out_accuracy(model) for model in (old, new)]
+    accuracies = [_held_out_accuracy(model) for model in (old, new)]
+    new.restrict(old.path)
+    new.save(out)
     missing = [Example(example_id(row.digest), row.label, row.source) for row in lost]
     return Reencoding(len(staging), missing, *accuracies)
 

@@ -1,14 +1,14 @@
-"""`check`: say whether a model file is sound, and on request replace it with a repaired one."""
+"""`check`: say whether a model file is sound, and on request repair it."""
 
-import shutil
+from pathlib import Path
 
 from everken.classifier.checking import rebuild_statistics, require_sound
 from everken.classifier.model import Model
 from everken.classifier.results import Checkup
 from everken.errors import Damaged, counted
-from everken.files import drafting
-from everken.store.database import Database
-from everken.store.leftovers import beside
+from everken.files import replacing
+from everken.store.database import write_pages
+from everken.store.leftovers import free_damaged_name
 from everken.store.salvage import Losses, salvage
 from everken.store.version1 import reseal
 
@@ -22,24 +22,26 @@ def check(model: Model, repair: bool) -> Checkup:
     except Damaged as problem:
         if not repair or model.path is None:
             raise
-        found, losses = problem.finding, _repair(model)
+        found, (losses, kept) = problem.finding, _repair(model, model.path)
         with model.reading() as tables:
-            return Checkup(tables.total(), len(tables.counts()), found, _in_words(losses))
+            return Checkup(tables.total(), len(tables.counts()), found, _in_words(losses), kept)
     if scrub:
         model.scrub(scrub)
     return Checkup(tables.total(), len(tables.counts()))
 
 
-def _repair(model: Model) -> Losses:
-    assert model.path is not None
-    with model.database.salvaging() as old, drafting(model.path) as draft:
-        with Database(draft, model.name).writing() as tables:
+def _repair(model: Model, path: Path) -> tuple[Losses, str | None]:
+    """What was lost and, if anything was, where the damaged file is kept."""
+    with model.database.rebuilding() as (old, new):
+        with new.writing() as tables:
             losses = salvage(old, tables)
             rebuild_statistics(tables)
             reseal(tables)
-        if any(losses):
-            shutil.copy2(model.path, beside(model.path, "damaged"))
-    return losses
+        if not any(losses):
+            return losses, None
+        with replacing(kept := free_damaged_name(path), like=path) as file:
+            write_pages(old.connection, file, kept, compact=False)
+        return losses, str(kept)
 
 
 def _in_words(losses: Losses) -> list[str]:

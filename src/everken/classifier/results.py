@@ -1,5 +1,6 @@
 """What the classifier's verbs return."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -98,6 +99,11 @@ class Forgotten(dict[str, int]):
 
     from_history = 0
     """How many more were erased that only undone changes still held."""
+    kept: Sequence[Example] = ()
+    """Those that were pointed at and remain: they are in another class than `label`, or their
+    files have changed or gone since they were taught."""
+    shared: Sequence[Example] = ()
+    """Those that left the class `label`, as the other classes that hold them too have them."""
 
 
 @dataclass(frozen=True)
@@ -141,6 +147,8 @@ class Checkup:
     """What was wrong, if anything was."""
     lost: list[str] = field(default_factory=list)
     """What a repair could not save."""
+    damaged_file: str | None = None
+    """Where the file from before the repair is kept, if anything was lost."""
 
 
 @dataclass(frozen=True)

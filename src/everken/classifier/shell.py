@@ -1,4 +1,4 @@
-"""An audit's actions as shell commands, for each finding's `fix`."""
+"""Commands that are safe to paste into a shell, such as each audit finding's `fix`."""
 
 import shlex
 
@@ -21,7 +21,11 @@ def command(action: Action, model: str, new_examples: str) -> str:
             options, positional = ["--merge"], [given["old"], given["new"]]
         case "learn":
             options = [new_examples, f"--label={given['label']}"]
+    return shell_line(action.verb, model, options, positional)
+
+
+def shell_line(verb: str, model: str, options: list[str], positional: list[str]) -> str:
     # A word that begins with a dash would be read as an option.
     model = f"./{model}" if model.startswith("-") else model
     guard = ["--"] if any(word.startswith("-") for word in positional) else []
-    return shlex.join(["everken", action.verb, model, *options, *guard, *positional])
+    return shlex.join(["everken", verb, model, *options, *guard, *positional])

@@ -28,6 +28,7 @@ from everken.cli import (
 from everken.cli.interrupts import end_promptly_on_ctrl_c
 from everken.cli.output import note
 from everken.errors import EverkenError, EverkenWarning, cause
+from everken.maths.cores import hold_libraries_to_quota
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -63,12 +64,13 @@ def _everken(
     """Learn new classes from a few examples, at any time, and forget none.
 
     \b
-      everken learn shop.ken photos/ --encoder siglip2    # one folder per class
+      everken learn shop.ken photos/    # one folder per class
       everken predict shop.ken new.jpg
     """
 
 
 def main() -> None:
+    hold_libraries_to_quota()
     end_promptly_on_ctrl_c()
     gc.set_threshold(50_000)  # collecting during imports would cost a short command a tenth
     usual = warnings.showwarning

@@ -79,6 +79,7 @@ def evaluate(
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a self-contained page.")
     ] = None,
+    overwrite: options.Overwrite = False,
     label: options.Label = None,
     reject_rate: options.RejectRate = 0.05,
     skip_bad: options.SkipBad = False,
@@ -98,7 +99,7 @@ def evaluate(
     if report:
         from everken.export import write_report
 
-        write_report(result, report, title=model.name)
+        write_report(result, report, title=model.name, model=model, overwrite=overwrite)
         note(f"wrote {report}")
     if format == "json":
         print_json(result.to_dict())

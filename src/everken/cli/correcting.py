@@ -1,20 +1,28 @@
 """Commands that correct what a model was taught."""
 
-from typing import Annotated, Any
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, confirm
 
 import everken
 from everken.cli import options
-from everken.cli.output import print_size
+from everken.cli.output import print_size, say
 from everken.cli.reading import reads_sources
-from everken.errors import EverkenError, counted
+from everken.errors import EverkenError, counted, printable
+
+if TYPE_CHECKING:
+    from everken.classifier.results import Forgotten
 
 
 @reads_sources
 def forget(
     model: options.Model,
-    sources: options.OptionalSources = None,
+    # As text, since `Path` would take an empty variable for the working folder.
+    sources: Annotated[
+        list[str] | None, Argument(metavar="[SOURCE...]", help=options.SOURCES_HELP)
+    ] = None,
     texts: options.Texts = None,
     label: Annotated[
         str | None, Option(metavar="NAME", help="A whole class; with sources, only from it.")
@@ -22,21 +30,61 @@ def forget(
     example: Annotated[
         list[str] | None, Option(metavar="ID", help="An example's id, as `audit` prints it.")
     ] = None,
+    history: Annotated[
+        bool,
+        Option("--history", help="Erase undone lessons, replaced descriptions and messages."),
+    ] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Erase a whole class without asking.")] = False,
     message: options.Message = None,
     **reading: Any,
 ) -> None:
     """Erase a class or some examples for good, as if they had never been taught."""
     classifier = everken.Classifier(model)
-    inputs = options.inputs_of(sources, texts) if sources or texts else None
-    gone = classifier.forget(
-        inputs, label=label, examples=example or (), message=message, **reading
-    )
-    if not (gone or gone.from_history) and (inputs or example):
-        raise EverkenError(f"{model}: holds none of those examples, so nothing was forgotten")
+    if "" in (sources or ()):
+        raise EverkenError("a SOURCE is empty, so nothing was forgotten")
+    inputs = options.inputs_of([*map(Path, sources or ())], texts) if sources or texts else None
+    if history:
+        if inputs or example or label is not None:
+            raise EverkenError("--history erases the whole history, so give it by itself")
+        erased = counted(classifier.forget_history(message=message).from_history, "example")
+        say(f"Forgot the history, and {erased} that only it held. This cannot be undone.")
+        return
+    whole_class = label is not None and not (inputs or example)
+    sizes = _confirmed(classifier, str(label)) if whole_class and not yes else {}
+    with classifier.model.expecting(sizes=sizes):
+        gone = classifier.forget(
+            inputs, label=label, examples=example or None, message=message, **reading
+        )
+    if not (gone or gone.from_history or whole_class):
+        where = "" if label is None else f" under {label!r}"
+        raise EverkenError(
+            f"{model}: holds none of those examples{where}, so nothing was forgotten"
+        )
+    _report(gone)
+    print_size(model, classifier.classes)
+    if gone.kept:
+        raise EverkenError("not all is forgotten; erase what was kept with --example ID")
+
+
+def _confirmed(classifier: "everken.Classifier", label: str) -> dict[str, int]:
+    """The class's size as the user agreed to it. An empty `$FILES` looks just like this request."""
+    from everken.sources.labels import clean_label
+
+    size = classifier.classes.get(label := clean_label(label))
+    if size is None or not (sys.stdin.isatty() or sys.stderr.isatty()):
+        return {}
+    what = printable(f"the whole class {label!r}, with its {counted(size, 'example')}")
+    if not sys.stdin.isatty():
+        raise EverkenError(f"this would erase {what}; if you mean that, add --yes")
+    if not confirm(f"Erase {what}? This cannot be undone.", err=True):
+        raise EverkenError("nothing was forgotten")
+    return {label: size}
+
+
+def _report(gone: "Forgotten") -> None:
     said = f"Forgot {counted(sum(gone.values()), 'example')} of {counted(len(gone), 'class')}"
     undone = f", and {gone.from_history:,} that only the history held" if gone.from_history else ""
-    print(f"{said}{undone}. This cannot be undone.")
-    print_size(model, classifier.classes)
+    say(f"{said}{undone}. This cannot be undone.")
 
 
 def rename(

@@ -7,14 +7,16 @@ from typer import Argument, Option
 
 import everken
 from everken.cli import options
+from everken.cli.output import say
 from everken.cli.reading import reading_progress, reads_sources
-from everken.errors import EverkenError, counted, printable
+from everken.errors import EverkenError, counted
 
 
 @reads_sources
 def embed(
     sources: options.Sources,
     out: Annotated[Path, Option(metavar="F.npz", help="Where to write the embeddings.")],
+    overwrite: options.Overwrite = False,
     label: options.Label = None,
     shots: options.Shots = None,
     encoder: options.NewEncoder = None,
@@ -30,9 +32,16 @@ def embed(
         values = everken.Classifier(
             encoder=encoder, device=device, exact=exact, int8=int8, fit=fit
         ).embed(
-            sources, label, out=out, shots=shots, skip_bad=skip_bad, progress=progress, **reading
+            sources,
+            label,
+            out=out,
+            overwrite=overwrite,
+            shots=shots,
+            skip_bad=skip_bad,
+            progress=progress,
+            **reading,
         )
-    print(f"Wrote {counted(len(values), 'embedding')} of width {values.shape[1]} to {out}.")
+    say(f"Wrote {counted(len(values), 'embedding')} of width {values.shape[1]} to {out}.")
 
 
 def export(
@@ -52,6 +61,7 @@ def export(
     no_names: Annotated[
         bool, Option("--no-names", help="Leave the part that reads class names out of the folder.")
     ] = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write a model as one ONNX graph, or its encoder as a portable folder."""
     from everken.export import export_encoder, export_onnx
@@ -62,6 +72,6 @@ def export(
     if encoder_only:
         export_encoder(classifier, out, int8=int8, names=not no_names)
     else:
-        export_onnx(classifier, out, int8=int8)
+        export_onnx(classifier, out, int8=int8, overwrite=overwrite)
     size = sum(file.stat().st_size for file in (out.iterdir() if encoder_only else [out]))
-    print(printable(f"Wrote {out} ({size / 1e6:,.1f} MB)."))
+    say(f"Wrote {out} ({size / 1e6:,.1f} MB).")

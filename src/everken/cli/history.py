@@ -1,6 +1,5 @@
 """Commands that show how a model came to be, and take changes back."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +7,7 @@ from typer import Argument, Option
 
 import everken
 from everken.cli import options
-from everken.cli.output import print_json, print_size, print_table, shown
+from everken.cli.output import print_json, print_size, print_table, say, shown
 from everken.cli.reading import reads_sources
 from everken.errors import counted, printable
 
@@ -26,7 +25,7 @@ def history(model: options.Model, format: options.Summary = options.SummaryForma
     if format == "json":
         print_json({"changes": [change.to_dict() for change in changes]})
     elif not changes:
-        print(f"{model} has no history yet; it begins with the next change.")
+        say(f"{model} has no history yet; it begins with the next change.")
     else:
         print_table(
             ["id", "time (UTC)", "change", "message"],
@@ -55,14 +54,14 @@ def undo(
     message: options.Message = None,
 ) -> None:
     """Take back a lesson, relabel, rename, description, merge or undo."""
+    from everken.classifier.shell import shell_line
+
     classifier = everken.Classifier(model)
     done = classifier.undo(change, message=message)
     summary = next((c.summary for c in classifier.history() if c.id == done.undoes), "")
-    print(printable(f"Took back change {done.undoes}: {summary}."))
+    say(f"Took back change {done.undoes}: {summary}.")
     print_size(model, classifier.classes)
-    print(
-        printable(f"To bring it back: {shlex.join(['everken', 'undo', str(model), str(done.id)])}")
-    )
+    say(f"To bring it back: {shell_line('undo', str(model), [], [str(done.id)])}")
 
 
 @reads_sources

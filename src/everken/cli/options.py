@@ -76,6 +76,9 @@ Device = Annotated[
 SkipBad = Annotated[
     bool, Option("--skip-bad", help="List unusable examples and go on, instead of stopping.")
 ]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace the output even if it is some other file.")
+]
 RejectRate = Annotated[
     float, Option(help="The share of taught-class examples that may be called unknown.")
 ]

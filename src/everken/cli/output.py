@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from everken.errors import counted, printable, with_flags
+from everken.errors import CONTROLS, counted, printable, with_flags
 from everken.pile.sheets import inert
 
 if TYPE_CHECKING:
@@ -33,13 +33,19 @@ def shown(example: Any) -> str:
     return f'"{text if len(text) <= _SHOWN_LETTERS else text[: _SHOWN_LETTERS - 1] + "…"}"'
 
 
-def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, ensure_ascii=False))
+def print_json(value: Any, indent: int | None = 2) -> None:
+    """JSON itself escapes only some of the characters that a terminal would obey."""
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    print(CONTROLS.sub(lambda c: c[0] if c[0] == "\n" else f"\\u{ord(c[0]):04x}", text))
+
+
+def say(line: str) -> None:
+    print(printable(line))
 
 
 def print_size(model: object, classes: dict[str, int]) -> None:
     examples = counted(sum(classes.values()), "example")
-    print(printable(f"{model} holds {examples} of {counted(len(classes), 'class')}."))
+    say(f"{model} holds {examples} of {counted(len(classes), 'class')}.")
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -75,7 +81,7 @@ def print_predictions(predictions: Iterable["Prediction"], format: str) -> None:
     predictions = list(predictions)
     if format == "jsonl":
         for prediction in predictions:
-            print(json.dumps(prediction.to_dict(), ensure_ascii=False))
+            print_json(prediction.to_dict(), indent=None)
     elif format == "csv":
         _print_csv(predictions)
     else:
@@ -98,15 +104,16 @@ def _print_prediction_table(predictions: list["Prediction"]) -> None:
 
 def _print_csv(predictions: list["Prediction"]) -> None:
     rows = [_flattened(prediction) for prediction in predictions]
-    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    headings = list(dict.fromkeys(key for row in sorted(rows, key=len)[::-1] for key in row))
     writer = csv.DictWriter(sys.stdout, headings, lineterminator="\n")
     writer.writeheader()
     writer.writerows({name: inert(cell) for name, cell in row.items()} for row in rows)
 
 
 def _flattened(prediction: "Prediction") -> dict[str, Any]:
+    """`label` is blank for an unknown example, so that `learn` takes no rejected guess."""
     fields = ("source", "label", "probability", "unknown", "familiarity")
-    row = {name: getattr(prediction, name) for name in fields}
+    row = {name: getattr(prediction, name) for name in fields} | {"label": prediction.answer}
     for place, candidate in enumerate(prediction.top[1:], 2):
         row |= {f"label_{place}": candidate.label, f"probability_{place}": candidate.probability}
     if prediction.text is not None:
@@ -115,4 +122,4 @@ def _flattened(prediction: "Prediction") -> dict[str, Any]:
         row["prediction_set"] = json.dumps(prediction.prediction_set, ensure_ascii=False)
     for place, neighbour in enumerate(prediction.nearest or (), 1):
         row |= {f"nearest_{place}": neighbour.source, f"nearest_label_{place}": neighbour.label}
-    return row
+    return row | {"guess": prediction.label}

@@ -1,6 +1,5 @@
 """Commands for a pile of unlabelled items: what to label next, and sorting the rest."""
 
-import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -63,7 +62,7 @@ def _print_suggestions(suggestions: list["Suggestion"], format: str) -> None:
         write_suggestions(suggestions, sys.stdout)
     elif format == "jsonl":
         for one in suggestions:
-            print(json.dumps(one.to_dict(), ensure_ascii=False))
+            print_json(one.to_dict(), indent=None)
     elif suggestions:
         print_table(
             ["item", "stands for", "guess", "probability"],

@@ -7,17 +7,12 @@ from typer import Argument, Option
 
 import everken
 from everken.cli import options
-from everken.cli.output import note, print_size
+from everken.cli.output import note, print_size, say
 from everken.cli.reading import reading_progress, reads_sources
 from everken.errors import EverkenError, counted
 
 if TYPE_CHECKING:
     from everken.classifier.results import Lesson
-
-_DEFAULT_CHOSEN = (
-    "this model uses the default encoder, dinov2, which is quick and suits textures and parts; "
-    "for things that have names, such as products, --encoder siglip2 is more accurate"
-)
 
 
 @reads_sources
@@ -65,10 +60,9 @@ def learn(
         if head is None:
             raise EverkenError("name a SOURCE or --text to learn from, or a --head to change to")
         classifier.set_head(head, message=message)
-        print(f"{model} now uses the {head} head.")
+        say(f"{model} now uses the {head} head.")
         return
     inputs, intake = options.inputs_of(sources, texts), classifier.intake
-    unchosen = encoder is None and classifier.model.spec() is None
     with shared_encoding(
         intake, lambda: intake.parts("learn", inputs, label, shots, reading), skip_bad
     ) as teaches:
@@ -85,9 +79,6 @@ def learn(
                 message=message,
                 **reading,
             )
-    embedded_elsewhere = any(source.suffix.lower() == ".npz" for source in sources or ())
-    if unchosen and classifier.model.require_spec().reads == "photos" and not embedded_elsewhere:
-        note(_DEFAULT_CHOSEN)
     _report(lesson, model, classifier.classes)
 
 
@@ -133,10 +124,17 @@ def describe(
 def merge(
     out: Annotated[Path, Argument(metavar="OUT", help="The model to create, or to add to.")],
     models: Annotated[list[Path], Argument(metavar="MODEL...", help="Models of one encoder.")],
+    head: Annotated[
+        str | None, Option(help="OUT's head. A new one needs it if the models' heads differ.")
+    ] = None,
+    no_names: Annotated[
+        bool,
+        Option("--no-names", help="Use no labels as descriptions. Needed if only some models do."),
+    ] = False,
     message: options.Message = None,
 ) -> None:
     """Join models into one, as if it had been taught everything."""
-    classifier = everken.Classifier(out)
+    classifier = everken.Classifier(out, head=head, names=not no_names)
     _report(classifier.merge(*models, message=message), out, classifier.classes)
 
 

@@ -8,7 +8,7 @@ from typer import Option
 
 import everken
 from everken.cli import options
-from everken.cli.output import note, percent, print_json, progress_bar
+from everken.cli.output import note, percent, print_json, progress_bar, say
 from everken.errors import counted
 
 
@@ -22,13 +22,14 @@ def check(
     """Verify a model file from end to end."""
     found = everken.Classifier(model).check(repair=repair)
     if found.lost:
-        note(f"could not save {', '.join(found.lost)}; the damaged file is kept as {model}.damaged")
+        lost = ", ".join(found.lost)
+        note(f"could not save {lost}; the damaged file is kept as {found.damaged_file}")
     if format == "json":
         print_json(asdict(found))
         return
     state = f"was damaged ({found.repaired}), and is repaired" if found.repaired else "is sound"
     size = f"{counted(found.examples, 'example')} of {counted(found.classes, 'class')}"
-    print(f"{model} {state}: {size}.")
+    say(f"{model} {state}: {size}.")
 
 
 def reencode(
@@ -41,13 +42,21 @@ def reencode(
     skip_bad: Annotated[
         bool, Option("--skip-bad", help="Go on without the originals that cannot be found.")
     ] = False,
-    int8: options.Int8 = False,
-    fit: options.Fit = None,
+    int8: Annotated[
+        bool | None,
+        Option("--int8/--no-int8", help="Encode with 8-bit weights.", show_default="as MODEL"),
+    ] = None,
+    fit: Annotated[
+        str | None,
+        Option(
+            metavar="crop|pad|squash", help="How to make a photo square.", show_default="as MODEL"
+        ),
+    ] = None,
     no_names: options.NoNames = False,
     device: options.Device = None,
     exact: options.Exact = None,
 ) -> None:
-    """Move a model to another encoder, keeping every correction."""
+    """Move a model to another encoder, keeping its settings and every correction."""
     classifier = everken.Classifier(model, device=device, exact=exact)
     with progress_bar("Encoding", lambda: sum(classifier.classes.values())) as progress:
         done = classifier.reencode(
@@ -61,7 +70,7 @@ def reencode(
             progress=progress,
         )
     left_out = f", without {len(done.missing):,} that could not be found" if done.missing else ""
-    print(f"Wrote {out} with {counted(done.examples, 'example')}{left_out}.")
+    say(f"Wrote {out} with {counted(done.examples, 'example')}{left_out}.")
     if done.accuracy_before is None and done.accuracy_after is None:
         print("No held-out accuracy, since no class has an example to spare.")
         return

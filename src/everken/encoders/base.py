@@ -13,6 +13,7 @@ from everken.encoders import devices, fast, graph_cache
 from everken.encoders.onnx_runtime import OnnxRuntime
 from everken.encoders.spec import EncoderSpec, require_same
 from everken.errors import EverkenError, cause, warn
+from everken.forking import ForkSafeLock
 from everken.maths.cores import thread_count
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class NetworkEncoder:
         self._requested_device = device
         self._runtime: Runtime | None = None
         self._fast_network: fast.Network | None = None
-        self._lock = threading.RLock()
+        self._lock = ForkSafeLock(threading.RLock)
 
     def locate(self) -> Path:
         """The folder that holds its files, downloaded if need be."""

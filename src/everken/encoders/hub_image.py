@@ -1,6 +1,5 @@
 """Vision backbones and image-text models from transformers, by Hub name or folder."""
 
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -24,6 +23,7 @@ from everken.encoders.spec import (
     with_fit,
 )
 from everken.errors import EverkenError
+from everken.forking import ForkSafeLock
 
 if TYPE_CHECKING:
     import onnx
@@ -101,7 +101,7 @@ class HubImageEncoder(PhotoNetworkEncoder):
     def __init__(self, spec: EncoderSpec, device: str | None = None) -> None:
         super().__init__(spec, device)
         self._embed_text: Callable[[str], np.ndarray] | None = None
-        self._text_lock = threading.Lock()  # apart, so that photos need not wait for it
+        self._text_lock = ForkSafeLock()  # apart, so that photos need not wait for it
 
     def locate(self) -> Path:
         return hub.locate(self.spec.name, self.spec.revision)

@@ -29,6 +29,7 @@ from everken.encoders.presets import PRESETS
 from everken.encoders.spec import EncoderSpec, require_same
 from everken.encoders.tokens import TextTokenizer, padded_batch, read_tokenizer
 from everken.errors import EverkenError, cause, is_installed, option, require_full_install
+from everken.forking import ForkSafeLock
 from everken.maths.cores import thread_count
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ class PortableEncoder:
         self._folder: PortableFolder | None = None
         self._runtimes: dict[str, OnnxRuntime] = {}
         self._tokenizer: TextTokenizer | None = None
-        self._lock = threading.RLock()
+        self._lock = ForkSafeLock(threading.RLock)
 
     def folder(self) -> PortableFolder:
         if self._folder is None:

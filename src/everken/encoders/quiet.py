@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from everken.locks import GlobalLock
+from everken.forking import ForkSafeLock
 
 # Threads may overlap, so the first one in notes a logger's level and the last one out restores it.
-_lock = GlobalLock()
+_lock = ForkSafeLock()
 _users: Counter[str] = Counter()
 _levels: dict[str, int] = {}
 

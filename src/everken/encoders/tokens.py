@@ -1,7 +1,6 @@
 """Text to token numbers, with the `tokenizers` library alone."""
 
 import codecs
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from everken.encoders.hub import TOKENIZER, read_json
 from everken.encoders.spec import TextSettings
 from everken.errors import BadExample, EverkenError, cause, warn
+from everken.forking import ForkSafeLock
 
 # No token is this long, so a text may be cut here before the cost of tokenizing the rest.
 _CHARACTERS_PER_TOKEN = 100
@@ -30,7 +30,7 @@ class TextTokenizer:
         self.tokenizer.no_padding()
         side = "left" if settings.keeps_end else "right"
         self.tokenizer.enable_truncation(settings.max_tokens, direction=side)
-        self._first_long_text = threading.Lock()
+        self._first_long_text = ForkSafeLock()
 
     def __call__(self, text: Any, name: str) -> np.ndarray:
         """Int64 [tokens]."""

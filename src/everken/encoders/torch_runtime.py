@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from everken.errors import EverkenError, cause, warn
-from everken.locks import GlobalLock
+from everken.forking import ForkSafeLock
 
 # Torch's precision settings are global, so one network at a time changes them.
-_lock = GlobalLock(threading.RLock)
+_lock = ForkSafeLock(threading.RLock)
 
 
 def working_accelerator() -> str | None:

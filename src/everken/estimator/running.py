@@ -97,7 +97,7 @@ class Running:
     def best(self, z: np.ndarray) -> np.ndarray:
         """The winning class numbers, which need no calibration."""
         if isinstance(scorer := self.fitted.scorer, Pooled):
-            return np.concatenate(list(on_all_cores(scorer.best, self._blocks(z))))
+            return np.concatenate(on_all_cores(scorer.best, self._blocks(z)))
         return np.concatenate([scorer(block).scores.argmax(axis=1) for block in self._blocks(z)])
 
     def log_probabilities(self, z: np.ndarray) -> np.ndarray:

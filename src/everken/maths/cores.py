@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from everken.locks import GlobalLock
+from everken.forking import ForkSafeLock
 
 # The limit on BLAS threads is global, so overlapping calls would restore the wrong one.
-_turn = GlobalLock()
+_turn = ForkSafeLock()
 
 
 def thread_count() -> int:

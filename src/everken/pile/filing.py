@@ -11,10 +11,12 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from everken.errors import Conflict, StorageError, cause, warn
+from everken.files import restrict
 from everken.pile.results import NEW_PREFIX, UNSURE, SortedItem, Sorting
 from everken.pile.sheets import write_sorted
 from everken.sources.folders import is_photo
 from everken.sources.images import open_photo
+from everken.sources.layouts.sorted_folders import MANIFEST, manifest_text
 from everken.sources.locations import file_of, npz_row, read_location
 from everken.sources.vectors import read_npz
 
@@ -37,21 +39,29 @@ def check_destination(out: str | os.PathLike[str]) -> None:
 
 
 def write_sorting(
-    sorting: Sorting, out: str | os.PathLike[str], *, photos: bool, link: bool = False
+    sorting: Sorting,
+    out: str | os.PathLike[str],
+    *,
+    photos: bool,
+    link: bool = False,
+    model: Path | None = None,
 ) -> None:
     """Copy or link photos into folders under `out`, or write a CSV if `out` ends in .csv.
 
-    Where there are no files to copy, as for texts and vectors, the folder gets one CSV.
+    Where there are no files to copy, as for texts and vectors, the folder gets one CSV. The
+    result is no more readable than the file `model`.
     """
     out = Path(out)
     check_destination(out)
     try:
         if _is_sheet(out):
-            _write_sheet(sorting, out)
+            _write_sheet(sorting, out, model)
         elif photos and (originals := _originals(sorting.items)):
+            out.mkdir(parents=True, exist_ok=True)
+            restrict(out, model)
             _write_folders(sorting, originals, out, link)
         else:
-            _write_sheet(sorting, out / SHEET_NAME)
+            _write_sheet(sorting, out / SHEET_NAME, model)
             warn(f"the pile has no photo files to copy, so the result is {out / SHEET_NAME}")
     except OSError as error:
         raise StorageError(f"{error.filename or out}: {cause(error)}") from error
@@ -76,11 +86,12 @@ def _is_sheet(out: Path) -> bool:
     return out.suffix.lower() == ".csv"
 
 
-def _write_sheet(sorting: Sorting, path: Path) -> None:
+def _write_sheet(sorting: Sorting, path: Path, model: Path | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     # The byte-order mark tells Excel that the file is UTF-8.
     file = path.open("x", encoding="utf-8-sig", newline="")
     with _removed_on_failure([path]), file:
+        restrict(path, model)
         write_sorted(sorting, file)
 
 
@@ -104,7 +115,11 @@ def _write_folders(sorting: Sorting, originals: list[str], out: Path, link: bool
         if str(folder) != label:
             warn(f"{label!r} cannot be a folder's name here, so its photos are in {out / folder}")
     folders = [PurePosixPath(item.group or of_class[str(item.label)]) for item in sorting.items]
-    with _removed_on_failure([out / top for top in {folder.parts[0] for folder in folders}]):
+    meanings: dict[str, str | None] = {item.group: None for item in sorting.items if item.group}
+    meanings |= {str(folder): label for label, folder in of_class.items() if str(folder) != label}
+    with _removed_on_failure([out / top for top in {MANIFEST, *(f.parts[0] for f in folders)}]):
+        if meanings:
+            (out / MANIFEST).write_text(manifest_text(meanings), encoding="ascii")
         # Folders come first, so that no photo takes the name of one.
         for folder in set(folders):
             (out / folder).mkdir(parents=True, exist_ok=True)

@@ -24,8 +24,14 @@ class PileItem:
     """Where it can be read again from any folder. None if it was given in memory."""
     text: str | None = None
 
+    @property
+    def answer(self) -> str | None:
+        """The label, or None where the model does not stand behind it, as for any suggestion."""
+        return None
+
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "similar"}
+        fields = {name: value for name, value in vars(self).items() if name != "similar"}
+        return {"source": self.source, "answer": self.answer} | fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +53,11 @@ class SortedItem(PileItem):
     """The model holds it, so its label is no guess."""
     group: str | None
     """None if it is filed under `label`; otherwise "unsure", or "new-1", "new-2" and so on."""
+
+    @property
+    def answer(self) -> str | None:
+        """The label that it is filed under, or None if it is set aside."""
+        return None if self.group else self.label
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ def inert(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     # Where semicolons separate cells, what follows one starts a cell too.
+    # One that has such an apostrophe already gets another, so that reading can take one off.
     pieces = printable(cell).split(";")
-    return ";".join(f"'{p}" if p.lstrip(' "').startswith(tuple("=+-@")) else p for p in pieces)
+    return ";".join(f"'{p}" if p.lstrip(" \"'").startswith(tuple("=+-@")) else p for p in pieces)
 
 
 def write_suggestions(suggestions: Sequence[Suggestion], file: TextIO) -> None:
@@ -27,10 +28,7 @@ def write_suggestions(suggestions: Sequence[Suggestion], file: TextIO) -> None:
 
 def write_sorted(sorting: Sorting, file: TextIO) -> None:
     """`label` is blank for an item that was set aside, and `guess` is always filled."""
-    cells = [
-        [None if one.group else one.label, one.label, _rounded(one.probability), one.group]
-        for one in sorting.items
-    ]
+    cells = [[one.answer, one.label, _rounded(one.probability), one.group] for one in sorting.items]
     _write(file, sorting.items, ["label", "guess", "probability", "group"], cells)
 
 

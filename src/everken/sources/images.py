@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from everken.errors import BadExample, EverkenError, TooLarge, cause
-from everken.locks import GlobalLock
+from everken.forking import ForkSafeLock
 from everken.sources.colours import NEWEST_DECODING, as_seen, deep_colour, has_deep_colour
 from everken.sources.formats import allow_giant, open_photo
 from everken.sources.repairs import with_repairs
@@ -15,7 +15,7 @@ FITS = ("crop", "pad", "squash")
 MAX_PIXELS = 250_000_000
 
 _GIANT_PIXELS = 2**26
-_loading, _one_giant = GlobalLock(), GlobalLock()
+_loading, _one_giant = ForkSafeLock(), ForkSafeLock()
 
 
 def decode(

@@ -9,7 +9,7 @@ from everken.errors import BadExample, EverkenError, warn
 from everken.sources.archives import ZIP_SUFFIXES, Archive
 from everken.sources.folders import suffix_of
 from everken.sources.items import Part
-from everken.sources.layouts import _REMEDIES, _tree_splits, at_depth
+from everken.sources.layouts import REMEDIES, at_depth, tree_splits
 from everken.sources.layouts.label_files import named_splits
 from everken.sources.log import Log
 from everken.sources.reading import Reading
@@ -40,12 +40,12 @@ def read_in_memory(name: str, data: bytes, reading: Reading, member_bytes: int) 
     """`read_layout` for the file called `name`. No file in a zip may unpack past `member_bytes`."""
     suffix, log = suffix_of(name), Log(warn)
     if suffix in ZIP_SUFFIXES:
-        splits = _tree_splits(_ZipInMemory(name, data, member_bytes), reading, log)
+        splits = tree_splits(_ZipInMemory(name, data, member_bytes), reading, log)
     elif suffix in LIST_SUFFIXES:
         folder, file = Path(name).parent, Path(name).name
         splits = named_splits(_InMemory(folder, [file], _only(file, data)), file, reading)
     else:
-        remedies = (remedy for suffixes, remedy in _REMEDIES.items() if suffix in suffixes)
+        remedies = (remedy for suffixes, remedy in REMEDIES.items() if suffix in suffixes)
         raise EverkenError(f"{name}: {next(remedies, 'not a zip file, or a list such as a CSV')}")
     return at_depth(read_chosen(name, splits, reading, log), reading)
 

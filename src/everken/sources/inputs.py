@@ -103,6 +103,8 @@ class _Inputs:
             label = label_text(thing.label, name)
             yield replace(thing, label=label, source=thing.source or name)
         elif isinstance(thing, str | os.PathLike):
+            if thing == "":  # which `Path` would take for the working folder
+                raise EverkenError(f"{name}: the path is empty")
             yield from read_layout(Path(thing), self.reading)
         elif isinstance(thing, bytes | bytearray | memoryview):
             yield Photo(name, None, lambda: bytes(thing))

@@ -6,11 +6,12 @@ of a zip file, and `/data/train.parquet[12]` for a row.
 
 import os
 import re
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from everken.errors import BadExample, EverkenError, cause, require_full_install
+from everken.errors import BadExample, EverkenError, cause, printable, require_full_install
 from everken.sources.archives import archive_around
 from everken.sources.items import Photo, read_file
 from everken.sources.trees import tree_of
@@ -71,3 +72,13 @@ def text_location(text: str) -> str:
 
 def text_at(location: str) -> str | None:
     return unquote(location.removeprefix(_TEXT)) if location.startswith(_TEXT) else None
+
+
+def shows_text(cell: str, text: str) -> bool:
+    """Whether a sheet's cell is the text as a spreadsheet may save it, and not someone's edit."""
+    written = printable(text)
+    with suppress(ValueError):
+        return float(cell) == float(written)
+    misread, flattened = written.encode(), written.encode("cp1252", "replace")
+    spellings = (written, misread.decode("cp1252", "replace"), flattened.decode("cp1252"))
+    return cell in (spelling.strip() for spelling in spellings)

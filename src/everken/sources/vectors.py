@@ -4,12 +4,13 @@ import json
 import os
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from everken.errors import EverkenError, cause
+from everken.errors import Conflict, EverkenError, cause, option
 from everken.files import replacing
 from everken.sources.items import Vectors
 from everken.sources.labels import label_text
@@ -89,6 +90,19 @@ def _unpacked(file: Any, name: str, rows: int) -> list[str | None] | None:
     if len(column) != rows or not all(isinstance(cell, str | None) for cell in column):
         raise ValueError(f"{rows} embeddings, but not as many {name}")
     return column
+
+
+def check_npz_destination(path: Path, overwrite: bool) -> None:
+    if path.suffix != ".npz" or not path.parent.is_dir() or path.is_dir():
+        raise EverkenError(f"{path}: the output must end in .npz, in a folder that exists")
+    if overwrite or not path.exists() or not path.stat().st_size:
+        return
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as file:
+        if "everken_version.npy" in file.namelist():
+            return
+    raise Conflict(
+        f"{path}: was not written by `embed`; name a new file, or use {option('overwrite')}"
+    )
 
 
 def write_npz(path: Path, vectors: Vectors) -> None:

@@ -1,10 +1,13 @@
 """What everken keeps outside a model file, and must clear when the model forgets."""
 
+import glob
 import os
+import re
 from collections.abc import Collection
+from itertools import chain, count
 from pathlib import Path
 
-from everken.errors import StorageError, cause
+from everken.errors import StorageError, cause, counted
 from everken.files import remove_stale_drafts
 from everken.store.cache import EmbeddingCache
 from everken.store.ids import ID_DIGITS, example_id
@@ -17,26 +20,38 @@ def beside(model: Path, ending: str) -> Path:
     return Path(f"{os.path.realpath(model)}.{ending}")
 
 
-def forget_outside(model: Path | None, digests: Collection[bytes]) -> None:
-    """Erase these contents' cached embeddings and pictures."""
-    ids = set(map(example_id, digests))
+def free_damaged_name(model: Path) -> Path:
+    """An earlier repair's file may be the last to hold what that one lost."""
+    endings = chain(["damaged"], (f"damaged-{number}" for number in count(2)))
+    return next(path for ending in endings if not (path := beside(model, ending)).exists())
+
+
+def forget_outside(model: Path | None, digests: Collection[bytes]) -> list[str]:
+    """Erase these contents' cached embeddings, pictures and inbox items, and the files that
+    repairs kept. Returns what went that the user may miss."""
+    ids, waiting, damaged = set(map(example_id, digests)), 0, []
     try:
         EmbeddingCache.shared().forget(digests)
-        # Release 0.1 wrote beside a link, where later ones write beside the file.
-        for name in {str(model), os.path.realpath(model)} if model else ():
+        # Format 1 kept these beside a link, where later ones keep them beside the file.
+        for name in {model, Path(os.path.realpath(model))} if model else ():
             EmbeddingCache(Path(f"{name}.pending")).clear()
-            Path(f"{name}.damaged").unlink(missing_ok=True)
+            for path in name.parent.glob(f"{glob.escape(name.name)}.damaged*"):
+                if re.fullmatch(r"\.damaged(-\d+)?", path.suffix):
+                    path.unlink(missing_ok=True)
+                    damaged.append(path.name)
             for folder in _PICTURE_FOLDERS:
                 for path in Path(f"{name}.{folder}").glob("*"):
                     if path.name.lstrip(".")[:ID_DIGITS] in ids:
                         path.unlink(missing_ok=True)
+                        waiting += path.suffix == ".json"
     except OSError as error:
         raise StorageError(f"{error.filename}: cannot erase it ({cause(error)})") from error
+    return [f"{counted(waiting, 'item')} of the inbox"] * bool(waiting) + sorted(damaged)
 
 
 def remove_drafts(model: Path | None) -> None:
     """A `save` that was killed leaves a whole copy, under the name of wherever it was going."""
     for folder in {model.parent, Path(os.path.realpath(model)).parent} if model else ():
         remove_stale_drafts(folder)
-        for draft in folder.glob(f".*.ken.{'[0-9a-f]' * 32}"):  # as release 0.1 named them
+        for draft in folder.glob(f".*.ken.{'[0-9a-f]' * 32}"):  # as format 1's `save` named them
             draft.unlink(missing_ok=True)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from everken.store.tables import Tables
+from everken.store.tables import Class, Tables
 
 
 class Action(StrEnum):
@@ -49,7 +49,7 @@ class Entry(NamedTuple):
 
 class Log:
     def __init__(self, tables: Tables) -> None:
-        self.records = tables.records
+        self.tables, self.records = tables, tables.records
 
     def entries(self) -> dict[int, Entry]:
         """Oldest first."""
@@ -70,6 +70,25 @@ class Log:
         entry = Entry(change, time, kind, summary, message, undoes)
         self.records.insert("changes", [entry])
         return entry
+
+    def begin_afresh(self) -> list[bytes | None]:
+        """Make the present state change 0, and erase all that only the history needed.
+
+        Returns the digests of the contents that went. Descriptions have none.
+        """
+        run, tables, dismissed = self.records.connection.execute, self.tables, self.dismissed()
+        for table in ("changes", "steps", "dismissed"):
+            self.records.delete(table, [id_ for (id_,) in run(f"SELECT id FROM {table}")])
+        steps = run("SELECT 0, 'teach', class, content, NULL FROM examples ORDER BY id").fetchall()
+        described = (one for one in tables.existing() if one.description)
+        steps += [(0, "describe", one.id, one.description, None) for one in described]
+        self.records.append("steps", steps)
+        self.dismiss(sorted(dismissed), 0)
+        tables.put_classes([Class(c.id, None) for c in tables.classes.values() if not c.exists])  # type: ignore[arg-type]
+        needed = {step[3] for step in steps} | {one.name for one in tables.classes.values()}
+        unneeded = {i: d for i, d in run("SELECT id, digest FROM contents") if i not in needed}
+        self.records.delete("contents", unneeded)
+        return list(unneeded.values())
 
     def dismiss(self, findings: Iterable[str], change: int) -> None:
         self.records.append("dismissed", [(finding, change) for finding in findings])

@@ -5,7 +5,6 @@ ends in a checksum, and each table has a seal: the sum of its rows' checksums. A
 or subtracts from a seal, so it can never make earlier damage look sound.
 """
 
-import sqlite3
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +12,7 @@ from operator import itemgetter
 from typing import Any
 
 from everken.errors import Damaged
+from everken.store.connection import Connection
 from everken.store.schema import COLUMNS, column_names
 
 CHUNK_ROWS = 4096
@@ -47,7 +47,7 @@ def in_chunks(values: Iterable[Any]) -> Iterator[list[Any]]:
 class Records:
     """One transaction. `checked` is off for format 1, which has no checksums."""
 
-    def __init__(self, connection: sqlite3.Connection, where: str, checked: bool = True) -> None:
+    def __init__(self, connection: Connection, where: str, checked: bool = True) -> None:
         self.connection, self.where, self.checked = connection, where, checked
         self.seal_changes: Counter[str] = Counter()
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from everken.errors import Damaged, StorageError
+from everken.store.log import Log
 from everken.store.records import Record, Records
 from everken.store.tables import Class, Content, Tables
 
@@ -50,7 +51,7 @@ def salvage(old: Records, new: Tables) -> Losses:
         _is_whole(old, t) for t in ("classes", "contents", "examples", *_HISTORY)
     )
     if history_lost or not old.checked:
-        _begin_history(new, examples)
+        Log(new).begin_afresh()
     else:
         for table in _HISTORY:
             new.records.insert(table, list(old.whole(table)))
@@ -60,17 +61,6 @@ def salvage(old: Records, new: Tables) -> Losses:
         len({one.description for one in classes.values()} - contents - {None}),
         history_lost and old.checked,
     )
-
-
-def _begin_history(new: Tables, examples: list[Record]) -> None:
-    """As change 0, and without the contents that only the lost history needed."""
-    steps = [(0, "teach", class_id, content, None) for _, class_id, content in examples]
-    steps += [(0, "describe", c.id, c.description, None) for c in new.existing() if c.description]
-    new.records.append("steps", steps)
-    new.put_classes([Class(c.id, None) for c in new.classes.values() if not c.exists])  # type: ignore[arg-type]
-    needed = {step[3] for step in steps} | {one.name for one in new.classes.values()}
-    stored = new.records.connection.execute("SELECT id FROM contents")
-    new.records.delete("contents", [id_ for (id_,) in stored if id_ not in needed])
 
 
 def _sound_rows(records: Records, table: str) -> Iterator[Record]:

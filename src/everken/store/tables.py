@@ -1,7 +1,8 @@
 """A model's settings, classes, statistics and examples, inside one transaction."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from operator import attrgetter
@@ -137,6 +138,9 @@ class Tables:
 
     def put_classes(self, classes: Sequence[Class]) -> None:
         self.records.replace("classes", classes)
+        for one in classes:
+            if one.label is None and one.id in self.classes:
+                self.ids.pop(self.classes[one.id].label, None)
         self.classes.update((one.id, one) for one in classes)
         self._existing = None
         self.ids.update((one.label, one.id) for one in classes if one.label is not None)
@@ -193,6 +197,17 @@ class Tables:
     def contents_starting_with(self, prefix: bytes) -> list[Content]:
         clause, last = "WHERE digest BETWEEN ? AND ?", prefix + b"\xff" * 33
         return [Content(*row) for row in self.records.select("contents", clause, prefix, last)]
+
+    def contents_at(self, paths: Collection[bytes]) -> list[Content]:
+        """Those that were taught from these files, or from inside these files or folders."""
+        query = "SELECT id, location FROM contents WHERE location BETWEEN ? AND ?"
+
+        def is_inside(location: bytes) -> bool:
+            ends = (found.start() for found in re.finditer(rb"[/\\[]|$", location))
+            return any(location[:end] in paths for end in ends)
+
+        rows = self._run(query, (min(paths), max(path + b"\xff" for path in paths))).fetchall()
+        return list(self.contents(id_ for id_, location in rows if is_inside(location)).values())
 
     def members_with(self, digests: Iterable[bytes]) -> Iterator[Member]:
         for some in in_chunks(set(digests)):

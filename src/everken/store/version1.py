@@ -1,8 +1,7 @@
 """Format version 1, read through views in version 2's shape, and migrated through the same."""
 
-import sqlite3
-
 from everken.store import schema
+from everken.store.connection import Connection
 from everken.store.records import Records, checksum
 from everken.store.tables import Tables
 
@@ -15,12 +14,12 @@ _QUERIES = {
     "scatter": "SELECT id, 0.0, matrix FROM {0}scatter",
     "contents": "SELECT id, digest, source, NULL, NULL, embedding FROM {0}examples",
     "examples": "SELECT id, class, id FROM {0}examples",
+    # Change 0 is whatever the model held before it had a history.
+    "steps": "SELECT id, 0, 'teach', class, id, NULL FROM {0}examples",
 }
-# Change 0 is whatever the model held before it had a history.
-_STEPS = "SELECT id, 0, 'teach', class, id, NULL FROM {0}examples"
 
 
-def add_views(connection: sqlite3.Connection) -> None:
+def add_views(connection: Connection) -> None:
     """Temporary views hide the tables of the same name, and write nothing to the file."""
     connection.execute("PRAGMA temp_store = MEMORY")
     for table in schema.COLUMNS:
@@ -32,13 +31,13 @@ def add_views(connection: sqlite3.Connection) -> None:
         )
 
 
-def migrate(connection: sqlite3.Connection, where: str) -> None:
+def migrate(connection: Connection, where: str) -> None:
     """Rewrite the model as version 2, inside the caller's transaction."""
     connection.create_function("checksum", -1, checksum, deterministic=True)
     for table in _TABLES:
         connection.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
     schema.create(connection)
-    for table, query in (_QUERIES | {"steps": _STEPS}).items():
+    for table, query in _QUERIES.items():
         columns = ", ".join(schema.column_names(table))
         connection.execute(
             f"WITH old ({columns}) AS ({query.format('old_')}) "

@@ -16,10 +16,10 @@ from everken.encoders.fast.instructions import Instructions
 from everken.encoders.fast.jit import LANES, Kernel
 from everken.encoders.fast.packing import COLUMNS, Weights
 from everken.encoders.fast.pieces import tile_vectors
-from everken.locks import GlobalLock
+from everken.forking import ForkSafeLock
 
 _CACHE_LINE = 64
-_compiling = GlobalLock()
+_compiling = ForkSafeLock()
 _compile = cache(Kernel)
 
 

@@ -13,7 +13,7 @@ from everken.encoders import EncoderSpec
 from everken.encoders.spec import fingerprint_of
 from everken.research.compute.ranks import Ranks
 from everken.research.incremental.examples import Classes
-from everken.sources.items import Part
+from everken.sources.items import Part, Photo
 from everken.store.rows import Rows
 
 
@@ -29,6 +29,7 @@ class FrozenEncoder:
     """Without a name, the `sample` example settles which encoder it is. Ranks share the work."""
 
     def __init__(self, name: str, sample: Part, ranks: Ranks) -> None:
+        name = name or ("dinov2" if isinstance(sample, Photo) else "")  # as the results have it
         intake = Classifier(encoder=name or None, device=str(ranks.device)).intake
         self._pipeline, self._ranks = intake.pipeline("embed"), ranks
         list(self._pipeline.rows([sample]))

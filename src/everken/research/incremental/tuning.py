@@ -15,7 +15,7 @@ class FrozenSettings(RunSettings):
     data: str
     """A benchmark's name, or a path from --data, where `.` is --data itself."""
     encoder: str
-    """As for `everken learn --encoder`. Empty is the default for the examples."""
+    """As for `everken learn --encoder`. Empty is dinov2 for photos, and text for text."""
     tune: bool
     """Choose the method's settings on validation. Those that you set stay as they are."""
 

@@ -28,7 +28,7 @@ from everken.sources.trees import Listing, Tree, tree_of
 from everken.sources.vectors import read_npz
 
 CONTAINER_SUFFIXES = (*LIST_SUFFIXES, *ZIP_SUFFIXES, ".npz")
-_REMEDIES = {
+REMEDIES = {
     (".xlsx", ".xls", ".xlsm", ".ods", ".numbers"): "a spreadsheet; save it as 'CSV UTF-8'",
     (".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar"): "not a zip file; unpack it first",
     (".arrow", ".feather"): "an Arrow file; save it as Parquet",
@@ -57,7 +57,7 @@ def read_listing(
             raise BadExample(f"{folder}/{name}: its content was not sent")
         return files[name]
 
-    splits = _tree_splits(Listing(Path(folder), {*names, *files}, read), reading, log)
+    splits = tree_splits(Listing(Path(folder), {*names, *files}, read), reading, log)
     return at_depth(read_chosen(folder, splits, reading, log), reading)
 
 
@@ -68,13 +68,13 @@ def find_splits(path: Path, reading: Reading, log: Log) -> Splits:
         raise _not_found(path, reading)
     tree, name = tree_of(path)
     if name is None:
-        return _tree_splits(tree, reading, log)
+        return tree_splits(tree, reading, log)
     suffix = suffix_of(name)
     if suffix in LIST_SUFFIXES:
         return named_splits(tree, name, reading)
     if suffix == ".npz":
         return _single(read_npz(path), "embeddings")
-    for suffixes, remedy in _REMEDIES.items():
+    for suffixes, remedy in REMEDIES.items():
         if suffix in suffixes:
             raise EverkenError(f"{path}: {remedy}")
     return _single(tree.photo(name) if tree.zipped else photo_item(path), "photo")
@@ -95,7 +95,7 @@ def _single(part: Part, layout: str) -> Splits:
     return {WHOLE: read}
 
 
-def _tree_splits(tree: Tree, reading: Reading, log: Log) -> Splits:
+def tree_splits(tree: Tree, reading: Reading, log: Log) -> Splits:
     groups = divided(tree, tree.walk(log), reading, log)
     if WHOLE in groups:
         return _group_splits(groups[WHOLE], reading, log)

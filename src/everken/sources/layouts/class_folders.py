@@ -10,6 +10,7 @@ from everken.sources.folders import is_photo
 from everken.sources.items import Part, Text
 from everken.sources.labels import a_few
 from everken.sources.layouts.group import Group, no_examples
+from everken.sources.layouts.sorted_folders import SortedFolders
 from everken.sources.log import Log
 from everken.sources.reading import Reading
 from everken.sources.splits import split_named
@@ -37,17 +38,24 @@ def read_class_folders(group: Group, reading: Reading, log: Log) -> Iterator[Par
     own_label = None if group.class_folders else _own_label(group, reading)
     if reading.wants_labels and reading.purpose:
         _note_doubts(group, own_label, reading, log)
-    return _examples(group, own_label)
+    return _examples(group, own_label, reading, log)
 
 
-def _examples(group: Group, own_label: str | None) -> Iterator[Part]:
-    loose = []
-    for name in group.examples:
-        if label := group.folder_of(name):
-            yield _example(group, name, label, guessed=False)
+def _examples(group: Group, own_label: str | None, reading: Reading, log: Log) -> Iterator[Part]:
+    sorted_folders, set_aside = SortedFolders(group.tree), Counter[str]()
+    for name in sorted(group.examples, key=lambda name: not group.folder_of(name)):
+        folder, in_class = posixpath.dirname(name), group.folder_of(name)
+        label = in_class or own_label
+        if label and reading.wants_labels and not (label := sorted_folders.label(folder, label)):
+            set_aside[folder or group.tree.title] += 1
+            log.left_out[group.tree.path(name)] = "set aside by `sort`"
         else:
-            loose.append(name)
-    yield from (_example(group, name, own_label, guessed=True) for name in loose)
+            yield _example(group, name, label, guessed=not in_class)
+    if set_aside:
+        log.say(
+            f"{group.tree.root}: left out {counted(set_aside.total(), 'photo')} that `sort` set "
+            f"aside in {a_few(set_aside)}; to teach them, move them or rename their folder"
+        )
 
 
 def _example(group: Group, name: str, label: str | None, guessed: bool) -> Part:

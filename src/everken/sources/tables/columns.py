@@ -93,6 +93,8 @@ def _is_photo_cell(cell: Any) -> bool:
 def label_columns(table: Table, content: Content, reading: Reading) -> Labels:
     if reading.label_column is not None:
         return Labels((_named(table, reading.label_column),))
+    if {"source", "answer", "label", "probability"} <= set(table.headings):
+        return Labels(("answer",))  # everken's own JSON, whose `label` may be a rejected guess
     others = [heading for heading in table.headings if heading != content.column]
     usual = known.LABELS if table.is_list else known.PARQUET_LABELS + known.LABELS
     named = known.matching(others, usual)

@@ -38,7 +38,8 @@ def delimited_table(name: str, text: str, reading: Reading) -> Table:
     headings = _distinct(top.headings)
     rows = rows_under(name, top.headings, records)
     # Only everken's own sheets carry its guard against formulas.
-    if "source" in map(str.lower, headings):
+    names = set(map(str.lower, headings))
+    if "source" in names and names & {"guess", "location", "probability"}:
         rows = [(line, {key: _unguarded(cell) for key, cell in row.items()}) for line, row in rows]
     _refuse_swallowed_rows(name, rows, headings, top.separator)
     return Table(name, "CSV list", headings, lambda columns: rows)
@@ -176,4 +177,4 @@ def _is_rule(cells: list[str]) -> bool:
 
 def _unguarded(cell: str) -> str:
     """Without the apostrophes that keep a spreadsheet from running a cell as a formula."""
-    return re.sub(r"""(^|;)'(?=[ "]*[=+\-@])""", r"\1", cell)
+    return re.sub(r"""(^|;)'(?=[ "']*[=+\-@])""", r"\1", cell)

@@ -13,7 +13,7 @@ from typing import Any
 from everken.errors import BadExample, EverkenError, option
 from everken.sources.items import Part, Photo, Text, Vectors, with_labels
 from everken.sources.labels import a_few, is_missing, label_text, normalised
-from everken.sources.locations import npz_row, photo_at, text_at
+from everken.sources.locations import npz_row, photo_at, shows_text, text_at
 from everken.sources.log import Log
 from everken.sources.pixels import photo_in_memory
 from everken.sources.reading import Reading
@@ -161,7 +161,9 @@ class Examples:
     def _located(self, location: str, row: Row) -> Part | None:
         source = str(row.get(self._heading["source"]) or location)
         if (text := text_at(location)) is not None:
-            return Text(text, source=source)
+            cell = _text(row.get(self._heading.get("text", "")), source)
+            edited = "text" in self._heading and not shows_text(cell, text)
+            return Text(cell if edited else text, source=source)
         if not (os.path.isabs(location) and self._finder.reaches_out):
             return None
         photo = photo_at(location)
