@@ -77,3 +77,17 @@ def test_the_photo_encoder_takes_a_tables_one_column(toys, photos):
     encoder = PhotoEncoder("colours").set_output(transform="default")
     np.testing.assert_array_equal(encoder.transform(Table(path=paths)), encoder.transform(paths))
     assert len(encoder.get_feature_names_out()) == 3
+
+
+def test_weights_count_as_repeats_and_only_their_ratios_matter_below_one(clusters):
+    z, labels = clusters(4, 30)
+    weights = np.random.default_rng(0).integers(0, 4, len(z))
+
+    def fitted(*arguments):
+        return ContinualClassifier().fit(*arguments).predict_proba(z)
+
+    repeated = fitted(z.repeat(weights, axis=0), labels.repeat(weights))
+    np.testing.assert_allclose(fitted(z, labels, weights), repeated)
+    np.testing.assert_allclose(fitted(z, labels, np.full(120, 1 / 120)), fitted(z, labels))
+    with pytest.raises(ValueError, match="scale it down"):
+        fitted(z, labels, np.full(120, 1e9))

@@ -162,19 +162,22 @@ def test_a_graph_replaces_only_its_own_models(clusters, tmp_path):
     model.learn(*clusters(4, 10))
     for content in (
         b"notes",
-        graph_with(labels='["cat"]'),
-        graph_with(model_created='"2020-01-01T00:00:00+00:00"'),
-        graph_with(model_created=None, encoder_fingerprint='"another"'),
+        graph_with(origin=None, labels='["cat"]'),
+        graph_with(origin='{"identity": "another", "examples": "others"}'),
+        graph_with(origin=None, encoder_fingerprint='"another"'),
         graph_with(**dict.fromkeys(about)),
     ):
         path.write_bytes(content)
         with pytest.raises(EverkenError, match="is not a graph of"):
             export_onnx(model, path)
         assert path.read_bytes() == content
-    for content, overwrite in [(graph_with(model_created=None), False), (b"notes", True)]:
+    for content, overwrite in [(graph_with(origin=None), False), (b"notes", True)]:
         path.write_bytes(content)
         export_onnx(model, path, overwrite=overwrite)
         assert b'"c3"' in path.read_bytes()
+    rerun = Classifier()
+    rerun.merge(model)
+    export_onnx(rerun, path)
 
 
 @pytest.mark.filterwarnings("ignore::everken.EverkenWarning")

@@ -114,10 +114,9 @@ def test_the_guide_leads_from_a_pile_to_a_checked_set(
     for line in re.findall(r"^\$ (.*)", guide, re.MULTILINE):
         command, _, saved_as = line.partition(" > ")
         program, *words = shlex.split(command, comments=True)
-        if program == "rmdir":  # after moving every photo to where it belongs
+        if words[-1] == "sorted" and words[0] == "learn":  # first move each to where it belongs
             for path in list(Path("sorted").glob("*/*")):
                 path.rename(Path("sorted", colour_of(path.name), path.name))
-            continue
         result = run(*words)
         assert (program, result.code) == ("everken", 0), result.err
         if saved_as:

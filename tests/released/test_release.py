@@ -65,6 +65,7 @@ def assert_still_offered(now, then):
 def test_python_names_and_arguments():
     # An empty list of examples once stood for the whole class, and now for nothing.
     OFFERED["python"]["everken.Classifier.forget"]["examples"]["default"] = None
+    OFFERED["python"]["everken.estimator.PhotoEncoder"]["encoder"]["default"] = "siglip2"
     assert_still_offered(surface.python(), OFFERED["python"])
     assert issubclass(EverkenError, Exception) and issubclass(EverkenWarning, UserWarning)
 

@@ -11,6 +11,7 @@ from everken import EverkenError
 from everken.errors import BadExample, TooLarge
 from everken.sources import archives, count_photos
 from everken.sources.advice import nested_twins
+from everken.sources.inputs import Reading, read_inputs
 from everken.sources.layouts import read_listing
 from everken.sources.locations import container_of, file_of, read_location
 
@@ -219,3 +220,10 @@ def test_damaged_and_foreign_archives_say_why(make, read):
         read("list.xlsx")
     with pytest.raises(BadExample, match="damaged"):
         read("flipped.zip").parts[0].load()
+
+
+def test_an_unsorted_folder_is_not_taught_as_a_class(photos):
+    pile = (photos / "red").rename(photos / "pile")
+    with pytest.raises(EverkenError, match="does not sound like a class"):
+        list(read_inputs(pile, None, Reading("learn")))
+    assert {part.label for part in read_inputs(pile, "pile", Reading("learn"))} == {"pile"}

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from everken.classifier import Classifier
 from everken.encoders import DEFAULT_ENCODER, identify, vector_spec
 from everken.estimator.running import Running
+from everken.estimator.weights import repeats
 from everken.heads.base import head_names
 
 __all__ = ["ContinualClassifier", "PhotoEncoder"]
@@ -37,20 +38,27 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
     def __init__(self, head: str = "pooled", encoder: str | None = None) -> None:
         self.head, self.encoder = head, encoder
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Start afresh."""
-        return self._learn(X, y, afresh=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Start afresh. A row counts `sample_weight` times, as if it were repeated.
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        A class's weights are scaled up if their mean is below 1, and a fraction is rounded up or
+        down by a chance that the row's content fixes.
+        """
+        return self._learn(X, y, sample_weight, afresh=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add examples. Any `classes` get their columns at once, at 0 until they are taught."""
-        return self._learn(X, y, afresh=not hasattr(self, "classes_"), declared=classes)
+        return self._learn(X, y, sample_weight, not hasattr(self, "classes_"), classes)
 
-    def _learn(self, X: Any, y: Any, afresh: bool, declared: Any = None) -> Self:
+    def _learn(self, X: Any, y: Any, weights: Any, afresh: bool, declared: Any = None) -> Self:
         plain_labels = type(y) is np.ndarray and y.dtype.kind in "iuU"
         if afresh or not (plain_labels and self._is_plain(X) and y.shape == (len(X),)):
             X, y = validate_data(self, X, y, reset=afresh, dtype=_FLOATS)
         if y.dtype.kind not in "iubU":
             _require_labels(y)
+        if weights is not None:
+            rows = np.repeat(np.arange(len(X)), repeats(X, y, weights))
+            X, y = X[rows], y[rows]
         labels, numbers = np.unique(y, return_inverse=True)
         if afresh:
             if self.head not in head_names():

@@ -1,5 +1,6 @@
 """A model as an ONNX graph, its encoder as a portable folder, and an evaluation as a page."""
 
+import hashlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,16 +25,16 @@ def export_onnx(
     path = Path(path)
     if path.suffix.lower() != ".onnx" or not path.parent.is_dir():
         raise EverkenError(f"{path}: the export must end in .onnx, in a folder that exists")
-    fitted, created = classifier.model.fitted(), _created(classifier)
+    fitted, origin = classifier.model.fitted(), _origin(classifier)
     from everken.export.graph import is_graph_of, model_graph
 
     taken = path.exists() and path.stat().st_size
-    if taken and not overwrite and not is_graph_of(fitted, created, path):
+    if taken and not overwrite and not is_graph_of(fitted, origin, path):
         raise EverkenError(
             f"{path}: exists, and is not a graph of {classifier.model.name}; "
             f"name another file, or replace it with {option('overwrite')}"
         )
-    about = {"descriptions": classifier.info()["descriptions"], "model_created": created}
+    about = {"descriptions": classifier.info()["descriptions"], "origin": origin}
     graph = model_graph(fitted, _encoder(classifier, int8), about)
     with replacing(path, like=classifier.path) as file:
         file.write(graph.SerializeToString())
@@ -66,10 +67,12 @@ def export_encoder(
         )
 
 
-def _created(classifier: Classifier) -> str | None:
-    """The time of its first change, which tells one model from another with the same classes."""
-    changes = classifier.history()
-    return changes[-1].time if changes else None
+def _origin(classifier: Classifier) -> dict[str, str]:
+    """Marks of the model, which outlast its changes, and of its examples, which a rerun repeats."""
+    with classifier.model.reading() as tables:
+        examples = f"{tables.counts()} {tables.first_by_digest(64).digests}".encode()
+        marks = {"examples": hashlib.sha256(examples).hexdigest()[:16]}
+        return marks | {key: tables.settings[key] for key in tables.settings.keys() & {"identity"}}
 
 
 def _spec(classifier: Classifier) -> EncoderSpec:

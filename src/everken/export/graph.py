@@ -64,14 +64,15 @@ def model_graph(fitted: FittedModel, encoder: Encoder, about: dict[str, Any]) ->
     return model
 
 
-def is_graph_of(fitted: FittedModel, created: str | None, path: Path) -> bool:
+def is_graph_of(fitted: FittedModel, origin: dict[str, str], path: Path) -> bool:
     """Whether the file was exported from this model, at any time."""
     try:
         graph = onnx.load(path, load_external_data=False)
         about = {entry.key: json.loads(entry.value) for entry in graph.metadata_props}
+        marks = about.get("origin", {})
+        if "identity" in marks:
+            return bool(marks.items() & origin.items())
         shares_a_class = not set(fitted.labels).isdisjoint(about["labels"])
-        if about.get("model_created"):
-            return shares_a_class and about["model_created"] == created
         return shares_a_class and about["encoder_fingerprint"] == fitted.spec.fingerprint
     except Exception:  # another kind of file fails in its own way
         return False

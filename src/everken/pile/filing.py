@@ -113,7 +113,7 @@ def _write_folders(sorting: Sorting, originals: list[str], out: Path, link: bool
     of_class = folder_names(sorting.classes)
     for label, folder in of_class.items():
         if str(folder) != label:
-            warn(f"{label!r} cannot be a folder's name here, so its photos are in {out / folder}")
+            warn(f"{label!r} cannot be a folder's name, so {out / folder} stands for it")
     folders = [PurePosixPath(item.group or of_class[str(item.label)]) for item in sorting.items]
     meanings: dict[str, str | None] = {item.group: None for item in sorting.items if item.group}
     meanings |= {str(folder): label for label, folder in of_class.items() if str(folder) != label}

@@ -75,9 +75,14 @@ def _teachable_machine(group: Group, log: Log) -> Iterator[Part]:
 
 
 def _own_label(group: Group, reading: Reading) -> str | None:
-    """The folder's name. A split is no class, and embeddings keep no name such as `pile`."""
+    """The folder's name. A split is no class, and nor is a name such as `pile`."""
     name = group.tree.title
     if group.split is None:
+        if reading.purpose == "learn" and reading.needs_labels and _names_no_class(name):
+            raise EverkenError(
+                f"{group.tree.root}: has no class folders or label file, and {name!r} does not "
+                f"sound like a class; if it is one, say so with {option('label')}"
+            )
         return None if reading.purpose == "embed" and _names_no_class(name) else name
     if reading.needs_labels:
         raise EverkenError(
