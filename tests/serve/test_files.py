@@ -14,8 +14,9 @@ import psutil
 import pytest
 
 from everken import Classifier
-from everken.serve import copies
+from everken.store.connection import Connection
 
+pytestmark = pytest.mark.filterwarnings("ignore:also erased", "ignore:kept 1 example")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
 
@@ -98,34 +99,29 @@ def test_no_copy_or_upload_has_a_name_while_it_holds_anything(
 ):
     """So a kill at any of these moments would leave nothing."""
     model.learn(photos / "red")
-    seen, real_connect = [], sqlite3.connect
+    seen, close = [], Connection.close
 
-    def look(*_):
+    def look_and_close(connection):
         seen.append([path for path in scratch.rglob("*") if path.is_dir() or path.stat().st_size])
+        close(connection)
 
-    def watched(*given, **named):
-        connection = real_connect(*given, **named)
-        connection.set_trace_callback(look)
-        return connection
-
-    monkeypatch.setattr(sqlite3, "connect", watched)
+    monkeypatch.setattr(Connection, "close", look_and_close)
     client, shop = connect(), files(zipped(photos))
     backup = client.get("/v1/model").content
     assert client.post("/v1/learn", files=shop).json()["added"] == {"blue": 6, "green": 6}
     found = client.post("/v1/diff", files=[("model", ("old.ken", backup)), *shop]).json()
     assert found["classes_removed"] == ["blue", "green"]
-    assert (len(seen) > 20, any(seen), list(scratch.iterdir())) == (True, False, [])
+    assert (len(seen) > 10, any(seen), list(scratch.iterdir())) == (True, False, [])
 
 
-def test_a_download_is_whole_and_holds_nothing_deleted(model, photos, tmp_path):
+def test_a_download_is_whole_and_holds_nothing_deleted(connect, model, photos, tmp_path):
     model.learn(photos)
     with closing(sqlite3.connect(model.path)) as file:
         file.executescript(
             "PRAGMA secure_delete = OFF; CREATE TABLE t AS SELECT 'stale' || 'word'; DROP TABLE t"
         )
     assert b"staleword" in model.path.read_bytes()
-    with copies.copy_of(model.model) as file:
-        (tmp_path / "copy.ken").write_bytes(data := file.read())
+    (tmp_path / "copy.ken").write_bytes(data := connect().get("/v1/model").content)
     assert b"staleword" not in data
     assert Classifier(tmp_path / "copy.ken").check().examples == 18
 
@@ -140,13 +136,16 @@ def test_a_damaged_upload_is_refused(connect, model, photos):
 
 @pytest.fixture
 def like_windows(monkeypatch):
-    """Refuse to replace or delete an open file, and list those that were refused."""
+    """Refuse to replace or delete an open file, and list those that were refused.
+
+    An empty one is let through: on POSIX alone, that is how a temporary file loses its name.
+    """
     refused = []
 
     def guarded(real):
         def act(*paths, **named):
             held = {file.path for file in psutil.Process().open_files()}
-            if busy := held & set(map(os.path.realpath, paths)):
+            if busy := list(filter(os.path.getsize, held & set(map(os.path.realpath, paths)))):
                 refused.extend(busy)
                 raise PermissionError(13, "the file is in use")
             return real(*paths, **named)
@@ -171,10 +170,9 @@ def test_no_file_is_open_when_it_is_replaced_or_deleted(
     os.replace(zipped(photos / "red"), shop)
     assert len(model.predict(shop)) == 6
     shop.unlink()
-    assert like_windows == []
-    # A download's copy is nameless where it can be, and otherwise goes once it is closed.
-    assert client.get("/v1/model").content.startswith(b"SQLite")
-    assert list(scratch.iterdir()) == []
+    backup = ("old.ken", client.get("/v1/model").content)
+    assert client.post("/v1/diff", files={"model": backup}).is_success
+    assert (like_windows, list(scratch.iterdir())) == ([], [])
 
 
 def test_an_empty_selection_or_a_refusal_changes_no_file(filled, model, photos, tmp_path):
@@ -190,6 +188,8 @@ def test_an_empty_selection_or_a_refusal_changes_no_file(filled, model, photos, 
         ("DELETE", "examples?label=red", {}),
         ("DELETE", "examples/%20?label=red", {}),
         ("DELETE", f"examples/{example}?label=", {}),
+        ("DELETE", f"examples/{example}?label=blue", {}),
+        ("DELETE", 'classes?label=red&expect={"sizes":{"red":5}}', {}),
         ("DELETE", f"examples/{waiting}", {}),
         ("DELETE", "classes", {}),
         ("DELETE", "classes?label=", {}),
@@ -211,3 +211,12 @@ def test_an_empty_selection_or_a_refusal_changes_no_file(filled, model, photos, 
     ]:
         assert client.request(method, f"/v1/{address}", **body).is_client_error, address
         assert snapshot(tmp_path) == before, address
+
+
+def test_a_refused_first_change_makes_no_file(connect, tmp_path):
+    client, stale = connect(encoder=None), {"classes": {"red": 1}}
+    lesson = {"embeddings": [[1.0]], "label": "red", "expect": stale}
+    assert client.post("/v1/learn", json=lesson).status_code == 409
+    assert client.delete("/v1/classes?label=red").status_code == 409
+    assert client.delete("/v1/inbox").json() == {"removed": 0}
+    assert list(tmp_path.iterdir()) == []

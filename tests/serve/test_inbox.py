@@ -75,7 +75,8 @@ def test_a_commands_forget_leaves_nothing_of_the_item(client, model, tmp_path):
     card = client.get("/v1/inbox/next").json()["items"][0]
     label(client, card)
     assert len(list(tmp_path.glob(f"m.ken.*/{card['id']}*"))) == 3
-    model.forget(examples=[card["id"]])
+    with pytest.warns(match="also erased 1 item of the inbox"):
+        model.forget(examples=[card["id"]])
     assert list(tmp_path.rglob(f"*{card['id']}*")) == []
     assert client.get("/v1/inbox").json()["total"] == 17
     assert client.get(f"/v1/inbox/{card['id']}/picture").status_code == 404

@@ -261,6 +261,41 @@ def test_class_folders_dropped_on_one_class_raise_a_question(page, live, taught,
     assert taught.classes == {"blue": 6, "green": 6, "red": 6}
 
 
+@pytest.mark.filterwarnings("ignore:.*cannot be a folder's name")
+def test_a_sorted_folder_teaches_only_its_classes(page, live, model, photos, tmp_path):
+    model.learn(sorted(photos.glob("red/*"))[:5], "red: ripe")
+    model.learn(sorted(photos.glob("blue/*"))[:5], "blue")
+    sorting = model.sort(photos, out=(out := tmp_path / "sorted"))
+    assert sum(sorting.classes.values()) == 12
+    page.goto(live().url)
+    give_files(page, "Choose a folder", out)
+    expect(page.locator("#uploads")).to_contain_text("2 photos taught, 10 already there")
+    expect(page.locator("#uploads")).to_contain_text("that `sort` set aside")
+    assert model.classes == {"blue": 6, "red: ripe": 6}
+
+
+def test_deleting_a_class_erases_what_was_confirmed_and_says_what_else_went(
+    page, live, taught, photos
+):
+    page.goto(url := live().url)
+    photo = {
+        "name": "0.png",
+        "mimeType": "image/png",
+        "buffer": (photos / "red/0.png").read_bytes(),
+    }
+    assert page.request.post(f"{url}/v1/inbox", multipart={"files": photo}).ok
+    open_class(page, "red")
+    press(page, "Delete class")
+    taught.learn(photos / "green/0.png", "red")
+    press(page, "Delete")
+    says(page, "now holds 7 examples")
+    holds(page, "13 photos")
+    press(page, "Delete class")
+    press(page, "Delete")
+    says(page, "Also erased 1 item of the inbox.")
+    assert taught.classes == {"blue": 6}
+
+
 @pytest.mark.parametrize("chromium", ["chromium"], indirect=True)  # the shell has no camera
 def test_a_refused_a_held_and_an_unplugged_camera(page, live, taught):
     page.add_init_script("""{

@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 from everken import Classifier
+from everken.classifier import auditing
 from everken.serve import starting
 
 TICKETS = {
@@ -113,6 +114,14 @@ def test_a_dismissed_finding_stays_dismissed(client, model):
     assert [one["id"] for one in client.get("/v1/audit").json()["suspects"]] == [odd]
     assert client.post("/v1/dismiss", json={"id": odd}).json()["change"]
     assert model.audit().suspects == []
+
+
+def test_an_audit_of_a_sample_says_so(client, monkeypatch):
+    monkeypatch.setattr(auditing, "AUDITED_ROWS", 10)
+    with client:
+        assert client.get("/v1/audit").json()["notes"] == [
+            "audited a sample of 10 of the 12 examples"
+        ]
 
 
 def test_a_change_is_refused_if_what_it_names_has_changed(client, model, photos):

@@ -35,6 +35,7 @@ class Expectation(Strict):
     examples: dict[str, str | None] = Field(
         default={}, description="A class that holds each example id, or null if none may hold it."
     )
+    sizes: dict[str, int] = Field(default={}, description="Each label's number of examples.")
 
 
 class Changing(Strict):

@@ -95,7 +95,8 @@ class Service:
     def expecting(self, expect: Expectation) -> Iterator[None]:
         """Every change is made inside this."""
         classes = {normalised(label): id_ for label, id_ in expect.classes.items()}
-        with self.model.expecting(classes, expect.examples):
+        sizes = {normalised(label): size for label, size in expect.sizes.items()}
+        with self.model.expecting(classes, expect.examples, sizes):
             yield
         self.had_model = True
         self._narrow_side_folders()

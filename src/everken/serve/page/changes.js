@@ -3,8 +3,8 @@ import { call } from "./api.js";
 import { h } from "./dom.js";
 import { serial, state, update } from "./state.js";
 import { refresh } from "./sync.js";
-import { button } from "./widgets.js";
-import { quoted, sentence, shortName } from "./words.js";
+import { button, quiet } from "./widgets.js";
+import { note, quoted, sentence, shortName } from "./words.js";
 
 /**
  * What the server must check before it acts: that each class still has the label and id that were
@@ -28,7 +28,8 @@ export async function change(attempt, send, succeeded) {
   update({ unanswered: state.unanswered + 1 });
   try {
     const answer = await send();
-    update({ notice: { key: serial(), text: succeeded(answer), change: answer.change } });
+    const notes = answer.forgotten && answer.notes;
+    update({ notice: { key: serial(), text: succeeded(answer), change: answer.change, notes } });
     return answer;
   } catch (error) {
     fail(
@@ -117,7 +118,12 @@ export function notices({ notice, failures }) {
         h(
           "div",
           { key: notice.key, class: "notice done" },
-          h("p", {}, notice.text),
+          h(
+            "div",
+            {},
+            h("p", {}, notice.text),
+            notice.notes?.map((one) => quiet(note(one))),
+          ),
           Boolean(notice.change) && button("Undo", undoNotice),
           dismiss(() => update({ notice: null })),
         ),

@@ -111,7 +111,8 @@ async function askToDescribe(one) {
 async function askToDelete(one, model) {
   const question = `Delete ${quoted(one.label)} and forget its ${counted(one.count, noun(model))}?`;
   if (!(await choose(`${question} This cannot be undone.`, "Delete"))) return;
-  const query = { label: one.label, expect: JSON.stringify(expecting([one])) };
+  const expect = { ...expecting([one]), sizes: { [one.label]: one.count } };
+  const query = { label: one.label, expect: JSON.stringify(expect) };
   const done = await change(
     `delete ${quoted(one.label)}`,
     () => call("DELETE", "classes", { query }),

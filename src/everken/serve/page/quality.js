@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 import { examplePicture } from "./pictures.js";
 import { onUpdate, serial, state, update } from "./state.js";
 import { button, longList, panel, problem, quiet, row } from "./widgets.js";
-import { counted, noun, percent, quoted, shortName } from "./words.js";
+import { counted, note, noun, percent, quoted, shortName } from "./words.js";
 
 const AT_ONCE = 10;
 const FETCHED = 1000;
@@ -198,6 +198,7 @@ export function qualityView(state) {
           ? "This is the model as it stands."
           : "The model has changed since this check.",
         found?.dismissed > 0 && ` It leaves out ${counted(found.dismissed, "dismissed finding")}.`,
+        found?.notes.map((one) => ` ${note(one)}`),
       ),
       found && Object.keys(KINDS).map((kind) => findingsOfKind(state, kind)),
     ),

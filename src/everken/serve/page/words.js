@@ -13,6 +13,9 @@ export const megabytes = (bytes) => `${Math.ceil(bytes / 1e6).toLocaleString("en
 export const quoted = (text) => `“${text}”`;
 export const sentence = (text) => (/[.?!]$/.test(text) ? text : `${text}.`);
 
+/** The server's notes start in lower case. */
+export const note = (text) => sentence(text[0].toUpperCase() + text.slice(1));
+
 export function shortName({ source, text }) {
   if (!text) return source.split(/[\\/]/).pop();
   return quoted(text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}…` : text);

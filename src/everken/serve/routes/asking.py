@@ -1,18 +1,18 @@
 """Routes that put examples to the model, and change nothing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
+from everken.classifier import Classifier
 from everken.classifier.results import Difference
 from everken.classifier.sorting import DEFAULT_MIN_PROBABILITY
 from everken.encoders import require_same
 from everken.errors import EverkenError
-from everken.pile.results import PileItem, SortedItem
-from everken.serve import copies
+from everken.pile import results
 from everken.serve.bodies import (
     Examples,
     file_field,
@@ -30,10 +30,19 @@ router = APIRouter()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Suggested(PileItem):
+class Suggested(results.PileItem):
     """An item worth labelling, and how many items, itself included, it stands for."""
 
+    answer: str | None = field()  # the schema leaves out a property
     stands_for: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class SortedItem(results.SortedItem):
+    """Act on `answer`, which is null if the item is set aside in a `group`. `label` is the best
+    class even then."""
+
+    answer: str | None = field()
 
 
 @dataclass(frozen=True)
@@ -118,8 +127,10 @@ def _diff(service: Service, model: Upload, on: list[Upload]) -> Difference:
     spec = service.model.require_spec()
     # Encoded here, so that no encoder is ever loaded because an upload names it.
     vectors = service.embedded_files(on) if on else None
-    other = copies.opened(*model)
+    other = Classifier()
+    other.model.name = other.model.database.name = model.name
     try:
+        other.model.database.read_copy(model.data)
         if vectors is not None:
             require_same(spec, other.model.require_spec(), model.name)
         return service.classifier.diff(other, on=vectors)

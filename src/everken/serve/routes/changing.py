@@ -8,7 +8,9 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from everken.classifier.results import Change
+from everken.errors import NotFound
 from everken.serve.bodies import Changing, Expectation, LabelledExamples, openapi_body, read_body
+from everken.serve.notes import collecting
 from everken.serve.routes.access import Writer, taking_only
 from everken.serve.service import Taught
 from everken.sources.labels import normalised
@@ -71,9 +73,11 @@ class Renamed(Changed):
 
 @dataclass(frozen=True)
 class Erased:
-    """How many examples went, per class. Forgetting cannot be undone."""
+    """How many examples went, per class. Forgetting cannot be undone. There are `notes` only if
+    more went with them, or if other classes still hold them."""
 
     forgotten: dict[str, int]
+    notes: list[str] | None = None
 
 
 def _id(change: Change | None) -> int | None:
@@ -88,6 +92,7 @@ async def _from_query(
 
 
 InQuery = Annotated[Changing, Depends(_from_query)]
+_NOTHING_ELSE = taking_only("label", "message", "expect")
 
 
 @router.post("/v1/learn", openapi_extra=openapi_body(LabelledExamples))
@@ -136,14 +141,15 @@ def undo(service: Writer, body: Undoing | None = None) -> Change:
         return service.classifier.undo(body.id, message=body.message)
 
 
-@router.delete("/v1/classes", dependencies=taking_only("label", "message", "expect"))
+@router.delete("/v1/classes", dependencies=_NOTHING_ELSE, response_model_exclude_none=True)
 def forget_class(label: str, service: Writer, given: InQuery) -> Erased:
     """Forget a whole class, and its pictures."""
-    with service.expecting(given.expect):
-        return Erased(dict(service.classifier.forget(label=label, message=given.message)))
+    with service.expecting(given.expect), collecting() as notes:
+        gone = service.classifier.forget(label=label, message=given.message)
+    return Erased(dict(gone), notes or None)
 
 
-@router.delete("/v1/examples/{id}", dependencies=taking_only("label", "message", "expect"))
+@router.delete("/v1/examples/{id}", dependencies=_NOTHING_ELSE, response_model_exclude_none=True)
 def forget_example(
     id: str,
     service: Writer,
@@ -151,6 +157,8 @@ def forget_example(
     label: Annotated[str | None, Query(description="Only from this class.")] = None,
 ) -> Erased:
     """Forget one example, and its pictures."""
-    with service.expecting(given.expect):
+    with service.expecting(given.expect), collecting() as notes:
         gone = service.classifier.forget(examples=[id], label=label, message=given.message)
-    return Erased(dict(gone))
+    if gone.kept and not (gone or gone.from_history):
+        raise NotFound(f"that example is labelled {gone.kept[0].label!r}, not {label!r}")
+    return Erased(dict(gone), notes or None)

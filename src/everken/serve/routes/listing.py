@@ -1,6 +1,6 @@
 """Routes that read what the model holds."""
 
-import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -12,7 +12,8 @@ from fastapi.responses import StreamingResponse
 
 from everken.classifier.findings import Audit
 from everken.classifier.results import Change, Example
-from everken.serve import copies
+from everken.errors import StorageError, cause
+from everken.serve.notes import collecting
 from everken.serve.routes.access import Reader
 from everken.serve.routes.public import ClassNames, class_names
 
@@ -37,6 +38,7 @@ class Audited(Audit):
     """Each list of findings is worst first. `totals` gives their lengths before `top` cut them."""
 
     class_ids: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,9 @@ def thumbnail(id: str, service: Reader) -> Response:
 def audit(service: Reader, top: Annotated[int, Query(ge=1, le=1000)] = 20) -> Audited:
     """Accuracy by class, likely wrong labels, near-duplicates, confused classes and thin ones."""
     ids = service.model.class_ids()
-    return Audited(**vars(service.classifier.audit(top=top)), class_ids=ids)
+    with collecting() as notes:
+        found = service.classifier.audit(top=top)
+    return Audited(**vars(found), class_ids=ids, notes=notes)
 
 
 @router.get("/v1/history")
@@ -89,15 +93,24 @@ def history(
 @router.get("/v1/model", response_class=StreamingResponse)
 def download(service: Reader) -> Response:
     """A consistent copy of the model file, even while it is being taught."""
-    until_sent = ExitStack()
-    file = until_sent.enter_context(copies.copy_of(service.model))
+    service.model.require_spec()
+    try:
+        with ExitStack() as on_failure:
+            # It has no name, so that neither a stalled client nor a kill leaves a copy behind.
+            file = on_failure.enter_context(tempfile.TemporaryFile())
+            service.model.database.write_copy(file)
+            file.flush()
+            on_failure.pop_all()
+    except OSError as error:
+        raise StorageError(f"{service.path.name}: cannot make a copy ({cause(error)})") from error
 
     def blocks() -> Iterator[bytes]:
-        with until_sent:
+        with file:
+            file.seek(0)
             yield from iter(lambda: file.read(2**20), b"")
 
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(service.path.name, safe='')}",
-        "Content-Length": str(os.fstat(file.fileno()).st_size),
+        "Content-Length": str(file.tell()),
     }
     return StreamingResponse(blocks(), 200, headers, "application/vnd.sqlite3")
