@@ -11,10 +11,10 @@ from common import parser, record
 from episodes import drawn, episode_of, validation_episode
 from labelled import labelled
 
-from everken.classifier.held_out import calibrate, without
 from everken.heads import pooled
 from everken.heads.base import Hints
 from everken.heads.pooled_settings import Settings, size_of
+from everken.inference.calibrate import calibrate, without
 from everken.maths.arrays import log_softmax
 from everken.maths.calibration import fit_inverse_temperature
 from everken.maths.metrics import auroc

@@ -15,13 +15,14 @@ from labelled import labelled, name_embeddings, opened
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 
-from everken.classifier import sorting, suggesting
-from everken.classifier.fitted import FittedModel
-from everken.classifier.piles import Survey
 from everken.heads.base import find_head
+from everken.inference.fitted import FittedModel
 from everken.maths.moments import statistics_of
 from everken.pile import confidence as weighing
+from everken.pile import sort as sorting
+from everken.pile import suggest as suggesting
 from everken.pile.geometry import unit_rows
+from everken.pile.survey import Survey
 from everken.store.rows import Rows
 
 SETS = {"grocery": "siglip2", "steel": "siglip2", "cifar100": "siglip2", "banking77": "text"}

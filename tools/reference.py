@@ -15,7 +15,7 @@ PUBLIC = {
     "everken.estimator": ["ContinualClassifier", "PhotoEncoder"],
     "everken.checks": ["check_head", "check_encoder", "check_learner"],
 }
-RESULTS = ("everken.classifier.results", "everken.classifier.findings", "everken.pile.results")
+RESULTS = ("everken.results", "everken.audit.findings", "everken.pile.results")
 # Methods that only everken itself calls.
 INTERNAL = {"Text.digest", "Text.load"}
 

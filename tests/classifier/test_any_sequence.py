@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from everken import Classifier, EverkenError
-from everken.classifier.results import example_id
 from everken.heads.base import head_names
+from everken.results import example_id
 from everken.sources.items import Vectors
 
 RNG = np.random.default_rng(0)

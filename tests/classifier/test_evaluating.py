@@ -3,8 +3,8 @@ import pytest
 from scipy.stats import binomtest
 
 from everken import Classifier, EverkenWarning, Text
-from everken.classifier.evaluating import wilson_interval
 from everken.export import write_report
+from everken.inference.evaluate import wilson_interval
 
 
 @pytest.mark.parametrize(("right", "count"), [(0, 3), (1, 1), (7, 10), (40, 40), (700, 810)])

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from everken import Classifier, EverkenError
-from everken.classifier import repairing
+from everken.model import repair as repairing
 from everken.store.records import Records
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX locks")

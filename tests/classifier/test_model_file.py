@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from everken import Classifier, EverkenError
-from everken.classifier.sharding import shared_encoding
+from everken.embed.distributed import shared_encoding
 from everken.store import database
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -81,7 +81,7 @@ def test_a_kill_in_mid_write_leaves_the_model_as_it_was(model, tmp_path):
     before = model.path.read_bytes()
     script = """if True:
         import os, sys, everken
-        from everken.classifier.ledger import Ledger
+        from everken.model.ledger import Ledger
         def die(self):
             self.tables.records.connection.execute("PRAGMA cache_size = 1")  # spill into the file
             self.tables.set_setting("spill", "x" * 10**6)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from everken import Classifier
-from everken.classifier import fitted, held_out, scoring
 from everken.heads import pooled, pooled_shortlist
 from everken.heads.base import Hints
 from everken.heads.pooled_updates import Updatable
+from everken.inference import calibrate as held_out
+from everken.inference import fitted, scoring
 from everken.maths import calibration, whitening
 from everken.maths.low_rank import signed_factors
 from everken.maths.moments import statistics_of, take

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everken import Classifier
-from everken.classifier.fitted import FittedModel
-from everken.classifier.statistics import scatter_of
 from everken.encoders import vector_spec
 from everken.heads.base import find_head
+from everken.inference.fitted import FittedModel
 from everken.maths.moments import Statistics, moments_of
 from everken.maths.scatter import FactoredScatter
+from everken.maths.statistics import scatter_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::everken.EverkenWarning")
 

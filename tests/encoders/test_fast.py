@@ -15,11 +15,11 @@ import transformers
 from PIL import Image
 
 from everken import Classifier, EverkenError
-from everken.classifier.fitted import FittedModel
 from everken.encoders import fast, identify, open_encoder
 from everken.encoders.checking import check_encoder
 from everken.encoders.hub_image import HubImageEncoder
 from everken.encoders.presets import PRESETS
+from everken.inference.fitted import FittedModel
 
 pytestmark = pytest.mark.skipif(
     not fast.instructions.supported(), reason="the fast path needs x86 with AVX2"

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import norm
 
-from everken.classifier.held_out import calibrate, without
 from everken.heads import pooled
 from everken.heads.base import Hints
+from everken.inference.calibrate import calibrate, without
 from everken.maths.moments import statistics_of, take
 from everken.maths.name_prior import name_prior, noise_ratio
 

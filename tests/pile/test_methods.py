@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from scipy.linalg import fractional_matrix_power
 
 from everken import Classifier
-from everken.classifier import piles, sorting
 from everken.errors import EverkenError
+from everken.pile import sort as sorting
+from everken.pile import survey as piles
 from everken.pile.geometry import Directions, unit_rows
 from everken.pile.spreading import random_walk, spread
 

@@ -14,7 +14,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from everken import Classifier
-from everken.classifier import encoder_choice
+from everken.embed import encoder_choice
 from everken.serve import starting
 from everken.serve.service import Service
 

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from everken import Classifier
-from everken.classifier import auditing
+from everken.audit import audit as auditing
 from everken.serve import starting
 
 TICKETS = {

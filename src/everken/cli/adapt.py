@@ -30,8 +30,8 @@ def adapt(
     format: Rows = RowFormat.table,
 ) -> None:
     """Adapt a stream run to a few labelled photos, and predict others."""
-    from everken.classifier.results import Candidate, Prediction
     from everken.research.stream.trained import TrainedRun
+    from everken.results import Candidate, Prediction
     from everken.sources import read_source
     from everken.sources.reading import Reading
 

@@ -18,7 +18,7 @@ from everken.cli.reading import reading_progress, reads_sources
 from everken.errors import EverkenError, counted
 
 if TYPE_CHECKING:
-    from everken.classifier.results import Evaluation
+    from everken.results import Evaluation
 
 _UNCALIBRATED = (
     "too few distinct examples to calibrate, so `unknown` is not judged{}; teach about ten "

@@ -10,7 +10,7 @@ from everken.cli.output import percent, print_json, shown
 from everken.errors import counted, printable
 
 if TYPE_CHECKING:
-    from everken.classifier.findings import Audit, Suspect
+    from everken.audit.findings import Audit, Suspect
 
 
 def audit(

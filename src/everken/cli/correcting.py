@@ -13,7 +13,7 @@ from everken.cli.reading import reads_sources
 from everken.errors import EverkenError, counted, printable
 
 if TYPE_CHECKING:
-    from everken.classifier.results import Forgotten
+    from everken.results import Forgotten
 
 
 @reads_sources

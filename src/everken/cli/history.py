@@ -12,7 +12,7 @@ from everken.cli.reading import reads_sources
 from everken.errors import counted, printable
 
 if TYPE_CHECKING:
-    from everken.classifier.results import Difference
+    from everken.results import Difference
 
 _LINES_SHOWN = 20
 
@@ -54,7 +54,7 @@ def undo(
     message: options.Message = None,
 ) -> None:
     """Take back a lesson, relabel, rename, description, merge or undo."""
-    from everken.classifier.shell import shell_line
+    from everken.audit.commands import shell_line
 
     classifier = everken.Classifier(model)
     done = classifier.undo(change, message=message)

@@ -12,7 +12,7 @@ from everken.errors import CONTROLS, counted, printable, with_flags
 from everken.pile.sheets import inert
 
 if TYPE_CHECKING:
-    from everken.classifier.results import Prediction
+    from everken.results import Prediction
 
 _SHOWN_LETTERS = 60
 

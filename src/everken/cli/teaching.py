@@ -12,7 +12,7 @@ from everken.cli.reading import reading_progress, reads_sources
 from everken.errors import EverkenError, counted
 
 if TYPE_CHECKING:
-    from everken.classifier.results import Lesson
+    from everken.results import Lesson
 
 
 @reads_sources
@@ -44,7 +44,7 @@ def learn(
     **reading: Any,
 ) -> None:
     """Create a model, or teach an existing one more."""
-    from everken.classifier.sharding import shared_encoding
+    from everken.embed.distributed import shared_encoding
 
     classifier = everken.Classifier(
         model,
@@ -104,7 +104,7 @@ def describe(
     message: options.Message = None,
 ) -> None:
     """Say in words what classes are. A described class needs no examples."""
-    from everken.classifier.teaching import require_names
+    from everken.model.teach import require_names
     from everken.sources.descriptions import read_descriptions
 
     if (label is None) == (listing is None):

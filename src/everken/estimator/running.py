@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from everken.classifier.fitted import FittedModel
-from everken.classifier.scoring import blocks
-from everken.classifier.statistics import FEW_ROWS, nothing, scatter_factor, with_rows
 from everken.encoders import EncoderSpec
 from everken.heads.base import Scorer, find_head
 from everken.heads.pooled import Pooled
 from everken.heads.pooled_updates import updated_in_place
+from everken.inference.fitted import FittedModel
+from everken.inference.scoring import blocks
 from everken.maths.arrays import outer_sum
 from everken.maths.cores import on_all_cores
 from everken.maths.moments import Moments, Statistics, take
+from everken.maths.statistics import FEW_ROWS, nothing, scatter_factor, with_rows
 from everken.store.tables import SAMPLE_ROWS
 
 _LARGE_LESSON_VALUES = 2**22

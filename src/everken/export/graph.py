@@ -9,11 +9,11 @@ import torch
 from onnx import compose
 
 from everken import __version__
-from everken.classifier.fitted import FittedModel
-from everken.classifier.predicting import DEFAULT_REJECT_RATE
 from everken.encoders import Encoder
 from everken.encoders.convert import to_onnx
 from everken.errors import EverkenError, cause, warn
+from everken.inference.fitted import FittedModel
+from everken.inference.predict import DEFAULT_REJECT_RATE
 
 _OUTPUTS = ["probabilities", "familiarity"]
 _PROTOBUF_LIMIT = 2**31

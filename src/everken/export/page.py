@@ -5,9 +5,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from everken.classifier.results import Evaluation
 from everken.errors import EverkenError, option
 from everken.files import replacing
+from everken.results import Evaluation
 from everken.sources.locations import read_location
 
 _THUMBNAIL_SIDE = 160

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from everken.classifier import Classifier
-from everken.classifier.results import example_id
 from everken.errors import BadExample, EverkenError, NotFound, TooLarge, printable
+from everken.results import example_id
 from everken.serve import limits
 from everken.serve.inbox_folder import InboxFolder, Item
 from everken.serve.pictures import make_thumbnail

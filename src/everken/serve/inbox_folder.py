@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from everken.classifier.results import example_id
 from everken.errors import BadExample, StorageError, cause
+from everken.results import example_id
 from everken.serve.side_folders import SideFolder
 from everken.sources.items import Photo, Text, digest_of
 from everken.sources.locations import read_location

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from everken.classifier.fitted import FittedModel
-from everken.classifier.model import Model
-from everken.classifier.predicting import DEFAULT_REJECT_RATE
-from everken.classifier.results import example_id
-from everken.classifier.sorting import sort
-from everken.classifier.suggesting import suggest
+from everken.inference.fitted import FittedModel
+from everken.inference.predict import DEFAULT_REJECT_RATE
+from everken.model.model import Model
 from everken.pile.results import SortedItem
+from everken.pile.sort import sort
+from everken.pile.suggest import suggest
+from everken.results import example_id
 from everken.store.rows import Rows
 
 _GROUP_SHOWN = 24

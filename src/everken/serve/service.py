@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from everken.classifier import Classifier
-from everken.classifier.results import Lesson, example_id
 from everken.errors import BadExample, EverkenError, NotFound, TooLarge, cause
+from everken.results import Lesson, example_id
 from everken.serve import limits, pictures
 from everken.serve.batching import Batcher
 from everken.serve.bodies import Body, Expectation, LabelledExamples, about_the_request

@@ -4,9 +4,9 @@ import threading
 from dataclasses import dataclass
 
 from everken.classifier import Classifier
-from everken.classifier.model import Founding
 from everken.encoders import download_progress
 from everken.errors import Conflict, EverkenError, NeedsFullInstall, require_full_install
+from everken.model.model import Founding
 
 ENCODER_FOR = {"things": "siglip2", "textures": "dinov2", "text": "text"}
 

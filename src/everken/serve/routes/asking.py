@@ -8,11 +8,11 @@ from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
 from everken.classifier import Classifier
-from everken.classifier.results import Difference
-from everken.classifier.sorting import DEFAULT_MIN_PROBABILITY
 from everken.encoders import require_same
 from everken.errors import EverkenError
 from everken.pile import results
+from everken.pile.sort import DEFAULT_MIN_PROBABILITY
+from everken.results import Difference
 from everken.serve.bodies import (
     Examples,
     file_field,

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Depends, Query, Request
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from everken.classifier.results import Change
 from everken.errors import NotFound
+from everken.results import Change
 from everken.serve.bodies import Changing, Expectation, LabelledExamples, openapi_body, read_body
 from everken.serve.notes import collecting
 from everken.serve.routes.access import Writer, taking_only

@@ -8,9 +8,9 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from everken.classifier.sorting import sort
 from everken.errors import Conflict, NotFound
 from everken.pile.sheets import write_sorted
+from everken.pile.sort import sort
 from everken.serve import limits, offers, pictures
 from everken.serve.bodies import Changing, Examples, Strict, openapi_body, read_body
 from everken.serve.inbox import Arrival, InboxStatus

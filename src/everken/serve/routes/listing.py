@@ -10,9 +10,9 @@ from urllib.parse import quote
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
-from everken.classifier.findings import Audit
-from everken.classifier.results import Change, Example
+from everken.audit.findings import Audit
 from everken.errors import StorageError, cause
+from everken.results import Change, Example
 from everken.serve.notes import collecting
 from everken.serve.routes.access import Reader
 from everken.serve.routes.public import ClassNames, class_names

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request
 from starlette.concurrency import run_in_threadpool
 
-from everken.classifier.checking import spec_of
-from everken.classifier.naming import descriptions
-from everken.classifier.results import example_id
 from everken.errors import TooLarge
+from everken.model.names import descriptions
+from everken.model.verify import spec_of
+from everken.results import example_id
 from everken.serve import limits, offers
 from everken.serve.bodies import (
     Examples,

@@ -12,10 +12,10 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
-from everken.classifier import results
-from everken.classifier.checking import spec_of
-from everken.classifier.predicting import DEFAULT_REJECT_RATE, Question
+from everken import results
 from everken.errors import BadExample
+from everken.inference.predict import DEFAULT_REJECT_RATE, Question
+from everken.model.verify import spec_of
 from everken.serve import offers, pictures
 from everken.serve.bodies import Body, Examples, about_the_request, openapi_body, read_body
 from everken.serve.routes.access import Reader

@@ -9,8 +9,8 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from everken.classifier.fitted import hints_of
 from everken.heads.base import Head, find_head
+from everken.inference.fitted import hints_of
 from everken.maths.moments import Moments, Statistics, statistics_of
 from everken.research.incremental.base import Context, IncrementalLearner, grid
 from everken.research.settings import Settings

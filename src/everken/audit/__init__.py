@@ -1,0 +1,1 @@
+"""Finding wrong labels, duplicates, and classes that need care."""

@@ -1,0 +1,547 @@
+"""The classifier's verbs."""
+
+import io
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from everken.audit import audit as auditing
+from everken.audit.findings import Audit
+from everken.embed.encoder_choice import EncoderChoice
+from everken.embed.intake import Intake, ReadingOptions
+from everken.embed.pipeline import Progress
+from everken.errors import EverkenError, NotFound, counted, warn
+from everken.heads.base import find_head
+from everken.inference.evaluate import evaluation
+from everken.inference.predict import DEFAULT_REJECT_RATE, Question, predictions
+from everken.model import diff as comparing
+from everken.model import forget as forgetting
+from everken.model import merge as merging
+from everken.model import names as naming
+from everken.model import teach as teaching
+from everken.model.edit import Edit, existing
+from everken.model.history import changes
+from everken.model.model import Founding, Model, checked_message, use_head
+from everken.model.neighbours import nearest
+from everken.model.reencode import choice_like, reencode
+from everken.model.repair import check
+from everken.model.staging import Staging
+from everken.model.undo import undo
+from everken.model.verify import spec_of
+from everken.pile.results import Sorting, Suggestion
+from everken.results import (
+    Change,
+    Checkup,
+    Difference,
+    Evaluation,
+    Example,
+    Forgotten,
+    Lesson,
+    Prediction,
+    Reencoding,
+    example_id,
+)
+from everken.sources.items import Vectors
+from everken.sources.labels import clean_label
+from everken.sources.vectors import check_npz_destination, write_npz
+from everken.store.ids import ID_DIGITS, is_id
+from everken.store.leftovers import forget_outside
+from everken.store.log import Log
+from everken.store.rows import Rows
+from everken.store.schema import FORMAT_VERSION
+
+PathLike = str | os.PathLike[str]
+
+
+class Classifier:
+    """Learns classes from a few examples, in any order, and forgets only on request.
+
+    With a `path`, every change is on disk when its verb returns, and other processes' changes
+    are seen at once; the file appears with the first lesson. Without one it lives in memory.
+    Threads may share a classifier.
+
+    `encoder`, `head`, `int8`, `fit` and `names` shape a new model. An existing one must have that
+    encoder, and takes that head with its next lesson. `names=False` keeps a new model from using
+    its labels as descriptions.
+
+    `exact=True` encodes in float32, and `exact=False` on the fast path, as a new model does. An
+    existing model keeps its own arithmetic unless told, and its next lesson records the change.
+
+    >>> model = Classifier()
+    >>> model.learn([[0.0, 1.0], [1.0, 0.0]], ["up", "right"]).added
+    {'up': 1, 'right': 1}
+    >>> model.predict([0.1, 0.8])[0].label
+    'up'
+    """
+
+    def __init__(
+        self,
+        path: PathLike | None = None,
+        *,
+        encoder: PathLike | None = None,
+        head: str | None = None,
+        device: str | None = None,
+        int8: bool = False,
+        fit: str | None = None,
+        names: bool = True,
+        exact: bool | None = None,
+    ) -> None:
+        self.path = None if path is None else Path(path)
+        # These two are for everken's other packages, and are not part of the public API.
+        self.model = Model(self.path)
+        name = None if encoder is None else str(encoder)
+        self.intake = Intake(self.model, EncoderChoice(name, device, int8, fit, exact))
+        self._head = None if head is None else find_head(head).name
+        self._names = names
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a shallow copy names the same file. One in memory is copied whole."""
+        return _restored, (self.model.path, self._options(), None if self.path else self._bytes())
+
+    def __deepcopy__(self, memo: object) -> "Classifier":
+        """A copy in memory, whose changes reach no file."""
+        copy = _restored(None, self._options(), self._bytes())
+        copy.model.restrict(self.model.path)
+        return copy
+
+    def _options(self) -> dict[str, Any]:
+        chosen = {
+            key: getattr(self.intake.choice, key) for key in ("device", "int8", "fit", "exact")
+        }
+        return chosen | {
+            "encoder": self.intake.choice.name,
+            "head": self._head,
+            "names": self._names,
+        }
+
+    def _bytes(self) -> bytes | None:
+        if self.model.spec() is None:
+            return None
+        self.model.database.write_copy(file := io.BytesIO())
+        return file.getvalue()
+
+    def __repr__(self) -> str:
+        try:
+            about = self.info()
+        except EverkenError:
+            return f"<Classifier {self.model.name!r}: unreadable>"
+        size = (
+            f"{counted(about['examples'], 'example')} of {counted(len(about['classes']), 'class')}"
+        )
+        parts = f", {about['encoder']['name']}, {about['head']} head" if about["encoder"] else ""
+        return f"<Classifier {repr(str(self.path)) if self.path else 'in memory'}: {size}{parts}>"
+
+    @property
+    def classes(self) -> dict[str, int]:
+        """Examples per label, in label order. A class that is only described has none."""
+        with self.model.reading() as tables:
+            return tables.counts()
+
+    def info(self) -> dict[str, Any]:
+        """The classes, descriptions, head and encoder, as `everken info --format json` prints."""
+        with self.model.reading() as tables:
+            spec, classes = spec_of(tables), tables.counts()
+            return {
+                "classes": classes,
+                "examples": sum(classes.values()),
+                "descriptions": {c: text or c for c, text in naming.descriptions(tables).items()},
+                "names": naming.uses_names(tables),
+                "head": tables.settings.get("head"),
+                "encoder": spec and asdict(spec),
+                "format_version": FORMAT_VERSION if tables.records.checked else 1,
+            }
+
+    def examples(
+        self, label: str | None = None, *, offset: int = 0, limit: int | None = None
+    ) -> list[Example]:
+        """What was taught, by label and then in the order of teaching."""
+        with self.model.reading() as tables:
+            label = None if label is None else existing(tables, clean_label(label)).label
+            rows = tables.listing(label, max(offset, 0), None if (limit or 0) < 0 else limit)
+            return [Example(example_id(r.digest), r.label, r.source, text=r.text) for r in rows]
+
+    def learn(
+        self,
+        inputs: Any,
+        labels: Any = None,
+        *,
+        shots: int | None = None,
+        relabel: bool = False,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
+        message: str | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> Lesson:
+        """Add examples, all or none.
+
+        `labels` is one for all or one each, and overrides the sources' own. `shots` keeps each
+        class's first few. `relabel` moves an example that is held under another label.
+        """
+        message, lesson = checked_message(message), Lesson()
+        if self.model.path and not self.model.path.parent.is_dir():
+            raise EverkenError(f"{self.model.name}: cannot open it, as its folder does not exist")
+        self._check_names()
+        pipeline = self.intake.pipeline("learn", skip_bad, progress, lesson.skipped)
+        with Staging(self.model.path) as staging:
+            staging.gather(
+                pipeline.rows(self.intake.parts("learn", inputs, labels, shots, reading))
+            )
+            if not len(staging) or (spec := pipeline.spec) is None:
+                reason = f" ({lesson.skipped[0]})" if lesson.skipped else ""
+                raise EverkenError(f"there are no usable examples to learn{reason}")
+            texts = self.intake.texts(spec, staging.labels(), self._names)
+            founding, vectors = Founding(spec, self._head, self._names), spec.reads == "vectors"
+            with self.model.changing("lesson", message, founding, texts) as edit:
+                notes = teaching.land(edit, staging, lesson, relabel=relabel, vectors=vectors)
+        self._head, lesson.encoded = None, pipeline.encoded
+        return teaching.concluded(lesson, edit, notes)
+
+    def describe(
+        self,
+        label: str | Iterable[str] | Mapping[str, str | None],
+        text: str | None = None,
+        *,
+        message: str | None = None,
+    ) -> Change | None:
+        """Say in words what a class is. It then needs no examples.
+
+        Give one label and its `text`, a mapping of labels to texts, or several labels. Without a
+        text, a class is described by its own label. An encoder that reads no text refuses a
+        text, and leaves a class without one out of predictions until it has an example.
+        """
+        described = naming.cleaned_descriptions(label, text)
+        self._check_names()
+        spec = self.intake.spec()
+        if spec is None or any(described.values()):
+            spec = teaching.require_names(self.intake)
+        change = teaching.describe(
+            self.intake, described, message, Founding(spec, self._head, self._names)
+        )
+        self._head = None
+        return change
+
+    def predict(
+        self,
+        inputs: Any,
+        *,
+        top: int = 3,
+        reject_rate: float = DEFAULT_REJECT_RATE,
+        coverage: float | None = None,
+        explain: int = 0,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> list[Prediction]:
+        """One prediction per example, in order, with its `top` likeliest labels.
+
+        `reject_rate` is the share of taught-class examples that may be called unknown.
+        `coverage` adds a set of labels that holds the truth that often. `explain` adds that
+        many nearest taught examples.
+        """
+        question, fitted = Question(top, reject_rate, coverage, int(explain)), self.model.fitted()
+        parts = self.intake.parts("predict", inputs, options=reading, stored=fitted.spec)
+        pipeline = self.intake.pipeline("predict", skip_bad, progress, stored=fitted.spec)
+        chunks = pipeline.rows(parts, meanwhile=lambda: fitted.calibration)
+        return list(predictions(fitted, chunks, question, partial(nearest, self.model)))
+
+    def evaluate(
+        self,
+        inputs: Any,
+        labels: Any = None,
+        *,
+        reject_rate: float = DEFAULT_REJECT_RATE,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> Evaluation:
+        """Accuracy, calibration and confusions on labelled examples."""
+        question, fitted = Question(reject_rate=reject_rate), self.model.fitted()
+        parts = self.intake.parts("evaluate", inputs, labels, options=reading, stored=fitted.spec)
+        pipeline = self.intake.pipeline("evaluate", skip_bad, progress, stored=fitted.spec)
+        return evaluation(fitted, pipeline.rows(parts), question.reject_rate, self.model.is_taught)
+
+    def embed(
+        self,
+        inputs: Any,
+        labels: Any = None,
+        *,
+        out: PathLike | None = None,
+        overwrite: bool = False,
+        shots: int | None = None,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> np.ndarray:
+        """Embeddings [N, D]. `out` also writes an .npz that teaches just as its inputs would.
+
+        That replaces an earlier one from `embed`. Any other file needs `overwrite`.
+        """
+        if out is not None:
+            check_npz_destination(Path(out), overwrite)
+        pipeline = self.intake.pipeline("embed", skip_bad, progress)
+        rows = Rows.joined(
+            pipeline.rows(self.intake.parts("embed", inputs, labels, shots, reading))
+        )
+        if not rows.labels or pipeline.spec is None:
+            raise EverkenError("there are no usable examples to embed")
+        if out is not None:
+            columns: list[Any] = [rows.labels, rows.sources, rows.digests, pipeline.spec.to_json()]
+            columns += [column if any(column or ()) else None for column in rows[4:]]
+            write_npz(Path(out), Vectors(str(out), rows.embeddings, *columns))
+        return rows.embeddings
+
+    def suggest(
+        self,
+        pile: Any,
+        *,
+        count: int = 20,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> list[Suggestion]:
+        """The items of an unlabelled pile that are most worth labelling next, best first.
+
+        The model need not exist yet, and is never changed.
+        """
+        from everken.pile import suggest as suggesting
+
+        suggesting.check_count(count)
+        rows, _ = self.intake.pile(pile, skip_bad, progress, reading)
+        return suggesting.suggest(*self.model.beside(rows), rows, count)
+
+    def sort(
+        self,
+        pile: Any,
+        *,
+        out: PathLike | None = None,
+        link: bool = False,
+        min_probability: float | None = None,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> Sorting:
+        """A label or a group for every item of a pile. The model is never changed.
+
+        `out` is a new folder to copy or `link` photos into, or a CSV to write. An item whose best
+        label falls short of `min_probability` is set aside as unsure.
+        """
+        from everken.pile import filing
+        from everken.pile import sort as sorting
+
+        least = sorting.DEFAULT_MIN_PROBABILITY if min_probability is None else min_probability
+        sorting.check_min_probability(least)
+        if out is not None:
+            filing.check_destination(Path(out))
+        rows, spec = self.intake.pile(pile, skip_bad, progress, reading)
+        result = sorting.sort(*self.model.beside(rows), rows, least)
+        if out is not None:
+            photos = spec.reads == "photos"
+            filing.write_sorting(result, out, photos=photos, link=link, model=self.path)
+        return result
+
+    def forget(
+        self,
+        inputs: Any = None,
+        *,
+        label: str | None = None,
+        examples: Iterable[str] | None = None,
+        message: str | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> Forgotten:
+        """Erase `inputs`, the `examples` with these ids, or with neither the class `label`.
+
+        Examples leave every class, unless `label` names one. An empty list forgets nothing. What
+        is forgotten also leaves the history and the cache, so this cannot be undone. Returns how
+        many went, per class.
+        """
+        label = None if label is None else clean_label(label)
+        if inputs is None and examples is None:
+            if label is None:
+                raise EverkenError("say what to forget: a label, examples or their ids")
+            return self._forget(partial(forgetting.forget_class, label=label), message)
+        ids = [examples] if isinstance(examples, str) else [] if examples is None else [*examples]
+        digests = set() if inputs is None else set(self.intake.digests(inputs, reading))
+        paths = set() if reading.get("split") else _paths_among(inputs)
+        return self._forget(
+            lambda edit: forgetting.forget_examples(edit, digests, ids, label, paths), message
+        )
+
+    def forget_history(self, *, message: str | None = None) -> Forgotten:
+        """Erase what only the history holds: undone lessons, replaced descriptions, former labels
+        and messages. The model answers as before, and no earlier change can be undone."""
+        return self._forget(forgetting.forget_history, message)
+
+    def _forget(
+        self, erase: Callable[[Edit], tuple[Forgotten, set[bytes]]], message: str | None
+    ) -> Forgotten:
+        with self.model.changing("forget", message) as edit:
+            gone, erased = erase(edit)
+            # Before the commit, since afterwards a kill would leave nothing to say what must go.
+            also = forget_outside(self.model.path, erased) if edit.summary else []
+        for note in forgetting.notes(gone, also):
+            warn(note)
+        return gone
+
+    def relabel(
+        self, example: str, label: str, *, old: str | None = None, message: str | None = None
+    ) -> Change | None:
+        """Move the example with this id to `label`: from the class `old`, or else from all."""
+        label, old = clean_label(label), None if old is None else clean_label(old)
+        with self.model.changing("relabel", message, texts=self._texts([label])) as edit:
+            edit.move(example, label, old)
+        return edit.change
+
+    def rename(
+        self, old: str, new: str, *, merge: bool = False, message: str | None = None
+    ) -> Change | None:
+        """Rename a class. Only with `merge` may `new` be a class already, and the two join."""
+        old, new = clean_label(old), clean_label(new)
+        with self.model.changing("rename", message, texts=self._texts([new])) as edit:
+            edit.rename(old, new, merge)
+        return edit.change
+
+    def set_head(self, head: str, *, message: str | None = None) -> Change | None:
+        """Score with another head from now on. Nothing is encoded again."""
+        spec = self.model.require_spec()
+        with self.model.changing("head", message) as edit:
+            use_head(edit, head, spec)
+        self._head = None
+        return edit.change
+
+    def merge(self, *others: "Classifier | PathLike", message: str | None = None) -> Lesson:
+        """Learn everything that the other models hold, with the same result in any order.
+
+        They must share this one's encoder, and not describe one class in two ways. Where some use
+        names and some do not, this one must have `names=False`. Where their heads differ, a new
+        model must have a `head`.
+        """
+        if not others:
+            raise EverkenError("name at least one model to merge")
+        self._check_names()
+        models = list(map(_model_of, others))
+        lesson = merging.merge(self.intake, models, message, self._head, self._names)
+        self._head = None
+        return lesson
+
+    def history(self) -> list[Change]:
+        """Every change, newest first."""
+        with self.model.reading() as tables:
+            return changes(tables)
+
+    def undo(self, change: int | None = None, *, message: str | None = None) -> Change:
+        """Take back the change with this id, as if it had never been made.
+
+        By default it is the latest that stands and is not itself an undo. Undoing an undo brings
+        its change back. A change that later ones depend on is refused.
+        """
+        if change is not None and not str(change).isdecimal():
+            raise NotFound(f"{self.model.name}: has no change {change!r}")
+        with self.model.changing("undo", message, texts=self._texts([])) as edit:
+            undo(edit, None if change is None else int(change))
+        assert edit.change is not None
+        return edit.change
+
+    def diff(
+        self,
+        other: "Classifier | PathLike",
+        *,
+        on: Any = None,
+        skip_bad: bool = False,
+        **reading: Unpack[ReadingOptions],
+    ) -> Difference:
+        """What `other` has added, removed and relabelled, and which predictions `on` changes."""
+        other = other if isinstance(other, Classifier) else Classifier(other)
+        found = comparing.difference(self.model, other.model)
+        if on is None:
+            return found
+        parts = list(self.intake.parts("predict", on, options=reading))
+        answers = (model.predict(parts, top=1, skip_bad=skip_bad) for model in (self, other))
+        return replace(found, predictions=comparing.changed_predictions(*answers))
+
+    def audit(self, *, top: int | None = None) -> Audit:
+        """Likely wrong labels, hard examples, near-duplicates, confused classes and thin ones."""
+        with self.model.reading() as tables:
+            fitted, dismissed = self.model.fitted(tables), Log(tables).dismissed()
+            rows, total = tables.first_by_digest(auditing.AUDITED_ROWS), tables.total()
+        if total > auditing.AUDITED_ROWS:
+            warn(f"audited a sample of {auditing.AUDITED_ROWS:,} of the {total:,} examples")
+        return auditing.audit(fitted, rows, str(self.path or "MODEL"), top, dismissed)
+
+    def dismiss(self, finding: str | Iterable[str], *, message: str | None = None) -> Change | None:
+        """Leave the findings with these ids out of every later audit."""
+        findings = {finding} if isinstance(finding, str) else set(finding)
+        for id_ in findings:
+            if not is_id(id_):
+                raise NotFound(f"{id_!r} is not the id of a finding, of {ID_DIGITS} hex digits")
+        with self.model.changing("dismissal", message) as edit:
+            if new := sorted(findings - edit.log.dismissed()):
+                edit.log.dismiss(new, edit.id)
+                edit.summary = f"Dismissed {counted(len(new), 'finding')}"
+        return edit.change
+
+    def reencode(
+        self,
+        encoder: PathLike,
+        out: PathLike,
+        *,
+        root: PathLike | None = None,
+        int8: bool | None = None,
+        fit: str | None = None,
+        names: bool = True,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
+    ) -> Reencoding:
+        """Write a new model with the same examples, labels and descriptions, for another encoder.
+
+        It keeps this model's settings, as far as the encoder has them and none are given.
+        Photos are looked for where they were taught from, and then by content under `root`. If
+        some cannot be found, each gets a warning, and only `skip_bad` goes on without them.
+        """
+        device, exact = self.intake.choice.device, self.intake.choice.exact
+        choice = choice_like(self.model.require_spec(), str(encoder), device, int8, fit, exact)
+        folder = None if root is None else Path(root)
+        return reencode(self.model, choice, Path(out), folder, names, skip_bad, progress)
+
+    def check(self, *, repair: bool = False) -> Checkup:
+        """Verify the whole file. Damage raises an error, unless `repair` rebuilds the model."""
+        return check(self.model, repair)
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a consistent copy, history and all, which `Classifier(path)` opens.
+
+        It replaces an earlier copy of this model. Any other file needs `overwrite`.
+        """
+        self.model.save(Path(path), overwrite)
+
+    def _texts(self, labels: list[str]) -> naming.TextEmbeddings:
+        spec = self.intake.spec(self.model.require_spec())
+        assert spec is not None
+        return self.intake.texts(spec, labels)
+
+    def _check_names(self) -> None:
+        if not self._names and self.info()["names"]:
+            raise EverkenError(
+                f"{self.model.name}: uses its labels as descriptions, which only a new model can "
+                "turn off; make one with `reencode`"
+            )
+
+
+def _restored(path: Path | None, options: dict[str, Any], stored: bytes | None) -> Classifier:
+    classifier = Classifier(path, **options)
+    if stored:
+        classifier.model.database.read_copy(stored)
+    return classifier
+
+
+def _paths_among(inputs: Any) -> set[bytes]:
+    given = inputs if isinstance(inputs, list | tuple) else [inputs]
+    return {os.fsencode(os.path.abspath(p)) for p in given if isinstance(p, str | os.PathLike)}
+
+
+def _model_of(other: Classifier | PathLike) -> Model:
+    return other.model if isinstance(other, Classifier) else Model(Path(other))

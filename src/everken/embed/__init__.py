@@ -1,0 +1,1 @@
+"""From photos, texts and vectors to embeddings."""

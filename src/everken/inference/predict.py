@@ -1,0 +1,117 @@
+"""From embeddings to predictions."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
+
+import numpy as np
+
+from everken.errors import EverkenError
+from everken.heads.base import Scored
+from everken.inference.calibrate import Calibration
+from everken.inference.fitted import FittedModel
+from everken.inference.scoring import reduced_scores
+from everken.maths.arrays import best_columns
+from everken.results import Candidate, Neighbour, Prediction
+from everken.store.rows import Rows
+
+Nearest = Callable[[np.ndarray, Sequence[str], np.ndarray, int], list[list[Neighbour]]]
+"""From queries, the labels, each query's likely classes and a count, to its nearest examples."""
+
+DEFAULT_REJECT_RATE = 0.05
+_SCORES_PER_BLOCK = 2**21
+_SEARCHED_CLASSES, _EXPLAINED_AT_ONCE = 5, 16_384
+# Log-odds from which on a probability is zero in float64. Such classes tie, in label order.
+_IMPOSSIBLE = -746.0
+
+
+@dataclass(frozen=True)
+class Question:
+    top: int = 3
+    reject_rate: float = DEFAULT_REJECT_RATE
+    coverage: float | None = None
+    explain: int = 0
+
+    def __post_init__(self) -> None:
+        if self.top < 1 or self.explain < 0:
+            raise EverkenError("top must be at least 1, and explain at least 0")
+        if not 0 <= self.reject_rate < 1:
+            raise EverkenError(f"the reject rate is a share, such as 0.05, not {self.reject_rate}")
+        if self.coverage is not None and not 0 < self.coverage < 1:
+            raise EverkenError(f"the coverage is a share, such as 0.9, not {self.coverage}")
+
+
+def in_blocks(chunks: Iterable[Rows], classes: int) -> Iterator[Rows]:
+    """Chunks cut so that their scores take a few megabytes, however many classes there are."""
+    step = max(32, _SCORES_PER_BLOCK // classes)
+    for rows in chunks:
+        for first in range(0, len(rows.labels), step):
+            yield rows.pick(slice(first, first + step))
+
+
+def predictions(
+    fitted: FittedModel, chunks: Iterable[Rows], question: Question, nearest: Nearest
+) -> Iterator[Prediction]:
+    labels = fitted.labels
+    if question.coverage is not None:  # refuse one that cannot be promised before encoding
+        fitted.calibration.set_sizes(np.empty((0, len(labels))), question.coverage)
+    # Explaining reads whole classes, so as many queries as may share that.
+    for rows in _gathered(chunks) if question.explain else chunks:
+        judge = partial(_judged, fitted.calibration, question)
+        judged = reduced_scores(fitted.scorer, rows.embeddings, len(labels), judge)
+        ranked, chances, typicality, sets = map(np.concatenate, zip(*judged, strict=True))
+        familiarity = fitted.calibration.familiarity
+        familiar = familiarity(typicality) if familiarity else np.full(len(ranked), np.nan)
+        neighbours: Iterable[list[Neighbour] | None] = repeat(None)
+        if question.explain:
+            likely = ranked[:, :_SEARCHED_CLASSES]
+            neighbours = nearest(rows.embeddings, labels, likely, question.explain)
+        columns = (ranked[:, : question.top].tolist(), chances.tolist(), familiar.tolist(), sets)
+        for source, text, near, numbers, probabilities, share, members in zip(
+            rows.sources, rows.texts or repeat(None), neighbours, *columns, strict=False
+        ):
+            top = list(map(Candidate, [labels[c] for c in numbers], probabilities))
+            yield Prediction(
+                source,
+                top[0].label,
+                top[0].probability,
+                top,
+                unknown=None if math.isnan(share) else share < question.reject_rate,
+                familiarity=None if math.isnan(share) else share,
+                prediction_set=None if members is None else [labels[c] for c in members],
+                nearest=near,
+                text=text,
+            )
+
+
+def _judged(
+    calibration: Calibration, question: Question, _: slice, scored: Scored
+) -> tuple[np.ndarray, ...]:
+    """Each row's likeliest classes and their probabilities, its typicality, and its set or None."""
+    scores = scored.scores
+    scores = scores if scores.dtype == np.float32 else scores.astype(np.float64, copy=False)
+    log_odds = scores - scores.max(axis=1, keepdims=True)
+    log_odds *= calibration.inverse_temperature
+    np.maximum(log_odds, _IMPOSSIBLE, out=log_odds)
+    total = np.exp(log_odds).sum(axis=1, keepdims=True)
+    ranked = best_columns(log_odds, max(question.top, _SEARCHED_CLASSES * bool(question.explain)))
+    chances = np.exp(np.take_along_axis(log_odds, ranked, 1), dtype=np.float64) / total
+    sets = np.full(len(scores), None)
+    if question.coverage is not None:
+        sizes = calibration.set_sizes(np.exp(log_odds, dtype=np.float64) / total, question.coverage)
+        for n, size in enumerate(sizes.tolist()):
+            sets[n] = best_columns(log_odds[n, None], size)[0]
+    return ranked, chances, scored.typicality, sets
+
+
+def _gathered(chunks: Iterable[Rows]) -> Iterator[Rows]:
+    waiting, count = [], 0
+    for rows in chunks:
+        waiting.append(rows)
+        if (count := count + len(rows.labels)) >= _EXPLAINED_AT_ONCE:
+            yield Rows.joined(waiting)
+            waiting, count = [], 0
+    if count:
+        yield Rows.joined(waiting)

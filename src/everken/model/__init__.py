@@ -1,0 +1,1 @@
+"""A stored model, and every change to it."""

@@ -1,0 +1,182 @@
+"""One change to a model. Each edit is carried out, and logged as steps that an undo can replay."""
+
+import difflib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from everken.errors import Conflict, NotFound, option
+from everken.model.ledger import Ledger
+from everken.results import Change, Lesson
+from everken.store.ids import ID_DIGITS
+from everken.store.log import Action, Log
+from everken.store.rows import Rows
+from everken.store.tables import Class, Content, Member, Tables
+
+
+class Edit:
+    def __init__(self, tables: Tables, dim: int, message: str | None) -> None:
+        self.tables, self.where, self.message = tables, tables.records.where, message
+        self.ledger, self.log = Ledger(tables, dim), Log(tables)
+        self.id = tables.records.next_id("changes")
+        self.summary: str | None = None
+        """For a change whose steps do not say what it did."""
+        self.undoes: int | None = None
+        self.change: Change | None = None
+        """What was logged, once the edit has ended. None if it changed nothing."""
+
+    def class_ids(self, labels: Iterable[str]) -> dict[str, int]:
+        """Each label's class, made if need be."""
+        new = [label for label in dict.fromkeys(labels) if label not in self.tables.ids]
+        first = self.tables.records.next_id("classes")
+        self.tables.put_classes([Class(id_, label) for id_, label in enumerate(new, first)])
+        return self.tables.ids
+
+    def teach(self, rows: Rows, lesson: Lesson) -> list[tuple[int, Content]]:
+        """Returns the places that are new. Known ones are logged too: undoing the lesson that
+        first brought an example must not take it from a later one."""
+        ids, classes = self.class_ids(rows.labels), self.tables.classes
+        places = list(zip((ids[label] for label in rows.labels), self._store(rows), strict=True))
+        self.log.add_steps(self.id, Action.teach, [(id_, one.id, None) for id_, one in places])
+        holders: dict[bytes, list[int]] = {}
+        for member in self.tables.members_with(rows.digests):
+            holders.setdefault(member.content.digest, []).append(member.class_id)
+        new = []
+        for id_, content in places:
+            label, others = classes[id_].label, holders.setdefault(content.digest, [])
+            if id_ in others:
+                lesson.already_known += 1
+                continue
+            if others:
+                other = classes[others[0]].label
+                lesson.conflicts.append(
+                    f"{content.source}: taught as {label!r}, and also held as {other!r}"
+                )
+            if not (classes[id_].exists or label in lesson.added):
+                lesson.new_classes.append(label)
+            lesson.added[label] = lesson.added.get(label, 0) + 1
+            others.append(id_)
+            new.append((id_, content))
+        self.ledger.enter(new)
+        return new
+
+    def _store(self, rows: Rows) -> list[Content]:
+        """A content for each row: the same one again if it was taught so before."""
+        stored = {content[1:4]: content for content in self.tables.contents_of(rows.digests)}
+        first, contents = self.tables.records.next_id("contents"), []
+        new: list[Content] = []
+        for row in rows.each():
+            key = (row.digest, row.source, os.fsencode(row.location) if row.location else None)
+            if key not in stored:
+                stored[key] = Content(first + len(new), *key, row.text, _blob(row.embedding))
+                new.append(stored[key])
+            contents.append(stored[key])
+        self.tables.records.insert("contents", new)
+        return contents
+
+    def release(self, wanted: Mapping[bytes, set[str]]) -> int:
+        """Take each content out of the classes that are not wanted for it, and count those."""
+        members, classes = list(self.tables.members_with(wanted)), self.tables.classes
+        displaced = [
+            m for m in members if classes[m.class_id].label not in wanted[m.content.digest]
+        ]
+        self.ledger.leave(displaced)
+        return len(displaced)
+
+    def log_release(self, rows: Rows) -> None:
+        """Must come before any of the lesson's `teach`, which puts the contents back."""
+        steps = [(None, content.id, None) for content in self._store(rows)]
+        self.log.add_steps(self.id, Action.release, steps)
+
+    def move(self, example: str, label: str, old: str | None) -> None:
+        holders = members_with_id(self.tables, example)
+        former = None if old is None else existing(self.tables, old).id
+        if not (moving := [member for member in holders if former in (None, member.class_id)]):
+            raise NotFound(f"{self.where}: {old!r} has no example with the id {example!r}")
+        target = self.class_ids([label])[label]
+        if not (leaving := [member for member in moving if member.class_id != target]):
+            return
+        self.ledger.leave(leaving)
+        if all(member.class_id != target for member in holders):
+            self.ledger.enter([(target, leaving[0].content)])
+        self.log.add_steps(self.id, Action.move, [(target, leaving[0].content.id, former)])
+
+    def rename(self, old: str, new: str, merge: bool) -> None:
+        former = existing(self.tables, old)
+        if former.label == new:
+            return
+        if self.tables.has_class(new) and not merge:
+            raise Conflict(f"{self.where}: already has {new!r}; {option('merge')} joins the two")
+        target = self.class_ids([new])[new]
+        members = list(self.tables.members(former.id))
+        held = {member.content.digest for member in self.tables.members(target)}
+        self.ledger.leave(members)
+        self.ledger.enter([(target, m.content) for m in members if m.content.digest not in held])
+        kept = self.tables.classes[target].description or former.description
+        self.set_descriptions({former.id: None, target: kept})
+        action = Action.rename_or_join if merge else Action.rename
+        self.log.add_steps(self.id, action, [(target, None, former.id)])
+
+    def describe(
+        self,
+        descriptions: Mapping[str, str | None],
+        embeddings: Mapping[str, np.ndarray],
+        action: Action = Action.describe,
+    ) -> None:
+        """A description of None stands for the class's own label, whatever that becomes."""
+        ids = map(self.class_ids(descriptions).__getitem__, descriptions)
+        contents = self.store_texts(list(descriptions.values()), embeddings)
+        described = dict(zip(ids, contents, strict=True))
+        self.log.add_steps(self.id, action, [(*pair, None) for pair in described.items()])
+        if action == Action.offer:
+            described = {i: self.tables.classes[i].description or c for i, c in described.items()}
+        self.set_descriptions(described)
+
+    def store_texts(
+        self, texts: Sequence[str | None], embeddings: Mapping[str, np.ndarray]
+    ) -> range:
+        blobs = [_blob(embeddings[text]) if text and text in embeddings else None for text in texts]
+        rows = [(None, None, None, *pair) for pair in zip(texts, blobs, strict=True)]
+        return self.tables.records.append("contents", rows)
+
+    def set_descriptions(self, contents: Mapping[int, int | None]) -> None:
+        classes = self.tables.classes
+        self.tables.put_classes([classes[i]._replace(description=c) for i, c in contents.items()])
+
+
+def existing(tables: Tables, label: str) -> Class:
+    if not tables.has_class(label):
+        raise no_such_class(tables, label)
+    return tables.classes[tables.ids[label]]
+
+
+def no_such_class(tables: Tables, label: str) -> NotFound:
+    near = difflib.get_close_matches(label, tables.counts(), n=1)
+    hint = f"; did you mean {near[0]!r}?" if near else ""
+    return NotFound(f"{tables.records.where}: has no class {label!r}{hint}")
+
+
+def digests_with_id(tables: Tables, example: str) -> set[bytes]:
+    """Of a content that a class or the history holds. Empty if there is none."""
+    try:
+        prefix = bytes.fromhex(example)
+    except ValueError:
+        return set()
+    contents = tables.contents_starting_with(prefix) if 2 * len(prefix) == ID_DIGITS else []
+    return {content.digest for content in contents}
+
+
+def no_such_example(tables: Tables, example: str) -> NotFound:
+    return NotFound(f"{tables.records.where}: has no example with the id {example!r}")
+
+
+def members_with_id(tables: Tables, example: str) -> list[Member]:
+    """One content, in each class that holds it."""
+    if not (members := list(tables.members_with(digests_with_id(tables, example)))):
+        raise no_such_example(tables, example)
+    return members
+
+
+def _blob(embedding: np.ndarray) -> bytes:
+    return embedding.astype("<f4", copy=False).tobytes()

@@ -1,0 +1,197 @@
+"""Forgetting: examples leave their classes, and every trace of them leaves the history."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from everken.errors import NotFound, counted
+from everken.model.edit import Edit, digests_with_id, no_such_class, no_such_example
+from everken.model.history import SUMMARISED_KINDS, summarise
+from everken.results import Example, Forgotten, example_id
+from everken.sources.labels import a_few
+from everken.store.log import Action, Step
+from everken.store.tables import Class, Member, Tables
+
+
+def forget_examples(
+    edit: Edit,
+    digests: Collection[bytes],
+    examples: Sequence[str],
+    label: str | None,
+    paths: Collection[bytes] = (),
+) -> tuple[Forgotten, set[bytes]]:
+    """Returns what went, and the digests of which nothing may remain anywhere.
+
+    `paths` are where the digests were read. What was taught from there and has since changed is
+    reported as kept, and not erased, because a camera may use one name for many photos.
+    """
+    tables, named = edit.tables, set(digests)
+    absent = _absence(tables, label)
+    for example in examples:
+        if not (found := digests_with_id(tables, example)):
+            raise no_such_example(tables, example)
+        named |= found
+
+    def is_meant(member: Member) -> bool:
+        return label in (None, tables.classes[member.class_id].label)
+
+    members = sorted(tables.members_with(named))
+    leaving = list(filter(is_meant, members))
+    left = {member.content.digest for member in leaving}
+    kept = [member for member in members if member.content.digest not in left]
+    if paths:
+        changed = {content.digest for content in tables.contents_at(paths)} - named
+        kept += filter(is_meant, tables.members_with(changed))
+    gone, erased = _forget(edit, leaving, named, [])
+    if absent and not gone.from_history:
+        raise absent
+    gone.kept = [_example(tables, member) for member in kept]
+    return gone, erased
+
+
+def forget_history(edit: Edit) -> tuple[Forgotten, set[bytes]]:
+    """Undone lessons, replaced descriptions, former labels and every message."""
+    gone = Forgotten()
+    digests = set(filter(None, edit.log.begin_afresh()))
+    erased = digests - {member.content.digest for member in edit.tables.members_with(digests)}
+    gone.from_history = len(erased)
+    edit.summary = "Forgot the history"
+    return gone, erased
+
+
+def notes(gone: Forgotten, also_erased: list[str]) -> Iterator[str]:
+    """What the user may not expect."""
+
+    def listed(examples: Sequence[Example]) -> str:
+        return a_few([f"{e.id} ({e.source}, as {e.label!r})" for e in examples], quoted=False)
+
+    if also_erased:
+        yield f"also erased {' and '.join(also_erased)}"
+    if gone.shared:
+        yield f"other classes hold some of the same examples, and keep them: {listed(gone.shared)}"
+    if gone.kept:
+        yield (
+            f"kept {counted(len(gone.kept), 'example')}, under another label or from a file that "
+            f"has changed or gone since it was taught: {listed(gone.kept)}"
+        )
+
+
+def _example(tables: Tables, member: Member) -> Example:
+    row = member.content.row(tables.classes[member.class_id].label)
+    return Example(example_id(row.digest), row.label, row.source, text=row.text)
+
+
+def forget_class(edit: Edit, label: str) -> tuple[Forgotten, set[bytes]]:
+    """Also erases what undone changes had put in the class, and its descriptions."""
+    tables, absent = edit.tables, _absence(edit.tables, label)
+    if absent and label not in tables.ids:
+        raise absent
+    doomed = tables.classes[tables.ids[label]]
+    steps = list(_steps_leading_to(edit, doomed.id))
+    contents = tables.contents(step.content for step in steps)
+    texts = [content.id for content in contents.values() if content.digest is None]
+    digests = {content.digest for content in contents.values() if content.digest}
+    gone, erased = _forget(edit, list(tables.members(doomed.id)), digests, texts, doomed)
+    if absent and not (gone.from_history or texts):
+        raise absent
+    return gone, erased
+
+
+def _absence(tables: Tables, label: str | None) -> NotFound | None:
+    """The error for a class that does not exist, to raise unless the history has some of it."""
+    return None if label is None or tables.has_class(label) else no_such_class(tables, label)
+
+
+def _steps_leading_to(edit: Edit, class_id: int) -> Iterator[Step]:
+    """Those that put a content in the class, or in one that was later renamed to it."""
+    undone = edit.log.undone()
+    renames = [step for step in edit.log.renames() if step.change not in undone]
+    sources = {class_id}
+    for rename in reversed(renames):
+        if rename.class_id in sources:
+            sources.add(rename.former)
+    for step in edit.log.steps("class", sources):
+        ends_in = step.class_id
+        for rename in renames:
+            if rename.id > step.id and rename.former == ends_in:
+                ends_in = rename.class_id
+        if step.content and ends_in == class_id:
+            yield step
+
+
+def _forget(
+    edit: Edit,
+    members: list[Member],
+    named: set[bytes],
+    texts: list[int],
+    doomed: Class | None = None,
+) -> tuple[Forgotten, set[bytes]]:
+    tables, log = edit.tables, edit.log
+    gone = Forgotten(Counter(tables.classes[member.class_id].label for member in members))
+    edit.ledger.leave(members)
+    left = {member.content.digest for member in members}
+    staying = list(tables.members_with(named | left))
+    kept = {member.content.digest: member.content.id for member in staying}
+    gone.shared = [_example(tables, one) for one in staying if one.content.digest in left]
+    shared = [member for member in members if member.content.digest in kept]
+    log.add_steps(edit.id, Action.drop, [(m.class_id, m.content.id, None) for m in shared])
+    # Their steps stay, but only as steps of the copy that another class keeps.
+    in_use = {member.content.id for member in tables.members_with(kept)}
+    twins = {m.content.id: kept[m.content.digest] for m in shared if m.content.id not in in_use}
+    moved = [step._replace(content=twins[step.content]) for step in log.steps("content", twins)]
+    tables.records.replace("steps", moved)
+
+    erased = (named | left) - set(kept)
+    contents = tables.contents_of(erased)
+    gone.from_history = len({content.digest for content in contents} - left)
+    ids = [*(content.id for content in contents), *texts]
+    purged = log.steps("content", ids)
+    tables.records.delete("steps", [step.id for step in purged])
+    tables.records.delete("contents", [*ids, *twins])
+    # A finding about an example goes by the example's id.
+    findings = list(tables.records.having("dismissed", "finding", map(example_id, erased)))
+    tables.records.delete("dismissed", [finding[0] for finding in findings])
+    if doomed is not None:
+        if doomed.exists:
+            gone.setdefault(doomed.label, 0)
+        _blank(edit, [doomed.id])
+        log.add_steps(edit.id, Action.bury, [(doomed.id, None, None)])
+        purged += log.steps("class", [doomed.id]) + log.steps("former", [doomed.id])
+    _tidy(edit, purged, {finding[2] for finding in findings})
+    if gone or gone.from_history or doomed:
+        edit.summary = f"Forgot {counted(len(members) + gone.from_history, 'example')}"
+        edit.summary += " and their class" if doomed else ""
+    return gone, erased
+
+
+def _tidy(edit: Edit, touched: list[Step], dismissals: set[int]) -> None:
+    """Remove the renames, labels and changes that have nothing left to them, and the messages of
+    the changes that lost something, which may speak of it."""
+    tables, log = edit.tables, edit.log
+    for rename in log.renames():
+        if not log.has_steps(rename.former, before=rename.id):
+            tables.records.delete("steps", [rename.id])
+            touched.append(rename)
+    classes = {id_ for step in touched for id_ in (step.class_id, step.former) if id_}
+    _blank(edit, [id_ for id_ in classes if not (log.has_steps(id_) or log.steps("former", [id_]))])
+    entries, removed = log.entries(), set()
+    changes = {step.change for step in touched} | dismissals
+    # A change of head that came with a lesson, just before it, has the lesson's message.
+    changes |= {e.id for e in entries.values() if e.kind == "head" and e.id + 1 in changes}
+    for entry in entries.values():
+        if entry.undoes in removed:
+            removed.add(entry.id)
+        elif entry.id in changes or entry.undoes in changes:
+            changes.add(entry.id)
+            rewritten = entry.kind in SUMMARISED_KINDS
+            if summary := summarise(tables, entry.id, entry.kind) if rewritten else entry.summary:
+                tables.records.replace("changes", [entry._replace(summary=summary, message=None)])
+            else:
+                removed.add(entry.id)
+    tables.records.delete("changes", removed)
+
+
+def _blank(edit: Edit, ids: Iterable[int]) -> None:
+    """The rows stay, so that no other class is ever given their ids."""
+    classes = [edit.tables.classes[id_] for id_ in ids]
+    edit.tables.records.delete("contents", [one.name for one in classes if one.name])
+    edit.tables.put_classes([Class(one.id, None) for one in classes])  # type: ignore[arg-type]

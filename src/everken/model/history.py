@@ -1,0 +1,50 @@
+"""The log of changes as people read it."""
+
+from everken.errors import counted
+from everken.results import Change
+from everken.store.log import Action, Entry, Log
+from everken.store.tables import Tables
+
+FINAL_KINDS = ("forget", "head", "reencode")
+_VERBS = {"lesson": "Taught", "merge": "Merged in", "relabel": "Moved", "description": "Described"}
+SUMMARISED_KINDS = (*_VERBS, "rename")
+_LABELS_SHOWN = 3
+
+
+def changes(tables: Tables) -> list[Change]:
+    """Newest first."""
+    log = Log(tables)
+    undone = log.undone()
+    return [change_of(entry, entry.id in undone) for entry in reversed(log.entries().values())]
+
+
+def change_of(entry: Entry, undone: bool = False) -> Change:
+    return Change(*entry, undone=undone, final=entry.kind in FINAL_KINDS)
+
+
+def summarise(tables: Tables, change: int, kind: str) -> str | None:
+    """From the steps alone, so that it can be written again once some are forgotten.
+
+    None if the change has no steps.
+    """
+
+    def named(label: str | None) -> str:
+        return "a forgotten class" if label is None else repr(label)
+
+    if kind not in SUMMARISED_KINDS:
+        return None
+    log, known = Log(tables), tables.classes
+    ids, examples = log.tally(change)
+    if not ids:
+        return None
+    if kind == "rename":
+        (step,) = log.steps("change", [change])
+        verb = "Renamed" if step.action == Action.rename else "Joined"
+        return f"{verb} {named(known[step.former].label)} to {named(known[step.class_id].label)}"
+    labels = {known[id_].label for id_ in ids}
+    few = len(labels) <= _LABELS_SHOWN
+    classes = ", ".join(sorted(map(named, labels))) if few else counted(len(labels), "class")
+    if not examples:
+        return f"{_VERBS[kind]} {classes}"
+    link = "to" if kind == "relabel" else "of"
+    return f"{_VERBS[kind]} {counted(examples, 'example')} {link} {classes}"

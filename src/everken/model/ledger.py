@@ -1,0 +1,111 @@
+"""Putting examples into classes and taking them out, with the statistics kept exactly in step."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+
+from everken.maths.moments import Moments, Statistics, take
+from everken.maths.statistics import nothing, with_rows, without_rows
+from everken.store.records import CHUNK_ROWS, in_chunks
+from everken.store.tables import Content, Member, Tables
+
+# Subtraction leaves rounding error on the scale of the largest value that a sum ever had, its
+# peak. A sum that has fallen this far below its peak is therefore counted afresh.
+_CANCELLATION = 1e4
+_CHEAP_TO_RECOUNT = 256
+
+
+class Ledger:
+    """Lives for one transaction, and must be `close`d before it commits."""
+
+    def __init__(self, tables: Tables, dim: int) -> None:
+        self.tables, self.dim = tables, dim
+        self._needs_scatter, self.scatter, self._peak = tables.scatter(dim)
+        self._sample_before: int | None = None
+        self._to_recount: set[int] = set()
+        self.changed = False
+
+    def enter(self, places: Sequence[tuple[int, Content]]) -> None:
+        """Put each content into the class beside it."""
+        for some in in_chunks(places):
+            self._begin_scatter(len(some))
+            self._update(with_rows, some)
+            self.tables.records.append("examples", [(id_, content.id) for id_, content in some])
+
+    def leave(self, members: Iterable[Member]) -> None:
+        for some in in_chunks(members):
+            ids, after, peaks = self._update(without_rows, [member[1:] for member in some])
+            self.tables.records.delete("examples", [member.id for member in some])
+            imprecise = after.squares.sum(axis=1) < peaks / _CANCELLATION
+            afresh = imprecise | (after.count <= _CHEAP_TO_RECOUNT)
+            self._to_recount.update(np.array(ids)[afresh].tolist())
+
+    def keep_scatter(self, needed: bool) -> None:
+        if needed != self._needs_scatter:
+            self._needs_scatter, self.scatter, self._peak = needed, None, 0.0
+            self._begin_scatter(0)
+            self.tables.set_scatter(needed, self.scatter, self._peak)
+
+    def _begin_scatter(self, entering: int) -> None:
+        """Count it from the examples, once there will be as many of those as features."""
+        absent = self._needs_scatter and self.scatter is None
+        if absent and self.tables.total() + entering >= self.dim:
+            self.scatter = recounted(self.tables, self.dim, True).scatter
+
+    def close(self) -> None:
+        if not self.changed:
+            return
+        for id_ in self._to_recount:
+            self.tables.set_moments([id_], self._recounted_class(id_), [0.0])
+        if self.scatter is not None:
+            if self.tables.total() < self.dim:
+                self.scatter, self._peak = None, 0.0
+            elif np.trace(self.scatter) < self._peak / _CANCELLATION:
+                self.scatter, self._peak = recounted(self.tables, self.dim, True).scatter, 0.0
+            self.tables.set_scatter(True, self.scatter, self._peak)
+        if self._sample_before is not None:
+            sample = self.tables.sample_total()
+            self.tables.records.seal_changes["sample"] += sample - self._sample_before
+
+    def _update(
+        self,
+        change: Callable[[Statistics, np.ndarray, np.ndarray], Statistics],
+        places: Sequence[tuple[int, Content]],
+    ) -> tuple[list[int], Moments, np.ndarray]:
+        self.changed, lowest = True, min(content.digest for _, content in places)
+        if self._sample_before is None and self.tables.may_be_sampled(lowest):
+            self._sample_before = self.tables.sample_total()
+        classes, y = np.unique([id_ for id_, _ in places], return_inverse=True)
+        moments, peaks = self.tables.moments(ids := classes.tolist(), self.dim)
+        before = Statistics(Moments(*moments), self.scatter)
+        after = change(before, self._matrix(content for _, content in places), y)
+        peaks = np.maximum(peaks, before.moments.squares.sum(axis=1))
+        if self.scatter is not None:
+            self._peak = max(self._peak, float(np.trace(self.scatter)))
+        self.scatter = after.scatter
+        self.tables.set_moments(ids, after.moments, peaks)
+        return ids, after.moments, peaks
+
+    def _recounted_class(self, id_: int) -> Moments:
+        statistics, members = nothing(1, self.dim, scatter=False), self.tables.members(id_)
+        while some := list(islice(members, CHUNK_ROWS)):
+            z = self._matrix(member.content for member in some)
+            statistics = with_rows(statistics, z, np.zeros(len(z), int))
+        return statistics.moments
+
+    def _matrix(self, contents: Iterable[Content]) -> np.ndarray:
+        values = np.frombuffer(b"".join(content.embedding for content in contents), "<f4")
+        return values.reshape(-1, self.dim)
+
+
+def recounted(tables: Tables, dim: int, scatter: bool) -> Statistics:
+    """The statistics of `tables.existing()`, from the examples alone."""
+    numbers = {one.label: number for number, one in enumerate(tables.existing())}
+    moments, matrix = nothing(len(numbers), dim, scatter)
+    for rows in tables.chunks():
+        classes, y = np.unique([numbers[label] for label in rows.labels], return_inverse=True)
+        after, matrix = with_rows(Statistics(take(moments, classes), matrix), rows.embeddings, y)
+        for whole, part in zip(moments, after, strict=True):
+            whole[classes] = part
+    return Statistics(moments, matrix)

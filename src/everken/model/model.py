@@ -1,0 +1,313 @@
+"""A stored model: its transactions, and its latest revision fitted. It is the only writer."""
+
+import threading
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from everken.encoders import EncoderSpec, require_same
+from everken.errors import (
+    Conflict,
+    Damaged,
+    EverkenError,
+    StorageError,
+    cause,
+    counted,
+    option,
+    warn,
+)
+from everken.files import restrict
+from everken.heads.base import EDITION, find_head
+from everken.inference.fitted import FittedModel, hints_of
+from everken.maths.moments import Moments, Statistics
+from everken.model.edit import Edit, digests_with_id
+from everken.model.history import change_of, summarise
+from everken.model.load import Loaded, load
+from everken.model.names import TextEmbeddings, name_classes
+from everken.model.verify import require_sound_version_1, spec_of
+from everken.store.database import Database
+from everken.store.leftovers import remove_drafts
+from everken.store.lineage import is_earlier_state
+from everken.store.rows import Rows
+from everken.store.tables import Tables
+
+MAX_MESSAGE_LENGTH = 1000
+_TAUGHT_FOR_PILES = 4096
+
+
+class Founding(NamedTuple):
+    """What a change that may create the model gives it."""
+
+    spec: EncoderSpec
+    head: str | None = None
+    names: bool = True
+    edition: int = EDITION
+
+
+class Expectation(NamedTuple):
+    classes: Mapping[str, int | None]
+    examples: Mapping[str, str | None]
+    sizes: Mapping[str, int]
+
+
+_expected: ContextVar[Expectation | None] = ContextVar("expected", default=None)
+
+
+class Model:
+    def __init__(self, path: Path | None, name: str | None = None, scratch: bool = False) -> None:
+        self.database = Database(path, name, scratch)
+        self.path, self.name = self.database.path, self.database.name
+        self.reading = self.database.reading
+        self._loaded: tuple[str | None, Loaded | None] = ("", None)
+        """The revision that was read last, and what it held."""
+        self._fitting = threading.Lock()
+        self._private_as = self.path
+        """The file whose permissions its copies take."""
+
+    def revision(self) -> str | None:
+        """A token that every change renews."""
+        with self.reading() as tables:
+            return tables.settings.get("revision")
+
+    def spec(self) -> EncoderSpec | None:
+        with self.reading() as tables:
+            return spec_of(tables)
+
+    def require_spec(self) -> EncoderSpec:
+        if (spec := self.spec()) is None:
+            raise self._untaught()
+        return spec
+
+    def is_same(self, other: "Model") -> bool:
+        if self.path and other.path and self.path.exists() and other.path.exists():
+            return self.path.samefile(other.path)
+        return self is other
+
+    def class_ids(self) -> dict[str, int]:
+        """An id is never given to another label, or to this one again once it is forgotten."""
+        with self.reading() as tables:
+            return {one.label: one.id for one in tables.existing()}
+
+    def holders(self, examples: list[str]) -> Rows:
+        """The examples with these ids, under each label that holds them."""
+        with self.reading() as tables:
+            digests = {digest for one in examples for digest in digests_with_id(tables, one)}
+            return tables.rows_with(digests)
+
+    def is_taught(self, digests: Sequence[bytes]) -> list[bool]:
+        with self.reading() as tables:
+            held = {member.content.digest for member in tables.members_with(digests)}
+        return [digest in held for digest in digests]
+
+    def recall(self, digests: list[bytes]) -> dict[bytes, np.ndarray]:
+        with self.reading() as tables:
+            return {content.digest: content.vector for content in tables.contents_of(digests)}
+
+    def fitted(self, tables: Tables | None = None) -> FittedModel:
+        if (fitted := self.fitted_if_any(tables)) is None:
+            raise self._untaught()
+        return fitted
+
+    def beside(self, pile: Rows) -> tuple[FittedModel | None, Rows]:
+        """The fitted model, if any, and a sample of its examples with all that the pile repeats."""
+        with self.reading() as tables:
+            sample = tables.first_by_digest(_TAUGHT_FOR_PILES)
+            repeated = tables.rows_with(set(pile.digests) - set(sample.digests))
+            return self.fitted_if_any(tables), Rows.joined([sample, repeated])
+
+    def fitted_if_any(self, tables: Tables | None = None) -> FittedModel | None:
+        if tables is None:
+            with self.reading() as tables:
+                return self.fitted_if_any(tables)
+        revision = tables.settings.get("revision")
+        with self._fitting:  # so that requests which arrive together share one fit
+            known, loaded = self._loaded
+            if revision != known:
+                loaded = load(tables, loaded)
+                self._loaded = revision, loaded
+            return loaded and loaded.fitted
+
+    def _untaught(self) -> Conflict:
+        absent = self.path is not None and not self.path.exists()
+        problem = "no such model" if absent else "has no classes yet that it can predict"
+        return Conflict(f"{self.name}: {problem}; teach it some with `learn`")
+
+    @contextmanager
+    def expecting(
+        self,
+        classes: Mapping[str, int | None] | None = None,
+        examples: Mapping[str, str | None] | None = None,
+        sizes: Mapping[str, int] | None = None,
+    ) -> Iterator[None]:
+        """Refuse this thread's changes unless labels still have these class ids and sizes, and
+        examples these labels. None expects no such class, or that no class holds the example."""
+        token = _expected.set(Expectation(classes or {}, examples or {}, sizes or {}))
+        try:
+            yield
+        finally:
+            _expected.reset(token)
+
+    @contextmanager
+    def changing(
+        self,
+        kind: str,
+        message: str | None,
+        founding: Founding | None = None,
+        texts: TextEmbeddings | None = None,
+    ) -> Iterator[Edit]:
+        """One change, in one transaction. `texts` embeds the names of the classes that it makes."""
+        message = checked_message(message)
+        spec = founding.spec if founding else self.require_spec()
+        with self.reading() as tables:  # or a migration would give damage a checksum
+            require_sound_version_1(tables, at_any_size=True)
+            unscrubbed = tables.settings.get("scrub")
+            self._require_expected(tables)  # here too, or a refusal would leave a new, empty file
+        if founding and founding.head:
+            _require_servable(founding.head, spec)
+        with self.database.writing() as tables:
+            # Another process may have created the model while this one was encoding.
+            stored, settings = spec_of(tables), dict(tables.settings)
+            require_same(stored or spec, spec, self.name)
+            self._require_expected(tables)
+            edit = Edit(tables, spec.dim, message)
+            if founding:
+                _found(edit, founding, stored)
+            yield edit
+            edit.ledger.close()
+            name_classes(edit, texts)
+            summary = edit.summary or summarise(tables, edit.id, kind)
+            if tables.settings == settings and (not summary or _only_repeats(edit, kind)):
+                tables.abandoned = True
+            elif summary:
+                entry = edit.log.write(edit.id, kind, summary, message, edit.undoes)
+                edit.change = change_of(entry)
+            if kind == "forget" and summary:
+                tables.set_setting("scrub", uuid.uuid4().hex)
+        if not tables.abandoned:
+            unscrubbed = tables.settings.get("scrub")
+            if kind == "forget":  # so that nothing of it stays in memory either
+                self._loaded = "", None
+        try:
+            if unscrubbed:
+                self.scrub(unscrubbed)
+        except StorageError as error:
+            if kind == "forget":
+                raise
+            warn(str(error))
+
+    def save(self, path: Path, overwrite: bool = False) -> None:
+        self.require_spec()
+        if (target := Model(path)).is_same(self):
+            return
+        if overwrite:
+            with suppress(StorageError):  # reading it settles any interrupted write
+                target.revision()
+        elif problem := self._loss_in_replacing(target):
+            raise Conflict(f"{path}: {problem}; name a new file, or use {option('overwrite')}")
+        self.database.copy_to(path, self._private_as)
+
+    def _loss_in_replacing(self, target: "Model") -> str | None:
+        try:
+            theirs = target.spec()
+        except Damaged:
+            return "is damaged, and may be another model"
+        except StorageError as error:
+            return str(error).removeprefix(f"{target.name}: ")
+        if theirs is None:
+            return None
+        with self.reading() as new, target.reading() as old:
+            same_encoder = (ours := spec_of(new)) and ours.fingerprint == theirs.fingerprint
+            if same_encoder and is_earlier_state(old, new):
+                return None
+        return "is another model, or has changes that this one lacks"
+
+    def restrict(self, like: Path | None) -> None:
+        """Become no more readable than the model file `like`."""
+        try:
+            if self.path:
+                restrict(self.path, like)
+            elif like:
+                files = [file for file in (self._private_as, like) if file and file.exists()]
+                self._private_as = min(files, key=lambda file: file.stat().st_mode & 0o044)
+        except OSError as error:
+            raise StorageError(
+                f"{self.name}: cannot make it as private as {like} ({cause(error)})"
+            ) from error
+
+    def scrub(self, token: str) -> None:
+        """Clear the file of stale bytes. If that fails, the next change tries again."""
+        try:
+            remove_drafts(self.path)
+            self.database.erase_stale_copies()
+            with self.database.writing() as tables:
+                _ = tables.classes  # carries them to the new revision, or all are verified again
+                if tables.settings.get("scrub") == token:
+                    tables.set_setting("scrub", "")
+        except EverkenError as error:
+            raise StorageError(
+                "the change is made, but stale copies of what was forgotten stay in the file "
+                f"until its next change or `check` ({error})"
+            ) from error
+
+    def _require_expected(self, tables: Tables) -> None:
+        classes, examples, sizes = _expected.get() or ({}, {}, {})
+        for label, size in sizes.items():
+            if (held := tables.counts().get(label, 0)) != size:
+                raise Conflict(f"{self.name}: {label!r} now holds {counted(held, 'example')}")
+        for label, id_ in classes.items():
+            if (tables.ids[label] if tables.has_class(label) else None) != id_:
+                now = "now exists" if id_ is None else "has been renamed or forgotten meanwhile"
+                raise Conflict(f"{self.name}: the class {label!r} {now}")
+        for example, expected in examples.items():
+            labels = tables.rows_with(digests_with_id(tables, example)).labels
+            if labels if expected is None else expected not in labels:
+                now = f"is now labelled {labels[0]!r}" if labels else "has been removed meanwhile"
+                raise Conflict(f"{self.name}: that example {now}")
+
+
+def checked_message(message: str | None) -> str | None:
+    if message is not None and len(message) > MAX_MESSAGE_LENGTH:
+        raise EverkenError(f"a message may have at most {MAX_MESSAGE_LENGTH:,} characters")
+    return message.encode(errors="backslashreplace").decode() if message else None
+
+
+def _require_servable(name: str, spec: EncoderSpec) -> None:
+    """A head that this encoder cannot serve must fail now, and not at every prediction."""
+    if name != spec.head and not (head := find_head(name)).needs_scatter:
+        means = np.arange(2.0 * spec.dim).reshape(2, spec.dim)
+        head.fit(Statistics(Moments(np.ones(2), means, 0 * means)), hints_of(spec))
+
+
+def use_head(edit: Edit, name: str, spec: EncoderSpec) -> None:
+    _require_servable(name, spec)
+    if edit.tables.settings.get("head", name) != name:
+        # A change of its own, since undoing a lesson that it came with leaves the head as it is.
+        entry = edit.log.write(edit.id, "head", f"Changed the head to {name}", edit.message, None)
+        edit.change = change_of(entry)
+        edit.id += 1
+    edit.tables.set_setting("head", name)
+    edit.ledger.keep_scatter(find_head(name).needs_scatter)
+
+
+def _found(edit: Edit, founding: Founding, stored: EncoderSpec | None) -> None:
+    spec, tables = founding.spec, edit.tables
+    if stored is None:
+        tables.set_setting("identity", uuid.uuid4().hex)
+        tables.set_setting("edition", str(founding.edition))
+        tables.set_setting("names", "on" if founding.names and spec.reads_names else "")
+    if stored is None or founding.head:
+        use_head(edit, founding.head or spec.head, spec)
+    if stored is None or (stored.name, stored.fast) != (spec.name, spec.fast):
+        tables.set_setting("encoder", spec.to_json())
+
+
+def _only_repeats(edit: Edit, kind: str) -> bool:
+    """A lesson that is merely run again is no new change."""
+    if kind != "lesson" or edit.ledger.changed or edit.message:
+        return False
+    return edit.log.same_steps(edit.id, edit.id - 1) and edit.id - 1 not in edit.log.undone()

@@ -1,0 +1,101 @@
+"""Classes' names and descriptions, as the text embeddings that a head takes for its prior."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from everken.encoders import Encoder
+from everken.errors import EverkenError
+from everken.model.edit import Edit
+from everken.sources.items import Text
+from everken.sources.labels import clean_label
+from everken.store.tables import Class, Tables
+
+MAX_DESCRIPTION_LENGTH = 2000
+
+
+class TextEmbeddings(dict[str, np.ndarray]):
+    """Embeddings by text. A change asks for its own before it takes the model's lock."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+
+    def embed(self, texts: Iterable[str | None]) -> None:
+        new = sorted({text for text in texts if text is not None} - set(self))
+        if new and self.encoder.spec.reads_names:
+            self.update(zip(new, self.encoder.describe(new), strict=True))
+
+
+def uses_names(tables: Tables, if_new: bool = False) -> bool:
+    return bool(tables.settings.get("names")) if "encoder" in tables.settings else if_new
+
+
+def unnamed(tables: Tables, labels: Iterable[str], if_new: bool = False) -> list[str]:
+    """Those of the labels whose embedding the model will want, and lacks."""
+    if not uses_names(tables, if_new):
+        return []
+    named = {one.label for one in tables.classes.values() if one.name}
+    return [label for label in labels if label not in named]
+
+
+def name_classes(edit: Edit, texts: TextEmbeddings | None) -> None:
+    """Give each class that wants one the embedding of its label: all, if the model uses names,
+    and otherwise those that were described by their label alone."""
+    if texts is None or not texts.encoder.spec.reads_names:
+        return
+    classes = [one for one in edit.tables.classes.values() if one.exists and not one.name]
+    if not uses_names(edit.tables):
+        bare = {label for label, text in descriptions(edit.tables).items() if text is None}
+        classes = [one for one in classes if one.label in bare]
+    texts.embed(labels := [one.label for one in classes])
+    contents = edit.store_texts(labels, texts)
+    edit.tables.put_classes([c._replace(name=n) for c, n in zip(classes, contents, strict=True)])
+
+
+def class_vectors(tables: Tables, classes: Sequence[Class], dim: int) -> np.ndarray | None:
+    """[C, D]: each class's description, or else its name, or else zeros. None if all are."""
+    ids = {*map(attrgetter("name"), classes), *map(attrgetter("description"), classes)}
+    texts = tables.contents(ids)
+    if not (embedded := {id_: text.vector for id_, text in texts.items() if text.embedding}):
+        return None
+    names = [c.name if c.description or uses_names(tables) else None for c in classes]
+    rows = [
+        embedded.get(one.description or 0, embedded.get(name or 0))
+        for one, name in zip(classes, names, strict=True)
+    ]
+    if all(row is None for row in rows):
+        return None
+    return np.array([np.zeros(dim) if row is None else row for row in rows], np.float64)
+
+
+def descriptions(tables: Tables) -> dict[str, str | None]:
+    """By label. None for a class that was declared by its name alone."""
+    classes = [one for one in tables.existing() if one.description]
+    texts = tables.contents(one.description for one in classes)
+    return {one.label: texts[one.description or 0].text for one in classes}
+
+
+def stored_embeddings(tables: Tables) -> dict[str, np.ndarray]:
+    texts = tables.contents(i for one in tables.existing() for i in (one.name, one.description))
+    return {text.text: text.vector for text in texts.values() if text.text and text.embedding}
+
+
+def cleaned_descriptions(labels: Any, text: str | None) -> dict[str, str | None]:
+    """From a label with its text, a mapping of the two, or several labels."""
+    if isinstance(labels, str):
+        labels = {labels: text}
+    elif text is not None:
+        raise EverkenError("a description belongs to one label; map several labels to their own")
+    given = labels if isinstance(labels, Mapping) else dict.fromkeys(labels)
+    if not given:
+        raise EverkenError("there are no classes to describe")
+    cleaned: dict[str, str | None] = {}
+    for label, words in given.items():
+        label, words = clean_label(label), words.text if isinstance(words, Text) else words
+        cleaned[label] = None if words is None else Text(words, source=label).load()
+        if len(words or "") > MAX_DESCRIPTION_LENGTH:
+            limit = f"{MAX_DESCRIPTION_LENGTH:,} characters"
+            raise EverkenError(f"{label}: the description is longer than the limit of {limit}")
+    return cleaned

@@ -1,0 +1,81 @@
+"""Finding the photos and texts that a model was taught, so that they can be encoded again."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from everken.errors import EverkenError
+from everken.model.model import Model
+from everken.model.verify import require_sound_version_1
+from everken.sources import read_source
+from everken.sources.archives import ZIP_SUFFIXES
+from everken.sources.folders import is_photo, suffix_of
+from everken.sources.items import Photo, Text, digest_of
+from everken.sources.locations import read_location
+from everken.sources.log import silent
+from everken.sources.reading import Reading
+from everken.sources.trees import tree_of
+from everken.store.rows import Row
+
+
+def find_originals(model: Model, root: Path | None) -> tuple[list[Photo | Text], list[Row]]:
+    """Each example as an input under its present label, and those that cannot be found.
+
+    A file counts only if its bytes are still the ones that were taught.
+    """
+    with model.reading() as tables:
+        require_sound_version_1(tables)
+        rows = [
+            row._replace(embedding=row.embedding[:0].copy())
+            for row in tables.listing(None, 0, None)
+        ]
+        # A later lesson may have met the same photo in a newer place.
+        places: dict[bytes, list[str]] = {row.digest: [] for row in rows if row.text is None}
+        for digest in places:
+            for content in reversed(tables.contents_of([digest])):
+                places[digest] += _places(content.row(""), model.path, root)
+    found = {d: p for d, tried in places.items() if (p := _first_holding(d, tried)) is not None}
+    if root is not None and len(found) < len(places):
+        found = {d: place for d, place in _by_content(root) if d in places} | found
+    inputs: list[Photo | Text] = []
+    for row in rows:
+        if row.text is not None:
+            inputs.append(Text(row.text, row.label, row.source))
+        elif place := found.get(row.digest):
+            inputs.append(
+                Photo(row.source, row.label, partial(read_location, place), location=place)
+            )
+    return inputs, [row for row in rows if row.text is None and row.digest not in found]
+
+
+def _places(row: Row, model: Path | None, root: Path | None) -> list[str]:
+    """Its location or, as format 1 kept none, wherever its source may have been typed."""
+    starts = [Path.cwd(), *([model.parent] if model else []), *([root.absolute()] if root else [])]
+    return [*filter(None, [row.location]), *(str(start / row.source) for start in starts)]
+
+
+def _first_holding(digest: bytes, places: list[str]) -> str | None:
+    for place in dict.fromkeys(places):
+        with suppress(EverkenError):
+            if digest_of(read_location(place)) == digest:
+                return place
+    return None
+
+
+def _by_content(root: Path) -> Iterator[tuple[bytes, str]]:
+    for photo in _photos_under(root):
+        with suppress(EverkenError):
+            if photo.location:
+                yield digest_of(photo.load()), photo.location
+
+
+def _photos_under(root: Path) -> Iterator[Photo]:
+    """Every one, whatever the folder's splits and label files say."""
+    tree, file = tree_of(root)
+    for name in tree.walk(silent()) if file is None else [file]:
+        if is_photo(name):
+            yield tree.photo(name)
+        elif suffix_of(name) in (".parquet", *ZIP_SUFFIXES):
+            with suppress(EverkenError):  # an unrelated file may be anything
+                yield from read_source(tree.path(name), Reading(purpose="predict"))

@@ -1,0 +1,103 @@
+"""Moving a model to another encoder, with its labels as they now stand."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from everken.embed.encoder_choice import EncoderChoice
+from everken.embed.intake import Intake
+from everken.embed.pipeline import Progress
+from everken.encoders import EncoderSpec, identify, with_arithmetic
+from everken.errors import EverkenError, counted, option, warn
+from everken.inference.calibrate import held_out_scores
+from everken.model.model import Founding, Model
+from everken.model.names import descriptions
+from everken.model.originals import find_originals
+from everken.model.staging import Staging
+from everken.results import Example, Lesson, Reencoding, example_id
+from everken.store.log import Log
+
+
+def choice_like(
+    was: EncoderSpec,
+    name: str,
+    device: str | None,
+    int8: bool | None,
+    fit: str | None,
+    exact: bool | None,
+) -> EncoderChoice:
+    """The encoder `name` with the settings of `was`, where none is given and it can have them."""
+
+    def has(int8: bool, fit: str | None) -> bool:
+        with suppress(EverkenError):
+            return bool(identify(name, int8, fit=fit))
+        return False
+
+    old_fit = was.preprocessing.fit if was.preprocessing else "crop"
+    if fit is None and old_fit != "crop" and has(bool(int8), old_fit):
+        fit = old_fit
+    if int8 is None:
+        int8 = was.int8 and not exact and has(True, fit)
+    if exact is None and not int8 and with_arithmetic(was, exact=False).fast != was.fast:
+        exact = True
+    return EncoderChoice(name, device, int8, fit, exact)
+
+
+def reencode(
+    old: Model,
+    choice: EncoderChoice,
+    out: Path,
+    root: Path | None,
+    names: bool,
+    skip_bad: bool,
+    progress: Progress | None,
+) -> Reencoding:
+    was, spec = old.require_spec(), choice.named
+    if out.exists() or not out.parent.is_dir():
+        raise EverkenError(f"{out}: the new model must not exist yet, and its folder must")
+    if spec is None or spec.reads != was.reads:
+        raise EverkenError(f"{old.name}: holds {was.reads}, which {choice.name} does not read")
+    if root is not None and not root.exists():
+        raise EverkenError(f"{root}: no such folder")
+    inputs, lost = find_originals(old, root)
+    for row in lost:
+        warn(f"cannot find {row.source} ({row.label})")
+    if lost and not (skip_bad and inputs):
+        raise EverkenError(
+            f"{old.name}: cannot find {counted(len(lost), 'original')}; name a folder to search "
+            f"with {option('root')}, or leave them out with {option('skip_bad')}"
+        )
+    with old.reading() as tables:
+        described, dismissed = descriptions(tables), Log(tables).dismissed()
+        names = names and (bool(tables.settings.get("names")) or not was.reads_names)
+        head = tables.settings["head"]
+
+    with Staging(out) as staging:
+        intake, lesson = Intake(new := Model(None, str(out), scratch=True), choice), Lesson()
+        staging.gather(intake.pipeline("learn", skip_bad, progress).rows(inputs))
+        texts = intake.texts(spec, {*staging.labels(), *described}, names)
+        texts.embed(described.values())
+        # An encoder's own head may not suit another encoder, so only a chosen one is kept.
+        founding = Founding(spec, None if head == was.head else head, names)
+        with new.changing("reencode", None, founding, texts) as edit:
+            for rows in staging.chunks():
+                edit.teach(rows, lesson)
+            edit.describe(described, texts)
+            edit.log.dismiss(dismissed, edit.id)
+            edit.summary = f"Encoded another model's {counted(len(staging), 'example')} again"
+    accuracies = [_held_out_accuracy(model) for model in (old, new)]
+    new.restrict(old.path)
+    new.save(out)
+    missing = [Example(example_id(row.digest), row.label, row.source) for row in lost]
+    return Reencoding(len(staging), missing, *accuracies)
+
+
+def _held_out_accuracy(model: Model) -> float | None:
+    """Near-duplicates are not grouped, so that every encoder is judged on the same folds."""
+    if (fitted := model.fitted_if_any()) is None:
+        return None
+    z, y = fitted.sample
+    if not len(y):
+        return None
+    blocks = held_out_scores(fitted.statistics, fitted.fit, z, y)
+    right = [hit for block in blocks for hit in block.scores.argmax(axis=1) == y[block.places]]
+    return float(sum(right) / len(right)) if right else None

@@ -1,0 +1,77 @@
+"""Adding to a model: a staged lesson, or descriptions."""
+
+from everken.embed.intake import Intake
+from everken.encoders import EncoderSpec
+from everken.errors import EverkenError, option, warn
+from everken.maths.moments import Moments
+from everken.maths.scales import scale_warning
+from everken.model.edit import Edit
+from everken.model.model import Founding
+from everken.model.names import descriptions
+from everken.model.staging import Staging
+from everken.results import Change, Lesson
+from everken.sources.advice import nested_twins
+
+_CLASSES_FOR_SCALE = 64
+
+
+def land(
+    edit: Edit, staging: Staging, lesson: Lesson, *, relabel: bool, vectors: bool
+) -> list[str]:
+    """Returns notes on what may not have been meant. `vectors` are the user's own."""
+    before = edit.tables.existing()
+    if relabel:
+        wanted: dict[bytes, set[str]] = {}
+        for rows in staging.chunks():
+            edit.log_release(rows)
+            for digest, label in zip(rows.digests, rows.labels, strict=True):
+                wanted.setdefault(digest, set()).add(label)
+        lesson.relabelled = edit.release(wanted)
+    some = [one.id for one in before[:_CLASSES_FOR_SCALE] if edit.tables.classes[one.id].examples]
+    taught = Moments(*edit.tables.moments(some, edit.ledger.dim)[0]) if some and vectors else None
+    scale = None
+    for rows in staging.chunks():
+        if edit.teach(rows, lesson) and vectors:
+            scale = scale or scale_warning(taught, rows.embeddings, rows.labels, rows.sources)
+    twins = nested_twins(lesson.new_classes, [one.label for one in before])
+    return [note for note in (conflicts_note(lesson), scale, twins) if note]
+
+
+def concluded(lesson: Lesson, edit: Edit, notes: list[str]) -> Lesson:
+    lesson.change = edit.change.id if edit.change else None
+    for note in notes:
+        warn(note)
+    return lesson
+
+
+def require_names(intake: Intake) -> EncoderSpec:
+    if (spec := intake.spec()) is not None and spec.reads_names:
+        return spec
+    problem = "a new model needs" if spec is None else f"{spec.name} is not"
+    remedy = option("encoder") if intake.model.spec() is None else "`reencode`"
+    raise EverkenError(
+        f"{intake.model.name}: {problem} an encoder that reads descriptions; "
+        f"choose siglip2 or text with {remedy}"
+    )
+
+
+def describe(
+    intake: Intake, described: dict[str, str | None], message: str | None, founding: Founding
+) -> Change | None:
+    """With an encoder that reads no text, this only makes classes that wait for examples."""
+    with intake.model.reading() as tables:
+        own = descriptions(tables)
+    # A bare label declares its class, and leaves any better description alone.
+    described = {label: text for label, text in described.items() if text or not own.get(label)}
+    texts = intake.texts(founding.spec, described, founding.names)
+    texts.embed(text or label for label, text in described.items())
+    with intake.model.changing("description", message, founding, texts) as edit:
+        edit.describe(described, texts)
+    return edit.change
+
+
+def conflicts_note(lesson: Lesson) -> str | None:
+    if not lesson.conflicts:
+        return None
+    more = f" (and {len(lesson.conflicts) - 1} more)" if lesson.conflicts[1:] else ""
+    return f"{lesson.conflicts[0]}{more}; kept both, where {option('relabel')} would move it"
