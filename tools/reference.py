@@ -1,4 +1,4 @@
-"""Write the lower part of docs/api.md and docs/commands.md from the source. `make docs` runs it."""
+"""Write the lower part of api.md and commands.md from the source. `make docs` runs it."""
 
 import ast
 import inspect
@@ -7,7 +7,7 @@ from dataclasses import is_dataclass
 from importlib import import_module
 from pathlib import Path
 
-DOCS = Path(__file__).resolve().parent.parent / "docs"
+DOCS = Path(__file__).resolve().parent.parent / "docs" / "reference"
 MARK = "<!-- The rest of this page is generated from the source by `make docs`. -->\n"
 PUBLIC = {
     "everken": ["Classifier", "Text", "prepare", "EverkenError", "EverkenWarning"],

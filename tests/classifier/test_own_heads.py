@@ -12,7 +12,7 @@ from everken.heads import prototype
 from everken.heads.base import Hints, Scored, head_names
 from everken.maths.gamma import Prior
 
-PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
+PAGE = Path(__file__).parents[2] / "docs" / "how-to" / "extend.md"
 
 
 @pytest.mark.parametrize("name", head_names())

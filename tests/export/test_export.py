@@ -44,7 +44,7 @@ def test_the_documented_script_agrees_with_predict(tiny_encoder, photos, monkeyp
     see_through = Image.open(photos / "red" / "5.png").resize((40, 28))
     see_through.putalpha(150)
     see_through.save("photo.jpg", "PNG")
-    manual = (Path(__file__).parents[2] / "docs" / "integrations.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "how-to" / "export.md").read_text()
     script = next(s for s in re.findall(r"```python\n(.*?)```", manual, re.S) if "shop.onnx" in s)
     exec(script, names := {})
     assert_agrees(model, "shop.onnx", "photo.jpg", names["inputs"])

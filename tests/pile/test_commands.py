@@ -17,7 +17,7 @@ from everken.pile.results import Suggestion
 from everken.pile.sheets import write_suggestions
 from everken.sources.inputs import read_inputs
 
-GUIDE = Path(__file__).parents[2] / "docs" / "sorting.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "how-to" / "sort-a-pile.md"
 
 
 def filled(sheet, answer, path):

@@ -18,7 +18,7 @@ from everken.research.episodic.methods import find_method
 from everken.research.recipes import plan_recipe
 from everken.research.runs.execute import execute
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "papers"
 BRIEF = ["train.steps=2", "test.episodes=2"]
 LEARNER = """
 from pydantic import Field

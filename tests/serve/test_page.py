@@ -96,7 +96,7 @@ def nginx(tmp_path, until):
     """Start the proxy that the manual shows, in front of a port, and give its address."""
     if not (program := shutil.which("nginx") or shutil.which("/usr/sbin/nginx")):
         pytest.skip("needs nginx")
-    manual = (Path(__file__).parents[2] / "docs/serving.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/how-to/serve.md").read_text()
     pem, processes = tmp_path / "both.pem", []
     keys = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=x -keyout {pem} -out {pem}"
     subprocess.run(keys.split(), check=True, capture_output=True)

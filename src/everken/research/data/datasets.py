@@ -159,7 +159,7 @@ def locate(name: str, data: Path | None) -> Path:
         return data
     raise EverkenError(
         f"no data set at {folder}: it needs Parquet files in the Hub's layout or a folder for "
-        "each class (docs/research.md says where to get the papers' data)"
+        "each class (docs/papers/research.md says where to get the papers' data)"
     )
 
 

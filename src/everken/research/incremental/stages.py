@@ -74,7 +74,7 @@ def right_answers(
 
 
 def summarise(counts: Sequence[Tensor], sizes: Sequence[int]) -> dict[str, Any]:
-    """From `right_answers` after each stage. The definitions are in docs/protocols.md."""
+    """From `right_answers` after each stage. The definitions are in docs/papers/protocols.md."""
     curve = [accuracy(after) for after in counts]
     # by_stage[t][s]: the accuracy on stage s's classes after stage t.
     by_stage = [

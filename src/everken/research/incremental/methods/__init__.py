@@ -1,4 +1,4 @@
-"""The class-incremental methods, one to a file. docs/protocols.md gives their formulas."""
+"""The class-incremental methods, one to a file. docs/papers/protocols.md gives their formulas."""
 
 from everken.heads.base import find_head, head_names, head_of
 from everken.registry import Registry
