@@ -90,3 +90,41 @@ def test_scale_warnings(clusters):
     assert "usual length" in scale_warning(before, z[:1] / 50, labels[:1], sources)
     z[:, 3] = np.random.default_rng(1).normal(0, 1e4, 40)
     assert scale_warning(None, z, labels, sources).startswith("feature 3 ")
+
+
+def joins(found):
+    return [(pair.first, pair.second) for pair in found.confused if pair.action.verb == "rename"]
+
+
+@pytest.mark.parametrize("apart", [0.8, 2])
+@pytest.mark.parametrize("classes", [2, 3, 5, 12])
+def test_a_swap_among_five_examples_a_class_is_found_and_joins_nothing(clusters, classes, apart):
+    called = []
+    for seed in range(10):
+        z, labels = clusters(classes, 5, dim=64, apart=apart, seed=seed)
+        assert taught(z, labels).audit().suspects == []
+        labels[[0, 5]] = labels[[5, 0]]
+        found = taught(z, labels).audit()
+        assert joins(found) == []
+        called += [one.source for one in found.suspects]
+    assert set(called) == {"input[0]", "input[5]"} and len(called) >= 18
+
+
+def test_two_classes_whose_labels_are_half_mixed_up_are_not_joined(clusters):
+    for seed in range(10):
+        z, labels = clusters(2, 6, dim=64, apart=2, seed=seed)
+        labels[3:9] = labels[3:9][::-1]
+        assert joins(taught(z, labels).audit()) == []
+
+
+@pytest.mark.parametrize(("classes", "shots", "dim"), [(1, 5, 64), (4, 5, 64), (3, 30, 2)])
+def test_one_class_under_two_names_is_joined_and_not_relabelled(clusters, classes, shots, dim):
+    offers = 0
+    for seed in range(20):
+        z, labels = clusters(classes, 2 * shots, dim=dim, apart=8, seed=seed)
+        labels[:shots] = "c9"
+        if joins(found := taught(z, labels).audit()):
+            assert (joins(found), found.suspects) == ([("c0", "c9")], [])
+            offers += 1
+    # By chance, ten examples alone may look like two classes.
+    assert offers >= (12 if classes == 1 else 16)

@@ -97,3 +97,50 @@ def test_audit_of_one_example_finds_only_the_need_for_more():
     found = model.audit()
     assert (found.suspects, found.duplicates, found.confused) == ([], [], [])
     assert [(n.label, n.count, n.recall) for n in found.needs_more] == [("only", 1, None)]
+
+
+def with_wrong_labels(labels, rng):
+    names, y = np.unique(labels, return_inverse=True)
+    wrong = rng.choice(len(y), round(len(y) / 10), replace=False)
+    y[wrong] = (y[wrong] + rng.integers(1, len(names), len(wrong))) % len(names)
+    return names[y]
+
+
+def test_one_wrong_label_in_each_class_leaves_the_probabilities(clusters):
+    z, labels = clusters(3, 10, dim=64, apart=2)
+    labels[::10] = np.roll(labels[::10], 1)
+    model = Classifier()
+    model.learn(z, labels)
+    result = model.evaluate(*clusters(3, 30, dim=64, apart=2, seed=1))
+    assert result.accuracy == 1 and result.calibration_error < 0.05
+
+
+@pytest.mark.parametrize(
+    ("classes", "shots", "dim", "apart"),
+    [(3, 5, 64, 2), (12, 10, 64, 2), (5, 15, 64, 0.5), (100, 5, 64, 0.8), (5, 40, 4, 2)],
+)
+def test_a_tenth_of_the_labels_may_be_wrong(clusters, classes, shots, dim, apart):
+    errors, queries = [], clusters(classes, 600 // classes, dim=dim, apart=apart, seed=99)
+    for seed in range(5):
+        z, labels = clusters(classes, shots, dim=dim, apart=apart, seed=seed)
+        model = Classifier()
+        model.learn(z, with_wrong_labels(labels, np.random.default_rng(seed)))
+        errors.append(model.evaluate(*queries).calibration_error)
+    assert np.mean(errors) < 0.08
+
+
+def test_a_large_model_keeps_its_probabilities_and_small_sets_despite_wrong_labels(clusters):
+    z, labels = clusters(20, 300, dim=32)
+    model = Classifier()
+    model.learn(z, with_wrong_labels(labels, np.random.default_rng(0)))
+    queries, truth = clusters(20, 30, dim=32, seed=1)
+    assert model.evaluate(queries, truth).calibration_error < 0.03
+    assert np.mean([len(p.prediction_set) for p in model.predict(queries, coverage=0.95)]) < 1.2
+
+
+@pytest.mark.parametrize("dim", [2, 4, 8])
+def test_with_few_features_neighbours_are_neither_duplicates_nor_wrong(clusters, dim):
+    model, shape = Classifier(), {"dim": dim, "apart": 1.5 / dim**0.5}
+    model.learn(*clusters(3, 60, **shape))
+    result = model.evaluate(*clusters(3, 500, **shape, seed=1))
+    assert result.accuracy < 0.95 and result.calibration_error < 0.06

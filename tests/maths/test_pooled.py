@@ -20,7 +20,7 @@ def plain_scores(z, y, queries, ridge):
     bias = noise * (1 / counts - np.mean(1 / counts))
     return [
         [
-            (spread + lift) * (q @ m + lift) / np.sqrt((q @ q + lift) * (m @ m - b + lift))
+            20 * (1 + lift / spread) * (q @ m + lift) / np.sqrt((q @ q + lift) * (m @ m - b + lift))
             for m, b in zip(means, bias, strict=True)
         ]
         for q in queries

@@ -21,12 +21,13 @@ from everken.audit.findings import (
 )
 from everken.inference.fitted import FittedModel
 from everken.maths.duplicates import near_pairs
+from everken.maths.label_noise import could_be_one_class
 from everken.results import Example, example_id
 from everken.store.rows import Rows
 
 AUDITED_ROWS = 50_000
 _ENOUGH_EXAMPLES, _GOOD_RECALL = 5, 0.8
-_ENOUGH_TO_JOIN = 10
+_ENOUGH_TO_JOIN, _CROSSINGS_TO_JOIN = 10, 3
 _SHOWN_EACH_WAY = 3
 
 
@@ -75,17 +76,22 @@ class _Auditor:
             )
             for label, count, scored, lost in columns
         ]
+        self.crossings = self._crossings()
+        self.twins = {pair for pair in self.crossings if self._are_twins(*pair)}
+        self.likely_wrong = self.verdicts.likely_wrong.copy()
+        for pair in self.twins:  # joining them is the fix, not moving examples between them
+            self.likely_wrong[self.crossings[pair]] = False
         self._leaving: set[int] = set()
         self._staying = self.counts.copy()
 
     def suspects(self) -> Iterator[Suspect]:
         for n in np.flatnonzero(self.verdicts.badly_scaled).tolist():
             yield self._suspect(n, self._withdraw(n), "scale")
-        for n in self.missed[self.verdicts.likely_wrong[self.missed]]:
+        for n in self.missed[self.likely_wrong[self.missed]]:
             yield self._suspect(n, self._withdraw(n, to=self.verdicts.rival[n]), "label")
 
     def hard(self) -> Iterator[Suspect]:
-        for n in self.missed[~self.verdicts.likely_wrong[self.missed]]:
+        for n in self.missed[~self.likely_wrong[self.missed]]:
             yield self._suspect(n, self._teach_more(self.y[n]), "hard")
 
     def duplicates(self) -> Iterator[Duplicate]:
@@ -102,17 +108,13 @@ class _Auditor:
             yield Duplicate(first, second, distance, self.command(action), action, id_)
 
     def confused(self) -> Iterator[ConfusedPair]:
-        swaps: dict[tuple[int, ...], list[int]] = {}
-        for n in self.missed:
-            swaps.setdefault(tuple(sorted((self.y[n], self.verdicts.rival[n]))), []).append(n)
-        for (a, b), swapped in sorted(swaps.items()):
-            if len(swapped) < 2:
+        for (a, b), crossing in self.crossings.items():
+            # A wrong label is no sign that two classes are alike.
+            if len(swapped := [n for n in crossing if not self.likely_wrong[n]]) < 2:
                 continue
             first, second = self.labels[a], self.labels[b]
-            scored = int(self.scored[a] + self.scored[b])
-            rate = len(swapped) / scored
-            # Two names for one thing are swapped half of the time, give or take two deviations.
-            if scored >= _ENOUGH_TO_JOIN and rate >= 0.5 - scored**-0.5:
+            rate = len(swapped) / int(self.scored[a] + self.scored[b])
+            if (a, b) in self.twins:
                 action = Action("rename", {"old": second, "new": first, "merge": True})
             else:
                 action = self._teach_more(a if self.counts[a] <= self.counts[b] else b)
@@ -132,6 +134,26 @@ class _Auditor:
                 action, id_ = self._teach_more(c), _finding_id("needs more", one.label)
                 fix = self.command(action)
                 yield NeedyClass(one.label, one.count, one.recall, fix, action, id_)
+
+    def _crossings(self) -> dict[tuple[int, ...], list[int]]:
+        """For each pair of classes, the examples of either that were taken for the other."""
+        crossings: dict[tuple[int, ...], list[int]] = {}
+        for n in self.missed:
+            crossings.setdefault(tuple(sorted((self.y[n], self.verdicts.rival[n]))), []).append(n)
+        return dict(sorted(crossings.items()))
+
+    def _are_twins(self, a: int, b: int) -> bool:
+        """Whether these are two names for one thing."""
+        crossing, scored = self.crossings[a, b], int(self.scored[a] + self.scored[b])
+        if scored < _ENOUGH_TO_JOIN or len(crossing) < _CROSSINGS_TO_JOIN:
+            return False
+        # Such classes are taken for each other half of the time, give or take two deviations.
+        if len(crossing) / scored < 0.5 - scored**-0.5:
+            return False
+        members = [(self.y == c) & ~self.verdicts.badly_scaled for c in (a, b)]
+        doubted = bool(self.verdicts.likely_wrong[members[0] | members[1]].any())
+        first, second = (self.rows.embeddings[rows] for rows in members)
+        return could_be_one_class(first, second, doubted)
 
     def _example(self, n: int) -> Example:
         rows, text = self.rows, self.rows.texts[n] if self.rows.texts else None

@@ -1,19 +1,28 @@
 """The audit's evidence about each example: how a head that has not seen it judges its label."""
 
+from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from everken.inference.calibrate import MIN_HELD_OUT, Fit, HeldOut, held_out_scores, sample_size
+from everken.inference.calibrate import (
+    MIN_HELD_OUT,
+    Fit,
+    HeldOut,
+    held_out_scores,
+    sample_size,
+    scored_without,
+    subtractable,
+    without,
+)
 from everken.maths.arrays import log_softmax
-from everken.maths.calibration import WRONG_LABEL_RATE, inverse_temperature_despite_noise
+from everken.maths.calibration import rival_gaps
+from everken.maths.label_noise import WRONG_LABEL_RATE, inverse_temperature_despite_noise, misplaced
 from everken.maths.moments import Statistics, moments_of
 from everken.maths.scales import length_ratios
 from everken.maths.scatter import FactoredScatter
 from everken.maths.statistics import scatter_of
-
-_CLEAN_DEVIATIONS = 5.0
 
 
 class Verdicts(NamedTuple):
@@ -45,33 +54,52 @@ def verdicts(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> 
     if len(classes) == 1:
         found.margin[sound] = -np.inf if len(sound) > 1 else np.nan
         return found
-    # Near-duplicates stay in: they are the best witnesses for, or against, a label.
-    blocks = held_out_scores(statistics, fit, z, y)
+    aside = _set_aside(statistics, z, y)
+    blocks = _scores(statistics, fit, z, y, aside)
     sample: list[HeldOut] = []
     enough = sample_size(len(classes))
     while sum(len(block.places) for block in sample) < enough and (block := next(blocks, None)):
         sample.append(block)
     if not sample:
         return found
-    truth = y[np.concatenate([block.places for block in sample])]
-    scale = inverse_temperature_despite_noise(np.concatenate([b.scores for b in sample]), truth)
+    gaps = np.concatenate([rival_gaps(block.scores, y[block.places]) for block in sample])
+    scale, _ = inverse_temperature_despite_noise(gaps, len(classes))
+    improbable = np.zeros(len(y), bool)
     for places, scores, _ in chain(sample, blocks):
         log_chances, own = log_softmax(scale * scores), (np.arange(len(places)), y[places])
         given, log_chances[own] = log_chances[own], -np.inf
         found.rival[sound[places]] = classes[log_chances.argmax(axis=1)]
         found.margin[sound[places]] = log_chances.max(axis=1) - given
-        if len(truth) >= MIN_HELD_OUT:
-            found.likely_wrong[sound[places]] = given < np.log(WRONG_LABEL_RATE / len(classes))
-    if len(truth) >= MIN_HELD_OUT:
-        found.likely_wrong[:] |= _blatant(found.margin)
+        improbable[places] = given < np.log(WRONG_LABEL_RATE / len(classes))
+    if len(gaps) >= MIN_HELD_OUT:
+        # A dozen examples cannot show that anything is so improbable. There, a misplaced example
+        # is wrong if its rival leads by half as much as a right label usually does.
+        margin = found.margin[sound]
+        usual_lead = max(-np.nanmedian(margin), 0)
+        found.likely_wrong[sound] = improbable | (aside & (margin > usual_lead / 2))
     return found
 
 
-def _blatant(margin: np.ndarray) -> np.ndarray:
-    """Among cleanly separated classes, the examples that lie well inside another class.
+def _set_aside(statistics: Statistics, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """[N]: the misplaced examples, unless they are most of their class."""
+    count = statistics.moments.count
+    aside = misplaced(statistics.moments, z, y)
+    aside &= (2 * np.bincount(y[aside], minlength=len(count)) <= count)[y]
+    if aside.any():
+        aside[aside] = subtractable(statistics.moments, z[aside], y[aside])
+    return aside
 
-    With a dozen examples one such mistake flattens the probabilities too far to stand out.
-    """
-    usual_lead = -np.nanmedian(margin)
-    clean = usual_lead > _CLEAN_DEVIATIONS * np.nanmedian(np.abs(margin + usual_lead))
-    return clean & (margin > usual_lead / 2)
+
+def _scores(
+    statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, aside: np.ndarray
+) -> Iterator[HeldOut]:
+    """Held-out scores, from heads that have seen none of the examples set `aside`. Wrong labels
+    would otherwise blur the very classes that they are judged by."""
+    if not aside.any():
+        # Near-duplicates stay in: they are the best witnesses for, or against, a label.
+        yield from held_out_scores(statistics, fit, z, y)
+        return
+    rest = np.flatnonzero(~aside)
+    for block in held_out_scores(without(statistics, z[aside], y[aside]), fit, z[rest], y[rest]):
+        yield block._replace(places=rest[block.places])
+    yield from scored_without(statistics, fit, z, y, np.flatnonzero(aside))

@@ -51,7 +51,7 @@ class ConfusedPair:
     first: str
     second: str
     rate: float
-    """The share of their held-out examples that were taken for the other."""
+    """The share of their held-out examples that were taken for the other, wrong labels aside."""
     fix: str
     action: Action
     id: str

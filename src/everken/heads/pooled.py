@@ -111,7 +111,8 @@ class Pooled:
         if hints.edition > 1:
             self.distance_weight += _DISTANCE_AMONG_FEW * max(settings.lead_weight, 1) / classes**2
         self.log_odds, self.gain = settings.fitted, 1.0
-        if settings.fitted or names:
+        if hints.edition > 1 or names:
+            # In cosines, so that a temperature fitted with some examples held out carries over.
             self.gain = settings.log_odds_per_cosine(moments.count) / self.spread
 
     @cached_property

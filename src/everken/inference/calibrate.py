@@ -13,11 +13,12 @@ from everken.maths.calibration import (
     Familiarity,
     conformal_floor,
     credible_sizes,
-    inverse_temperature_of,
+    near_duplicate_allowance,
     near_duplicate_groups,
     rival_gaps,
     winsorised,
 )
+from everken.maths.label_noise import inverse_temperature_despite_noise, misplaced
 from everken.maths.moments import (
     Moments,
     Statistics,
@@ -37,7 +38,10 @@ MIN_HELD_OUT = 8
 _MEAN_LOG_ODDS = 8.0
 _CANCELLATION = 1e7
 # New examples are easier or harder than held-out ones, so those never get the whole say.
-_HELD_OUT_SHARE, _PRIOR_EXAMPLES = 0.6, 20
+_CLEAN_BLEND = 0.6, 20
+# Wrong labels blur a model, so a temperature from clean episodes says less about it.
+_NOISY_BLEND = 1.0, 50
+_MISPLACED_SHARE = 0.03
 _STRANGER_FAMILIARITY = 0.02
 _SCORES_PER_BLOCK = 2**22
 
@@ -53,11 +57,17 @@ class HeldOut(NamedTuple):
 
 
 def assign_folds(
-    count: np.ndarray, z: np.ndarray, y: np.ndarray, folds: int, variance: float | None
+    count: np.ndarray,
+    z: np.ndarray,
+    y: np.ndarray,
+    folds: int,
+    variance: float | None,
+    wrong: np.ndarray | None = None,
 ) -> np.ndarray:
     """A fold for each example, or −1 for one that its class cannot spare.
 
-    Examples come in digest order, so that the folds depend on content alone.
+    Examples come in digest order, so that the folds depend on content alone. Those with
+    `wrong` labels go with their class's largest group, so as never to stand for the class alone.
     """
     classes, turns, sizes = np.unique(y, return_inverse=True, return_counts=True)
     whole = sizes == count[classes]
@@ -68,6 +78,8 @@ def assign_folds(
         if variance is not None:
             spread = 2 * variance * z.shape[1]
             groups = near_duplicate_groups(z[members].astype(np.float64), spread)
+        if wrong is not None and len(right := groups[~wrong[members]]):
+            groups[wrong[members]] = np.bincount(right).argmax()
         numbers = np.unique(groups, return_inverse=True)[1]
         assigned[members] = (numbers + turn) % folds
         if whole[turn] and len(set(assigned[members])) == 1:
@@ -126,7 +138,12 @@ def fold_count(sample: int, count: np.ndarray) -> int:
 
 
 def held_out_scores(
-    statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, variance: float | None = None
+    statistics: Statistics,
+    fit: Fit,
+    z: np.ndarray,
+    y: np.ndarray,
+    variance: float | None = None,
+    wrong: np.ndarray | None = None,
 ) -> Iterator[HeldOut]:
     """Blocks that together cover every example whose class can spare it.
 
@@ -137,16 +154,23 @@ def held_out_scores(
         return
     count = statistics.moments.count
     folds = fold_count(len(y), count)
-    assigned = assign_folds(count, z, y, folds, variance)
-    step = max(1, _SCORES_PER_BLOCK // len(count))
+    assigned = assign_folds(count, z, y, folds, variance, wrong)
     for fold in np.unique(assigned[assigned >= 0]):
         members = np.flatnonzero(assigned == fold)
         members = members[subtractable(statistics.moments, z[members], y[members])]
         if len(members):
-            scorer = fit(without(statistics, z[members], y[members]))
-        for first in range(0, len(members), step):
-            places = members[first : first + step]
-            yield HeldOut(places, *scorer(z[places].astype(np.float64)))
+            yield from scored_without(statistics, fit, z, y, members)
+
+
+def scored_without(
+    statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, members: np.ndarray
+) -> Iterator[HeldOut]:
+    """The scores of the examples at `members`, by one head that has seen none of them."""
+    scorer = fit(without(statistics, z[members], y[members]))
+    step = max(1, _SCORES_PER_BLOCK // len(statistics.moments.count))
+    for first in range(0, len(members), step):
+        places = members[first : first + step]
+        yield HeldOut(places, *scorer(z[places].astype(np.float64)))
 
 
 class Calibration(NamedTuple):
@@ -184,6 +208,7 @@ def _usable(
     if edition > 1 and len(y):
         sound = length_ratios(z) == 1
         z, y = z[sound], y[sound]
+        variance *= near_duplicate_allowance(z, moments.count)
     return z, y, variance * moments.mean.shape[1] / z.shape[1]
 
 
@@ -200,10 +225,27 @@ def single_fold(
     return (z[members], y[members]) if len(members) >= MIN_HELD_OUT else None
 
 
+def _wrong_labels(moments: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """[N]: the misplaced examples, unless they are so few that right labels explain them.
+
+    A large model needs no such search: its held-out scores are enough to show wrong labels.
+    """
+    if len(y) >= MIN_HELD_OUT and fold_count(len(y), moments.count) > 1:
+        wrong = misplaced(moments, z, y)
+        if _MISPLACED_SHARE <= wrong.mean() < 0.5:
+            return wrong
+    return np.zeros(len(y), bool)
+
+
 def calibrate(
     statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, edition: int = 1
 ) -> Calibration:
     z, y, variance = _usable(statistics.moments, z, y, edition)
+    classes, wrong = len(statistics.moments.count), _wrong_labels(statistics.moments, z, y)
+    if wrong.any():
+        # They widen their classes, until every example that is right looks like a near-duplicate.
+        right = usual_variance(moments_of(z[~wrong], y[~wrong], classes))
+        variance = min(variance, right * near_duplicate_allowance(z, statistics.moments.count))
     scorer: Any = None
 
     def fit_and_keep(fewer: Statistics) -> Scorer:
@@ -212,28 +254,40 @@ def calibrate(
         scorer = fit(fewer)
         return scorer
 
-    blocks = list(held_out_scores(statistics, fit_and_keep, z, y, variance))
+    blocks = list(held_out_scores(statistics, fit_and_keep, z, y, variance, wrong))
     if sum(len(block.places) for block in blocks) < MIN_HELD_OUT:
         return _uncalibrated(statistics, fit(statistics))
     places, scores, typicality = (np.concatenate(column) for column in zip(*blocks, strict=True))
-    calibration = calibration_of(scorer, rival_gaps(scores, y[places]), typicality, z.shape[1])
-    given = truth_probabilities(scores, y[places], calibration.inverse_temperature)
+    if wrong[places].all():
+        return _uncalibrated(statistics, fit(statistics))
+    scores, truth = scores[~wrong[places]], y[places][~wrong[places]]
+    calibration, believed = calibration_of(
+        scorer, rival_gaps(scores, truth), typicality, classes, z.shape[1], noisy=wrong.any()
+    )
+    given = truth_probabilities(scores, truth, calibration.inverse_temperature)[believed]
     return calibration._replace(truth_probabilities=lambda: given)
 
 
 def calibration_of(
-    scorer: Scorer, gaps: np.ndarray, typicality: np.ndarray, dim: int
-) -> Calibration:
-    """From held-out examples' `rival_gaps` and typicality, but without their probabilities."""
+    scorer: Scorer,
+    gaps: np.ndarray,
+    typicality: np.ndarray,
+    classes: int,
+    dim: int,
+    noisy: bool = False,
+) -> tuple[Calibration, np.ndarray]:
+    """From held-out examples' `rival_gaps` and typicality, but without their probabilities. Also
+    [N] which of their labels to believe. A `noisy` model is known to have wrong ones."""
     log_odds = getattr(scorer, "log_odds", False)
     familiarity = Familiarity.of(winsorised(typicality) if log_odds else typicality)
-    inverse_temperature = inverse_temperature_of(gaps)
+    inverse_temperature, believed = inverse_temperature_despite_noise(gaps, classes, noisy)
     if log_odds:
         # A weighted geometric mean of this estimate and the episodes' own, which is 1.
-        inverse_temperature **= _HELD_OUT_SHARE * len(gaps) / (len(gaps) + _PRIOR_EXAMPLES)
+        share, prior = _NOISY_BLEND if noisy or not believed.all() else _CLEAN_BLEND
+        inverse_temperature **= share * len(gaps) / (len(gaps) + prior)
         if familiarity and not _notices_strangers(scorer, familiarity, dim):
             familiarity = None
-    return Calibration(inverse_temperature, familiarity, log_odds)
+    return Calibration(inverse_temperature, familiarity, log_odds), believed
 
 
 def truth_probabilities(scores: np.ndarray, y: np.ndarray, scale: float) -> np.ndarray:
@@ -254,6 +308,6 @@ def _uncalibrated(statistics: Statistics, scorer: Scorer) -> Calibration:
     log_odds = getattr(scorer, "log_odds", False)
     if len(means) > 1 and statistics.names is None and not log_odds:
         ranked = np.sort(scorer(means[:: len(means) // 100 + 1]).scores, axis=1)
-        lead = float(np.median(ranked[:, -1] - ranked[:, -2]))
-        inverse_temperature = _MEAN_LOG_ODDS / max(lead, _MEAN_LOG_ODDS)
+        lead, gain = float(np.median(ranked[:, -1] - ranked[:, -2])), getattr(scorer, "gain", 1.0)
+        inverse_temperature = _MEAN_LOG_ODDS / max(lead, _MEAN_LOG_ODDS * gain)
     return Calibration(inverse_temperature, None, log_odds)

@@ -1,6 +1,5 @@
 """One revision of a model, in memory and ready to score."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from everken.encoders.spec import EncoderSpec
+from everken.forking import ForkSafeLock
 from everken.heads.base import EDITION, Head, Hints, Scorer
 from everken.heads.pooled_updates import Updatable
 from everken.inference.calibrate import Calibration, calibrate, fold_count, sample_size, single_fold
@@ -45,7 +45,7 @@ class FittedModel:
         self.head, self.spec, self.edition = head, spec, edition
         self._scorer = scorer
         self._calibration: Calibration | None = None
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
         self._updatable: Updatable | None = None
         self._panel: Panel | None = None
         self._earlier_head: tuple[Updatable, np.ndarray] | None = None

@@ -109,13 +109,14 @@ def _panel(
             whole[stale] = part
     scores, typicality = scorer.judged(queries, criteria)
     gaps = rival_gaps(scores, (listed.columns == y[:, None]).argmax(axis=1))
-    calibration = held_out.calibration_of(scorer, gaps, typicality, z.shape[1])
+    classes = len(scorer.rows)
+    calibration, believed = held_out.calibration_of(scorer, gaps, typicality, classes, z.shape[1])
     scale = calibration.inverse_temperature
 
     def given(rows: slice, scored: Scored) -> np.ndarray:
         return held_out.truth_probabilities(scored.scores, y[rows], scale)
 
     # These take every class's score, and only prediction sets need them.
-    lazily = cache(lambda: np.concatenate(reduced_scores(scorer, z, len(scorer.rows), given)))
+    lazily = cache(lambda: np.concatenate(reduced_scores(scorer, z, classes, given))[believed])
     calibration = calibration._replace(truth_probabilities=lazily)
     return Panel(statistics, queries, y, head, listed, calibration)

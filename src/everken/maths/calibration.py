@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everken.maths.arrays import Array, like, log_softmax, namespace
+from everken.maths.arrays import Array, like, namespace
 
 RIVALS = 256
+TIED = 1e-6
+"""Scores this close differ by rounding alone."""
 _KNOTS = 64
 _FEW_HELD_OUT = 20
-_NEAR_DUPLICATE = 0.5
-_NOISY_FIT_SCORES, _NEAR_BEST = 2**20, 0.1
-WRONG_LABEL_RATE = 0.05
-"""The share of labels that the audit expects, before it looks, to have been given at random."""
+_NEAR_DUPLICATE, _ENOUGH_TO_CHAIN = 0.5, 5
 
 
 def fit_inverse_temperature(scores: np.ndarray, truth: np.ndarray) -> float:
@@ -36,7 +35,7 @@ def inverse_temperature_of(gaps: np.ndarray) -> float:
         return 1.0
     closest = gaps.max(axis=1)
     scale = float(np.abs(closest).mean())
-    if scale < 1e-6:
+    if scale < TIED:
         return 1.0
     # Measured from each row's best class, its own included, so that nothing overflows.
     best = np.maximum(closest, 0) / scale
@@ -63,20 +62,6 @@ def inverse_temperature_of(gaps: np.ndarray) -> float:
             else math.sqrt(low * high)
         )
     return float(inverse_temperature / scale)
-
-
-def inverse_temperature_despite_noise(scores: np.ndarray, labels: np.ndarray) -> float:
-    """The inverse temperature under which a share of `labels` were given at random.
-
-    Wrong labels flatten the plain fit, and so would hide behind the doubt that they cause. This
-    likelihood can rise for ever, so the answer is the mildest that comes near its best.
-    """
-    step = scores.size // _NOISY_FIT_SCORES + 1
-    scores, labels = scores[::step], labels[::step]
-    candidates = fit_inverse_temperature(scores, labels) * 2 ** np.arange(0, 5, 0.25)
-    given = np.exp([log_softmax(c * scores)[np.arange(len(labels)), labels] for c in candidates])
-    fit = np.log((1 - WRONG_LABEL_RATE) * given + WRONG_LABEL_RATE / scores.shape[1]).sum(axis=1)
-    return float(candidates[np.argmax(fit >= fit.max() - _NEAR_BEST)])
 
 
 class Familiarity(NamedTuple):
@@ -142,6 +127,21 @@ def credible_sizes(probabilities: np.ndarray, coverage: float) -> np.ndarray:
     """How many of each row's likeliest labels bring their probability closest to `coverage`."""
     ranked = -np.sort(-probabilities, axis=1)
     return np.maximum(np.count_nonzero(ranked.cumsum(axis=1) - ranked / 2 < coverage, axis=1), 1)
+
+
+def near_duplicate_allowance(z: np.ndarray, count: np.ndarray) -> float:
+    """The factor, at most 1, on how near two of these rows must be to count as near-duplicates.
+
+    Where few features vary, unrelated examples lie close by chance, and chains of them would
+    swallow a class. Their squared distance is about χ², and this keeps to its lowest thousandth.
+    `count` has the classes' sizes.
+    """
+    variances = z.var(axis=0, dtype=np.float64)
+    if count.max() < _ENOUGH_TO_CHAIN or not variances.any():
+        return 1.0
+    width = 2 / 9 * np.sum(variances**2) / variances.sum() ** 2
+    quantile = (1 - width - 3.09 * math.sqrt(width)) ** 3  # Wilson and Hilferty's approximation
+    return float(np.clip(quantile / _NEAR_DUPLICATE, 1e-4, 1))
 
 
 def near_duplicate_groups(z: np.ndarray, spread: float) -> np.ndarray:
