@@ -92,7 +92,7 @@ def encoder_speed(name, options):
     if options.data is None:
         raise EverkenError("it needs --data")
     model = Classifier(encoder=name, device=options.device)
-    model.intake.cache = EmbeddingCache(options.runs, limit=0)
+    model._embedder.cache = EmbeddingCache(options.runs, limit=0)
     count = 2 if options.rehearse else None
     examples = list(islice(read_layout(options.data / SOURCES[name], Reading()), count))
     model.embed(examples[:128])

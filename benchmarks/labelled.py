@@ -100,7 +100,7 @@ def name_embeddings(options, encoder, labels):
 def taught_model(options, encoder, examples, names=True, described=()):
     """A `Classifier` of this encoder, taught stored embeddings of examples and of names."""
     model = Classifier(encoder=encoder, names=names)
-    model.intake.choice.open = lambda spec: SimpleNamespace(
+    model._embedder.choice.open = lambda spec: SimpleNamespace(
         spec=spec, describe=lambda labels: name_embeddings(options, encoder, labels)
     )
     if len(described):

@@ -83,7 +83,7 @@ def convert_here(monkeypatch):
 def data():
     """The folder of real data sets."""
     if not os.environ.get("EVERKEN_DATA"):
-        pytest.skip("set EVERKEN_DATA to the folder of data sets (see docs/architecture.md)")
+        pytest.skip("set EVERKEN_DATA to the folder of data sets (see docs/how-to/develop.md)")
     return Path(os.environ["EVERKEN_DATA"]).resolve()
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 DOCS = Path(__file__).resolve().parent.parent / "docs" / "reference"
 MARK = "<!-- The rest of this page is generated from the source by `make docs`. -->\n"
 PUBLIC = {
-    "everken": ["Classifier", "Text", "prepare", "EverkenError", "EverkenWarning"],
+    "everken": ["Classifier", "Text", "Modality", "prepare", "EverkenError", "EverkenWarning"],
     "everken.export": ["export_onnx", "write_report"],
     "everken.estimator": ["ContinualClassifier", "PhotoEncoder"],
     "everken.checks": ["check_head", "check_encoder", "check_learner"],

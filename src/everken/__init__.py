@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.2.0"
-__all__ = ["Classifier", "EverkenError", "EverkenWarning", "Text", "prepare"]
+__all__ = ["Classifier", "EverkenError", "EverkenWarning", "Modality", "Text", "prepare"]
 
 # Both libraries report on their use unless told not to, and read these once, when they start.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from everken.encoders.exported import prepare
     from everken.errors import EverkenError, EverkenWarning
     from everken.sources.items import Text
+    from everken.sources.modalities import Modality
 else:
     # Loaded on first use, so that `everken --help` pays for none of them.
     _HOMES = {
         "Classifier": "everken.classifier",
         "EverkenError": "everken.errors",
         "EverkenWarning": "everken.errors",
+        "Modality": "everken.sources.modalities",
         "Text": "everken.sources.items",
         "prepare": "everken.encoders.exported",
     }

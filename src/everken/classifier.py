@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -10,23 +11,23 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from everken.audit import audit as auditing
+from everken.audit.audit import AUDITED_ROWS, audit
 from everken.audit.findings import Audit
-from everken.embed.encoder_choice import EncoderChoice
-from everken.embed.intake import Intake, ReadingOptions
-from everken.embed.pipeline import Progress
+from everken.embed.choice import EncoderChoice
+from everken.embed.embedder import Embedder
+from everken.embed.job import Job, Progress
+from everken.encoders import EncoderSpec
 from everken.errors import EverkenError, NotFound, counted, warn
 from everken.heads.base import find_head
 from everken.inference.evaluate import evaluation
 from everken.inference.predict import DEFAULT_REJECT_RATE, Question, predictions
-from everken.model import diff as comparing
-from everken.model import forget as forgetting
-from everken.model import merge as merging
-from everken.model import names as naming
-from everken.model import teach as teaching
+from everken.model import forget, teach
+from everken.model.diff import changed_predictions, difference
 from everken.model.edit import Edit, existing
 from everken.model.history import changes
+from everken.model.merge import merge
 from everken.model.model import Founding, Model, checked_message, use_head
+from everken.model.names import TextEmbeddings, cleaned_descriptions, descriptions, uses_names
 from everken.model.neighbours import nearest
 from everken.model.reencode import choice_like, reencode
 from everken.model.repair import check
@@ -46,8 +47,9 @@ from everken.results import (
     Reencoding,
     example_id,
 )
-from everken.sources.items import Vectors
+from everken.sources.items import Vectors, with_addresses
 from everken.sources.labels import clean_label
+from everken.sources.reading import ReadingOptions
 from everken.sources.vectors import check_npz_destination, write_npz
 from everken.store.ids import ID_DIGITS, is_id
 from everken.store.leftovers import forget_outside
@@ -92,44 +94,44 @@ class Classifier:
         exact: bool | None = None,
     ) -> None:
         self.path = None if path is None else Path(path)
-        # These two are for everken's other packages, and are not part of the public API.
-        self.model = Model(self.path)
+        self._model = Model(self.path)
         name = None if encoder is None else str(encoder)
-        self.intake = Intake(self.model, EncoderChoice(name, device, int8, fit, exact))
+        choice = EncoderChoice(name, device, int8, fit, exact)
+        self._embedder = Embedder(choice, self._model.spec, self._model.name)
         self._head = None if head is None else find_head(head).name
         self._names = names
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle or a shallow copy names the same file. One in memory is copied whole."""
-        return _restored, (self.model.path, self._options(), None if self.path else self._bytes())
+        return _restored, (self._model.path, self._options(), None if self.path else self._bytes())
 
     def __deepcopy__(self, memo: object) -> "Classifier":
         """A copy in memory, whose changes reach no file."""
         copy = _restored(None, self._options(), self._bytes())
-        copy.model.restrict(self.model.path)
+        copy._model.restrict(self._model.path)
         return copy
 
     def _options(self) -> dict[str, Any]:
         chosen = {
-            key: getattr(self.intake.choice, key) for key in ("device", "int8", "fit", "exact")
+            key: getattr(self._embedder.choice, key) for key in ("device", "int8", "fit", "exact")
         }
         return chosen | {
-            "encoder": self.intake.choice.name,
+            "encoder": self._embedder.choice.name,
             "head": self._head,
             "names": self._names,
         }
 
     def _bytes(self) -> bytes | None:
-        if self.model.spec() is None:
+        if self._model.spec() is None:
             return None
-        self.model.database.write_copy(file := io.BytesIO())
+        self._model.database.write_copy(file := io.BytesIO())
         return file.getvalue()
 
     def __repr__(self) -> str:
         try:
             about = self.info()
         except EverkenError:
-            return f"<Classifier {self.model.name!r}: unreadable>"
+            return f"<Classifier {self._model.name!r}: unreadable>"
         size = (
             f"{counted(about['examples'], 'example')} of {counted(len(about['classes']), 'class')}"
         )
@@ -139,18 +141,23 @@ class Classifier:
     @property
     def classes(self) -> dict[str, int]:
         """Examples per label, in label order. A class that is only described has none."""
-        with self.model.reading() as tables:
+        with self._model.reading() as tables:
             return tables.counts()
+
+    @property
+    def encoder(self) -> EncoderSpec | None:
+        """The model's encoder or, for a new model, the one that was named. Otherwise None."""
+        return self._embedder.spec()
 
     def info(self) -> dict[str, Any]:
         """The classes, descriptions, head and encoder, as `everken info --format json` prints."""
-        with self.model.reading() as tables:
+        with self._model.reading() as tables:
             spec, classes = spec_of(tables), tables.counts()
             return {
                 "classes": classes,
                 "examples": sum(classes.values()),
-                "descriptions": {c: text or c for c, text in naming.descriptions(tables).items()},
-                "names": naming.uses_names(tables),
+                "descriptions": {c: text or c for c, text in descriptions(tables).items()},
+                "names": uses_names(tables),
                 "head": tables.settings.get("head"),
                 "encoder": spec and asdict(spec),
                 "format_version": FORMAT_VERSION if tables.records.checked else 1,
@@ -160,7 +167,7 @@ class Classifier:
         self, label: str | None = None, *, offset: int = 0, limit: int | None = None
     ) -> list[Example]:
         """What was taught, by label and then in the order of teaching."""
-        with self.model.reading() as tables:
+        with self._model.reading() as tables:
             label = None if label is None else existing(tables, clean_label(label)).label
             rows = tables.listing(label, max(offset, 0), None if (limit or 0) < 0 else limit)
             return [Example(example_id(r.digest), r.label, r.source, text=r.text) for r in rows]
@@ -183,23 +190,25 @@ class Classifier:
         class's first few. `relabel` moves an example that is held under another label.
         """
         message, lesson = checked_message(message), Lesson()
-        if self.model.path and not self.model.path.parent.is_dir():
-            raise EverkenError(f"{self.model.name}: cannot open it, as its folder does not exist")
+        if self._model.path and not self._model.path.parent.is_dir():
+            raise EverkenError(f"{self._model.name}: cannot open it, as its folder does not exist")
         self._check_names()
-        pipeline = self.intake.pipeline("learn", skip_bad, progress, lesson.skipped)
-        with Staging(self.model.path) as staging:
-            staging.gather(
-                pipeline.rows(self.intake.parts("learn", inputs, labels, shots, reading))
-            )
-            if not len(staging) or (spec := pipeline.spec) is None:
+        job = Job(skip_bad, progress, lesson.skipped, needs_labels=True, caches="all", advises=True)
+        job.known = self._model.recall
+        spec, parts = self._embedder.read("learn", inputs, labels, shots, reading)
+        with Staging(self._model.path) as staging:
+            staging.gather(self._embedder.embed(spec, parts, job))
+            if not len(staging):
                 reason = f" ({lesson.skipped[0]})" if lesson.skipped else ""
                 raise EverkenError(f"there are no usable examples to learn{reason}")
-            texts = self.intake.texts(spec, staging.labels(), self._names)
+            texts = teach.name_embeddings(
+                self._model, self._embedder, spec, staging.labels(), self._names
+            )
             founding, vectors = Founding(spec, self._head, self._names), spec.reads == "vectors"
-            with self.model.changing("lesson", message, founding, texts) as edit:
-                notes = teaching.land(edit, staging, lesson, relabel=relabel, vectors=vectors)
-        self._head, lesson.encoded = None, pipeline.encoded
-        return teaching.concluded(lesson, edit, notes)
+            with self._model.changing("lesson", message, founding, texts) as edit:
+                notes = teach.land(edit, staging, lesson, relabel=relabel, vectors=vectors)
+        self._head, lesson.encoded = None, job.encoded
+        return teach.concluded(lesson, edit, notes)
 
     def describe(
         self,
@@ -214,13 +223,13 @@ class Classifier:
         text, a class is described by its own label. An encoder that reads no text refuses a
         text, and leaves a class without one out of predictions until it has an example.
         """
-        described = naming.cleaned_descriptions(label, text)
+        described = cleaned_descriptions(label, text)
         self._check_names()
-        spec = self.intake.spec()
+        spec = self._embedder.spec()
         if spec is None or any(described.values()):
-            spec = teaching.require_names(self.intake)
-        change = teaching.describe(
-            self.intake, described, message, Founding(spec, self._head, self._names)
+            spec = teach.require_names(spec, self._model.name, self._model.spec() is None)
+        change = teach.describe(
+            self._model, self._embedder, described, message, Founding(spec, self._head, self._names)
         )
         self._head = None
         return change
@@ -243,11 +252,11 @@ class Classifier:
         `coverage` adds a set of labels that holds the truth that often. `explain` adds that
         many nearest taught examples.
         """
-        question, fitted = Question(top, reject_rate, coverage, int(explain)), self.model.fitted()
-        parts = self.intake.parts("predict", inputs, options=reading, stored=fitted.spec)
-        pipeline = self.intake.pipeline("predict", skip_bad, progress, stored=fitted.spec)
-        chunks = pipeline.rows(parts, meanwhile=lambda: fitted.calibration)
-        return list(predictions(fitted, chunks, question, partial(nearest, self.model)))
+        question, fitted = Question(top, reject_rate, coverage, int(explain)), self._model.fitted()
+        spec, parts = self._embedder.read("predict", inputs, options=reading, stored=fitted.spec)
+        job = Job(skip_bad, progress, meanwhile=lambda: fitted.calibration)
+        chunks = self._embedder.embed(spec, parts, job)
+        return list(predictions(fitted, chunks, question, partial(nearest, self._model)))
 
     def evaluate(
         self,
@@ -260,10 +269,10 @@ class Classifier:
         **reading: Unpack[ReadingOptions],
     ) -> Evaluation:
         """Accuracy, calibration and confusions on labelled examples."""
-        question, fitted = Question(reject_rate=reject_rate), self.model.fitted()
-        parts = self.intake.parts("evaluate", inputs, labels, options=reading, stored=fitted.spec)
-        pipeline = self.intake.pipeline("evaluate", skip_bad, progress, stored=fitted.spec)
-        return evaluation(fitted, pipeline.rows(parts), question.reject_rate, self.model.is_taught)
+        question, fitted = Question(reject_rate=reject_rate), self._model.fitted()
+        spec, parts = self._embedder.read("evaluate", inputs, labels, None, reading, fitted.spec)
+        chunks = self._embedder.embed(spec, parts, Job(skip_bad, progress, needs_labels=True))
+        return evaluation(fitted, chunks, question.reject_rate, self._model.is_taught)
 
     def embed(
         self,
@@ -283,14 +292,12 @@ class Classifier:
         """
         if out is not None:
             check_npz_destination(Path(out), overwrite)
-        pipeline = self.intake.pipeline("embed", skip_bad, progress)
-        rows = Rows.joined(
-            pipeline.rows(self.intake.parts("embed", inputs, labels, shots, reading))
-        )
-        if not rows.labels or pipeline.spec is None:
+        spec, parts = self._embedder.read("embed", inputs, labels, shots, reading)
+        rows = Rows.joined(self._embedder.embed(spec, parts, Job(skip_bad, progress)))
+        if not rows.labels:
             raise EverkenError("there are no usable examples to embed")
         if out is not None:
-            columns: list[Any] = [rows.labels, rows.sources, rows.digests, pipeline.spec.to_json()]
+            columns: list[Any] = [rows.labels, rows.sources, rows.digests, spec.to_json()]
             columns += [column if any(column or ()) else None for column in rows[4:]]
             write_npz(Path(out), Vectors(str(out), rows.embeddings, *columns))
         return rows.embeddings
@@ -308,11 +315,11 @@ class Classifier:
 
         The model need not exist yet, and is never changed.
         """
-        from everken.pile import suggest as suggesting
+        from everken.pile.suggest import check_count, suggest
 
-        suggesting.check_count(count)
-        rows, _ = self.intake.pile(pile, skip_bad, progress, reading)
-        return suggesting.suggest(*self.model.beside(rows), rows, count)
+        check_count(count)
+        rows, _ = self._pile(pile, Job(skip_bad, progress, caches="all"), reading)
+        return suggest(*self._model.beside(rows), rows, count)
 
     def sort(
         self,
@@ -331,18 +338,24 @@ class Classifier:
         label falls short of `min_probability` is set aside as unsure.
         """
         from everken.pile import filing
-        from everken.pile import sort as sorting
+        from everken.pile.sort import DEFAULT_MIN_PROBABILITY, check_min_probability, sort
 
-        least = sorting.DEFAULT_MIN_PROBABILITY if min_probability is None else min_probability
-        sorting.check_min_probability(least)
+        least = DEFAULT_MIN_PROBABILITY if min_probability is None else min_probability
+        check_min_probability(least)
         if out is not None:
             filing.check_destination(Path(out))
-        rows, spec = self.intake.pile(pile, skip_bad, progress, reading)
-        result = sorting.sort(*self.model.beside(rows), rows, least)
+        rows, spec = self._pile(pile, Job(skip_bad, progress, caches="all"), reading)
+        result = sort(*self._model.beside(rows), rows, least)
         if out is not None:
-            photos = spec.reads == "photos"
-            filing.write_sorting(result, out, photos=photos, link=link, model=self.path)
+            filing.write_sorting(result, out, reads=spec.reads, link=link, model=self.path)
         return result
+
+    def _pile(self, inputs: Any, job: Job, reading: ReadingOptions) -> tuple[Rows, EncoderSpec]:
+        spec, parts = self._embedder.read("predict", inputs, options=reading)
+        rows = Rows.joined(self._embedder.embed(spec, map(with_addresses, parts), job))
+        if not rows.labels:
+            raise EverkenError("there are no usable examples in the pile")
+        return rows, spec
 
     def forget(
         self,
@@ -363,27 +376,31 @@ class Classifier:
         if inputs is None and examples is None:
             if label is None:
                 raise EverkenError("say what to forget: a label, examples or their ids")
-            return self._forget(partial(forgetting.forget_class, label=label), message)
+            return self._forget(partial(forget.forget_class, label=label), message)
         ids = [examples] if isinstance(examples, str) else [] if examples is None else [*examples]
-        digests = set() if inputs is None else set(self.intake.digests(inputs, reading))
+        digests = (
+            set()
+            if inputs is None
+            else set(self._embedder.digests(inputs, reading, self._model.require_spec()))
+        )
         paths = set() if reading.get("split") else _paths_among(inputs)
         return self._forget(
-            lambda edit: forgetting.forget_examples(edit, digests, ids, label, paths), message
+            lambda edit: forget.forget_examples(edit, digests, ids, label, paths), message
         )
 
     def forget_history(self, *, message: str | None = None) -> Forgotten:
         """Erase what only the history holds: undone lessons, replaced descriptions, former labels
         and messages. The model answers as before, and no earlier change can be undone."""
-        return self._forget(forgetting.forget_history, message)
+        return self._forget(forget.forget_history, message)
 
     def _forget(
         self, erase: Callable[[Edit], tuple[Forgotten, set[bytes]]], message: str | None
     ) -> Forgotten:
-        with self.model.changing("forget", message) as edit:
+        with self._model.changing("forget", message) as edit:
             gone, erased = erase(edit)
             # Before the commit, since afterwards a kill would leave nothing to say what must go.
-            also = forget_outside(self.model.path, erased) if edit.summary else []
-        for note in forgetting.notes(gone, also):
+            also = forget_outside(self._model.path, erased) if edit.summary else []
+        for note in forget.notes(gone, also):
             warn(note)
         return gone
 
@@ -392,7 +409,7 @@ class Classifier:
     ) -> Change | None:
         """Move the example with this id to `label`: from the class `old`, or else from all."""
         label, old = clean_label(label), None if old is None else clean_label(old)
-        with self.model.changing("relabel", message, texts=self._texts([label])) as edit:
+        with self._model.changing("relabel", message, texts=self._texts([label])) as edit:
             edit.move(example, label, old)
         return edit.change
 
@@ -401,14 +418,14 @@ class Classifier:
     ) -> Change | None:
         """Rename a class. Only with `merge` may `new` be a class already, and the two join."""
         old, new = clean_label(old), clean_label(new)
-        with self.model.changing("rename", message, texts=self._texts([new])) as edit:
+        with self._model.changing("rename", message, texts=self._texts([new])) as edit:
             edit.rename(old, new, merge)
         return edit.change
 
     def set_head(self, head: str, *, message: str | None = None) -> Change | None:
         """Score with another head from now on. Nothing is encoded again."""
-        spec = self.model.require_spec()
-        with self.model.changing("head", message) as edit:
+        spec = self._model.require_spec()
+        with self._model.changing("head", message) as edit:
             use_head(edit, head, spec)
         self._head = None
         return edit.change
@@ -424,13 +441,13 @@ class Classifier:
             raise EverkenError("name at least one model to merge")
         self._check_names()
         models = list(map(_model_of, others))
-        lesson = merging.merge(self.intake, models, message, self._head, self._names)
+        lesson = merge(self._model, self._embedder, models, message, self._head, self._names)
         self._head = None
         return lesson
 
     def history(self) -> list[Change]:
         """Every change, newest first."""
-        with self.model.reading() as tables:
+        with self._model.reading() as tables:
             return changes(tables)
 
     def undo(self, change: int | None = None, *, message: str | None = None) -> Change:
@@ -440,8 +457,8 @@ class Classifier:
         its change back. A change that later ones depend on is refused.
         """
         if change is not None and not str(change).isdecimal():
-            raise NotFound(f"{self.model.name}: has no change {change!r}")
-        with self.model.changing("undo", message, texts=self._texts([])) as edit:
+            raise NotFound(f"{self._model.name}: has no change {change!r}")
+        with self._model.changing("undo", message, texts=self._texts([])) as edit:
             undo(edit, None if change is None else int(change))
         assert edit.change is not None
         return edit.change
@@ -456,21 +473,21 @@ class Classifier:
     ) -> Difference:
         """What `other` has added, removed and relabelled, and which predictions `on` changes."""
         other = other if isinstance(other, Classifier) else Classifier(other)
-        found = comparing.difference(self.model, other.model)
+        found = difference(self._model, other._model)
         if on is None:
             return found
-        parts = list(self.intake.parts("predict", on, options=reading))
+        parts = list(self._embedder.read("predict", on, options=reading)[1])
         answers = (model.predict(parts, top=1, skip_bad=skip_bad) for model in (self, other))
-        return replace(found, predictions=comparing.changed_predictions(*answers))
+        return replace(found, predictions=changed_predictions(*answers))
 
     def audit(self, *, top: int | None = None) -> Audit:
         """Likely wrong labels, hard examples, near-duplicates, confused classes and thin ones."""
-        with self.model.reading() as tables:
-            fitted, dismissed = self.model.fitted(tables), Log(tables).dismissed()
-            rows, total = tables.first_by_digest(auditing.AUDITED_ROWS), tables.total()
-        if total > auditing.AUDITED_ROWS:
-            warn(f"audited a sample of {auditing.AUDITED_ROWS:,} of the {total:,} examples")
-        return auditing.audit(fitted, rows, str(self.path or "MODEL"), top, dismissed)
+        with self._model.reading() as tables:
+            fitted, dismissed = self._model.fitted(tables), Log(tables).dismissed()
+            rows, total = tables.first_by_digest(AUDITED_ROWS), tables.total()
+        if total > AUDITED_ROWS:
+            warn(f"audited a sample of {AUDITED_ROWS:,} of the {total:,} examples")
+        return audit(fitted, rows, str(self.path or "MODEL"), top, dismissed)
 
     def dismiss(self, finding: str | Iterable[str], *, message: str | None = None) -> Change | None:
         """Leave the findings with these ids out of every later audit."""
@@ -478,7 +495,7 @@ class Classifier:
         for id_ in findings:
             if not is_id(id_):
                 raise NotFound(f"{id_!r} is not the id of a finding, of {ID_DIGITS} hex digits")
-        with self.model.changing("dismissal", message) as edit:
+        with self._model.changing("dismissal", message) as edit:
             if new := sorted(findings - edit.log.dismissed()):
                 edit.log.dismiss(new, edit.id)
                 edit.summary = f"Dismissed {counted(len(new), 'finding')}"
@@ -502,39 +519,56 @@ class Classifier:
         Photos are looked for where they were taught from, and then by content under `root`. If
         some cannot be found, each gets a warning, and only `skip_bad` goes on without them.
         """
-        device, exact = self.intake.choice.device, self.intake.choice.exact
-        choice = choice_like(self.model.require_spec(), str(encoder), device, int8, fit, exact)
+        device, exact = self._embedder.choice.device, self._embedder.choice.exact
+        choice = choice_like(self._model.require_spec(), str(encoder), device, int8, fit, exact)
         folder = None if root is None else Path(root)
-        return reencode(self.model, choice, Path(out), folder, names, skip_bad, progress)
+        job = Job(skip_bad, progress, needs_labels=True, advises=True)
+        return reencode(self._model, choice, Path(out), folder, names, job)
 
     def check(self, *, repair: bool = False) -> Checkup:
         """Verify the whole file. Damage raises an error, unless `repair` rebuilds the model."""
-        return check(self.model, repair)
+        return check(self._model, repair)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a consistent copy, history and all, which `Classifier(path)` opens.
 
         It replaces an earlier copy of this model. Any other file needs `overwrite`.
         """
-        self.model.save(Path(path), overwrite)
+        self._model.save(Path(path), overwrite)
 
-    def _texts(self, labels: list[str]) -> naming.TextEmbeddings:
-        spec = self.intake.spec(self.model.require_spec())
+    def expecting(
+        self,
+        *,
+        sizes: Mapping[str, int] | None = None,
+        classes: Mapping[str, int | None] | None = None,
+        examples: Mapping[str, str | None] | None = None,
+    ) -> AbstractContextManager[None]:
+        """Inside this, a change is refused unless labels still have these sizes and class ids, and
+        examples these labels. None expects no such class, or that no class holds the example."""
+        return self._model.expecting(classes, examples, sizes)
+
+    def _texts(self, labels: list[str]) -> TextEmbeddings:
+        spec = self._embedder.spec(self._model.require_spec())
         assert spec is not None
-        return self.intake.texts(spec, labels)
+        return teach.name_embeddings(self._model, self._embedder, spec, labels)
 
     def _check_names(self) -> None:
         if not self._names and self.info()["names"]:
             raise EverkenError(
-                f"{self.model.name}: uses its labels as descriptions, which only a new model can "
+                f"{self._model.name}: uses its labels as descriptions, which only a new model can "
                 "turn off; make one with `reencode`"
             )
+
+
+def parts_of(classifier: Classifier) -> tuple[Model, Embedder]:
+    """What a front end that was given a classifier is handed to work with."""
+    return classifier._model, classifier._embedder
 
 
 def _restored(path: Path | None, options: dict[str, Any], stored: bytes | None) -> Classifier:
     classifier = Classifier(path, **options)
     if stored:
-        classifier.model.database.read_copy(stored)
+        classifier._model.database.read_copy(stored)
     return classifier
 
 
@@ -544,4 +578,4 @@ def _paths_among(inputs: Any) -> set[bytes]:
 
 
 def _model_of(other: Classifier | PathLike) -> Model:
-    return other.model if isinstance(other, Classifier) else Model(Path(other))
+    return other._model if isinstance(other, Classifier) else Model(Path(other))

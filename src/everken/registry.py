@@ -127,4 +127,5 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> EverkenError:
 
 
 HEADS = Registry("head", "everken.heads", marker="fit", package="everken.heads")
+MODALITIES = Registry("modality", "everken.modalities")
 ENCODERS = Registry("encoder", "everken.encoders")

@@ -80,8 +80,10 @@ def test_known_photos_are_not_encoded_again(tiny_encoder, photos, tmp_path, enco
 def test_a_lesson_does_not_open_the_model_for_each_example(tiny_encoder, photos, monkeypatch):
     model, asked = Classifier(encoder=tiny_encoder), []
     model.learn(photos)
-    recall = model.model.recall
-    monkeypatch.setattr(model.model, "recall", lambda some: asked.append(len(some)) or recall(some))
+    recall = model._model.recall
+    monkeypatch.setattr(
+        model._model, "recall", lambda some: asked.append(len(some)) or recall(some)
+    )
     assert model.learn(photos).already_known == 18
     assert asked == [16, 2]
 

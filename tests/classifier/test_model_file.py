@@ -171,7 +171,7 @@ def test_each_rank_encodes_only_its_share(toys, photos, tmp_path, monkeypatch):
     for rank, encoded_so_far in ((1, 9), (0, 18)):
         monkeypatch.setenv("RANK", str(rank))
         model = Classifier(tmp_path / "m.ken", encoder="colours")
-        parts = partial(model.intake.parts, "learn", photos)
-        with shared_encoding(model.intake, parts, skip_bad=False) as teaches:
-            assert (teaches, model.intake.cache.usage()[0]) == (rank == 0, encoded_so_far)
+        parts = partial(model._embedder.read, "learn", photos)
+        with shared_encoding(model._embedder, model.path, parts, skip_bad=False) as teaches:
+            assert (teaches, model._embedder.cache.usage()[0]) == (rank == 0, encoded_so_far)
             assert not teaches or model.learn(photos).encoded == 0

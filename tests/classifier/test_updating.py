@@ -60,7 +60,7 @@ def test_updates_give_the_answers_of_a_fresh_start(
         lambda: teach(211, 211, 211),
     ]
     for change in changes:
-        before, answered = model.model.fitted(), answers(model, queries)
+        before, answered = model._model.fitted(), answers(model, queries)
         earlier = before.judge(queries)
         change()
         labels, figures = answers(model, queries)

@@ -58,9 +58,9 @@ def test_the_scatter_is_stored_only_from_as_many_examples_as_features(clusters):
 
     def is_stored():
         model.check()
-        with model.model.reading() as tables:
+        with model._model.reading() as tables:
             stored = tables.scatter(16).matrix is not None
-        assert stored != isinstance(model.model.fitted().statistics.scatter, FactoredScatter)
+        assert stored != isinstance(model._model.fitted().statistics.scatter, FactoredScatter)
         return stored
 
     model.learn(z[1:], labels[1:])

@@ -21,9 +21,7 @@ def test_docstring_examples_run():
 def test_the_reference_is_what_the_source_gives(page):
     generate = runpy.run_path(str(DOCS.parent / "tools" / "reference.py"))["generated"]
     written = (DOCS / "reference" / page).read_text(encoding="utf-8")
-    assert written == generate(page), (
-        "run `make docs`"
-    )
+    assert written == generate(page), "run `make docs`"
 
 
 def test_every_link_in_the_manual_leads_somewhere():

@@ -184,7 +184,7 @@ def test_a_processor_without_the_kernels_runs_float32(tiny, monkeypatch):
 
 def test_a_released_model_is_not_fast():
     released = Path(__file__).parents[1] / "fixtures" / "release-0.1" / "hub.ken"
-    spec = Classifier(released).model.spec()
+    spec = Classifier(released).encoder
     assert fast.architecture_of(spec) and not open_encoder(spec).is_fast
 
 

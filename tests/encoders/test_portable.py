@@ -57,7 +57,7 @@ def test_a_folder_embeds_photos_and_names_as_its_original_does(siglip, photos, t
         model.learn(photos, shots=2)
         model.describe("apple", "granny smith")
     assert probabilities(copy, photos) == pytest.approx(probabilities(original, photos), abs=1e-4)
-    names = [model.model.fitted().scorer(np.eye(16))[0] for model in (original, copy)]
+    names = [model._model.fitted().scorer(np.eye(16))[0] for model in (original, copy)]
     np.testing.assert_allclose(*names, atol=1e-3)
     assert str(siglip.parent).encode() not in b"".join(f.read_bytes() for f in folder.iterdir())
 

@@ -56,7 +56,7 @@ def test_equal_file_names_do_not_collide(photos, tmp_path, link):
     before = contents(photos)
     red, green, blue = (photos / colour / "0.png" for colour in ("red", "green", "blue"))
     sorting = sorting_of((red, "a", None), (green, "a", None), (blue, "a", "unsure"))
-    write_sorting(sorting, tmp_path / "out", photos=True, link=link)
+    write_sorting(sorting, tmp_path / "out", reads="photos", link=link)
     assert contents(tmp_path / "out") == {
         "a/0.png": before["red/0.png"],
         "a/0 (2).png": before["green/0.png"],
@@ -71,7 +71,7 @@ def test_awkward_labels_stay_inside_the_destination(photos, tmp_path):
     labels = [*AWKWARD, "a/b/0.png"]
     sorting = sorting_of(*((photos / "red/0.png", label, None) for label in labels))
     with pytest.warns(UserWarning, match="cannot be a folder's name"):
-        write_sorting(sorting, out, photos=True)
+        write_sorting(sorting, out, reads="photos")
     assert len(contents(out)) == len(contents(tmp_path)) - len(before) == len(labels)
 
 
@@ -80,21 +80,21 @@ def test_nothing_is_overwritten(photos, tmp_path):
     before = contents(tmp_path)
     for out in (photos, photos / "red/0.png", tmp_path / "mine.csv"):
         with pytest.raises(EverkenError, match="never overwrites"):
-            write_sorting(sorting_of((photos / "red/1.png", "red", None)), out, photos=True)
+            write_sorting(sorting_of((photos / "red/1.png", "red", None)), out, reads="photos")
     assert contents(tmp_path) == before
 
 
 def test_a_failure_leaves_no_half_result(photos, tmp_path):
     sorting = sorting_of((photos / "red/0.png", "a", None), (photos / "gone.png", "b", None))
     with pytest.raises(EverkenError, match=r"gone\.png"):
-        write_sorting(sorting, tmp_path / "out", photos=True)
+        write_sorting(sorting, tmp_path / "out", reads="photos")
     assert not list((tmp_path / "out").glob("*"))
 
 
 def test_the_sheet_holds_no_formula_and_no_label_for_what_was_set_aside(tmp_path):
     sorting = sorting_of(("/=1.png", "=SUM(1)", None), ("/2.png", "pear", "new-1"))
-    with pytest.warns(UserWarning, match="no photo files"):
-        write_sorting(sorting, tmp_path / "out", photos=False)
+    with pytest.warns(UserWarning, match="no files"):
+        write_sorting(sorting, tmp_path / "out", reads="text")
     with (tmp_path / "out/sorted.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = [(row["label"], row["guess"], row["group"]) for row in csv.DictReader(file)]
     assert rows == [("'=SUM(1)", "'=SUM(1)", ""), ("", "pear", "new-1")]

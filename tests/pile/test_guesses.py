@@ -52,7 +52,7 @@ def sorted_folder(photos):
         SortedItem(source=str(path), location=str(path), label=label, group=group, **common)
         for path, (label, group) in zip(sorted(photos.glob("red/*")), places, strict=True)
     ]
-    write_sorting(Sorting(items, None, None), "sorted", photos=True)
+    write_sorting(Sorting(items, None, None), "sorted", reads="photos")
     assert [item.to_dict()["answer"] for item in items[2:4]] == ["fruit/pear", None]
     return Path("sorted")
 
@@ -107,5 +107,5 @@ def test_a_label_comes_back_from_a_csv_as_it_was(label):
     assert labels_in("texts.csv") == [label]
     common = {"probability": 0.9, "id": "0", "index": 0, "taught": False, "group": None}
     items = [SortedItem(source="t", text="hello", label=label, **common)]
-    write_sorting(Sorting(items, None, None), "sorted.csv", photos=False)
+    write_sorting(Sorting(items, None, None), "sorted.csv", reads="text")
     assert labels_in("sorted.csv") == [label]

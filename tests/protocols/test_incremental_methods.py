@@ -137,7 +137,7 @@ def test_replay_keeps_what_fine_tuning_forgets():
 def test_a_head_scores_as_the_classifier_does(head):
     model = Classifier(head=head)
     model.learn(Z, [str(label) for label in Y])
-    expected = model.model.fitted().scorer(QUERIES.astype("f8")).scores
+    expected = model._model.fitted().scorer(QUERIES.astype("f8")).scores
     assert taught(build(find_method(head))) == pytest.approx(expected, rel=1e-6)
 
 

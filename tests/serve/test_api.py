@@ -13,8 +13,8 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from everken import Classifier
+from everken.embed.batching import Batcher
 from everken.serve import limits
-from everken.serve.batching import Batcher
 from everken.serve.service import Service, Taught
 
 
@@ -228,7 +228,7 @@ def test_waiting_predictions_share_a_batch_and_get_their_own_answers():
     batcher = Batcher(Echo(), batches.append)
     requests = []
     for number in range(7):
-        requests.append(batcher.submit([number, -number]))
+        requests.append(batcher.submit([lambda n=number: n, lambda n=number: -n]))
         if number < 2:
             started.acquire()
     leave.set()

@@ -8,7 +8,6 @@ import zipfile
 import pytest
 
 from everken import Classifier
-from everken.audit import audit as auditing
 from everken.serve import starting
 
 TICKETS = {
@@ -117,7 +116,7 @@ def test_a_dismissed_finding_stays_dismissed(client, model):
 
 
 def test_an_audit_of_a_sample_says_so(client, monkeypatch):
-    monkeypatch.setattr(auditing, "AUDITED_ROWS", 10)
+    monkeypatch.setattr("everken.classifier.AUDITED_ROWS", 10)
     with client:
         assert client.get("/v1/audit").json()["notes"] == [
             "audited a sample of 10 of the 12 examples"

@@ -232,7 +232,7 @@ def test_a_filled_in_sheet_finds_every_kind_of_item_from_anywhere(make, read):
         ("source", "label", "guess", "location"),
         ("pile/=1.jpg", "'-5 cm", "x", os.path.abspath("pile/=1.jpg")),
         ("pile/=1.jpg", "moved", "x", "/no/longer/here.jpg"),
-        ("named", "row", "x", read_npz(Path("e.npz")).address_of(1)),
+        ("named", "row", "x", read_npz(Path("e.npz")).addresses[1]),
         ("t.csv, line 2", "text", "x", text_location("=007;\n50%")),
         ("pile/2.jpg", "", "x", ""),
     ]

@@ -21,9 +21,10 @@ if TYPE_CHECKING:
     from everken.results import Evaluation
 
 _UNCALIBRATED = (
-    "too few distinct examples to calibrate, so `unknown` is not judged{}; teach about ten "
-    "different examples of a class, or a few each of several"
+    "too few distinct examples to calibrate, so `unknown` is not judged and probabilities are "
+    "rough; teach about ten different examples of a class, or a few each of several"
 )
+_NO_EXAMPLES = "`unknown` is not judged where the best class has no examples"
 
 
 @reads_sources
@@ -62,11 +63,8 @@ def predict(
         )
     if not predictions:
         raise EverkenError("there are no usable examples to predict")
-    calibration = classifier.model.fitted().calibration
-    if calibration.familiarity is None:
-        note(_UNCALIBRATED.format("" if calibration.log_odds else " and probabilities are rough"))
-    elif any(prediction.unknown is None for prediction in predictions):
-        note("`unknown` is not judged where the best class has no examples")
+    if unjudged := {prediction.label for prediction in predictions if prediction.unknown is None}:
+        note(_UNCALIBRATED if any(map(classifier.classes.get, unjudged)) else _NO_EXAMPLES)
     print_predictions(predictions, format)
 
 
@@ -149,9 +147,7 @@ def _range(interval: tuple[float, float] | None) -> str:
 
 def info(model: options.Model, format: options.Summary = options.SummaryFormat.table) -> None:
     """List a model's classes, head and encoder."""
-    if not model.exists():
-        raise EverkenError(f"{model}: no such model; teach it some with `learn`")
-    about = everken.Classifier(model).info()
+    about = everken.Classifier(options.existing(model)).info()
     if format == "json":
         print_json(about)
         return

@@ -51,7 +51,7 @@ def forget(
         return
     whole_class = label is not None and not (inputs or example)
     sizes = _confirmed(classifier, str(label)) if whole_class and not yes else {}
-    with classifier.model.expecting(sizes=sizes):
+    with classifier.expecting(sizes=sizes):
         gone = classifier.forget(
             inputs, label=label, examples=example or None, message=message, **reading
         )

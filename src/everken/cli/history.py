@@ -19,9 +19,7 @@ _LINES_SHOWN = 20
 
 def history(model: options.Model, format: options.Summary = options.SummaryFormat.table) -> None:
     """List a model's changes, newest first."""
-    classifier = everken.Classifier(model)
-    classifier.model.require_spec()
-    changes = classifier.history()
+    changes = everken.Classifier(options.existing(model)).history()
     if format == "json":
         print_json({"changes": [change.to_dict() for change in changes]})
     elif not changes:

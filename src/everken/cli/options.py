@@ -86,6 +86,12 @@ Rows = Annotated[RowFormat, Option("--format", help="How to print the prediction
 Summary = Annotated[SummaryFormat, Option("--format", help="How to print the result.")]
 
 
+def existing(model: Path) -> Path:
+    if not model.exists():
+        raise EverkenError(f"{model}: no such model; teach it some with `learn`")
+    return model
+
+
 def inputs_of(sources: list[Path] | None, texts: list[str] | None) -> list[Any]:
     from everken.sources.items import Text
 

@@ -1,5 +1,6 @@
 """Commands that add to a model."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,6 +45,7 @@ def learn(
     **reading: Any,
 ) -> None:
     """Create a model, or teach an existing one more."""
+    from everken.classifier import parts_of
     from everken.embed.distributed import shared_encoding
 
     classifier = everken.Classifier(
@@ -62,10 +64,9 @@ def learn(
         classifier.set_head(head, message=message)
         say(f"{model} now uses the {head} head.")
         return
-    inputs, intake = options.inputs_of(sources, texts), classifier.intake
-    with shared_encoding(
-        intake, lambda: intake.parts("learn", inputs, label, shots, reading), skip_bad
-    ) as teaches:
+    inputs, (_, embedder) = options.inputs_of(sources, texts), parts_of(classifier)
+    read = partial(embedder.read, "learn", inputs, label, shots, reading)
+    with shared_encoding(embedder, model, read, skip_bad) as teaches:
         if not teaches:
             return
         with reading_progress("Learning", "learn", sources, reading, shots) as progress:
@@ -113,7 +114,7 @@ def describe(
     classifier = everken.Classifier(
         model, encoder=encoder, device=device, exact=exact, int8=int8, fit=fit, names=not no_names
     )
-    require_names(classifier.intake)
+    require_names(classifier.encoder, str(model), is_new=not model.exists())
     before = len(classifier.classes)
     classifier.describe(described, message=message)
     classes = classifier.classes

@@ -10,8 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import islice
+from pathlib import Path
 
-from everken.embed.intake import Intake
+from everken.embed.embedder import Embedder
+from everken.embed.job import Job
+from everken.encoders import EncoderSpec
 from everken.errors import EverkenError, cause, require_full_install
 from everken.sources.items import Part, Vectors
 from everken.store.cache import EmbeddingCache
@@ -22,11 +25,14 @@ _PATIENCE = timedelta(days=2)
 
 @contextmanager
 def shared_encoding(
-    intake: Intake, parts: Callable[[], Iterable[Part]], skip_bad: bool
+    embedder: Embedder,
+    model: Path | None,
+    read: Callable[[], tuple[EncoderSpec, Iterable[Part]]],
+    skip_bad: bool,
 ) -> Iterator[bool]:
     """Encode this rank's share, if there are ranks. Gives True to the process that teaches."""
     ranks, rank = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("RANK", 0))
-    if ranks == 1 or "MASTER_ADDR" not in os.environ or intake.model.path is None:
+    if ranks == 1 or "MASTER_ADDR" not in os.environ or model is None:
         yield True
         return
     require_full_install("teaching with several ranks")
@@ -36,9 +42,10 @@ def shared_encoding(
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
     distributed.init_process_group("gloo", timeout=_PATIENCE)
-    intake.cache = EmbeddingCache(beside(intake.model.path, "pending"))
-    share = islice((part for part in parts() if not isinstance(part, Vectors)), rank, None, ranks)
-    for _ in intake.pipeline("learn", skip_bad, skipped=[]).rows(share):
+    embedder.cache = EmbeddingCache(beside(model, "pending"))
+    spec, parts = read()
+    share = islice((part for part in parts if not isinstance(part, Vectors)), rank, None, ranks)
+    for _ in embedder.embed(spec, share, Job(skip_bad, skipped=[], needs_labels=True)):
         pass
     try:
         distributed.barrier()
@@ -49,4 +56,4 @@ def shared_encoding(
     distributed.destroy_process_group()
     yield rank == 0
     if rank == 0:
-        intake.cache.clear()
+        embedder.cache.clear()

@@ -13,7 +13,7 @@ from everken.encoders.spec import Preprocessing, TextSettings
 from everken.encoders.tokens import TextTokenizer, padded_batch
 from everken.errors import BadExample, EverkenError
 from everken.sources.inputs import Reading, read_inputs
-from everken.sources.items import Photo, Text
+from everken.sources.items import Media, Text
 
 
 def prepare(inputs: Any, metadata: Any) -> dict[str, np.ndarray]:
@@ -50,9 +50,9 @@ def _tokenizer(source: str, settings: str) -> TextTokenizer:
     return TextTokenizer("the encoder", source.encode(), TextSettings(**json.loads(settings)))
 
 
-def _photos(examples: list[Any]) -> Iterator[Photo]:
+def _photos(examples: list[Any]) -> Iterator[Media]:
     for part in read_inputs(examples, reading=Reading(purpose="predict", reads="photos")):
-        if not isinstance(part, Photo):
+        if not isinstance(part, Media):
             raise BadExample(
                 f"{part.source or 'input'}: the graph reads photos, and this is not one"
             )

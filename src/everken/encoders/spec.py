@@ -85,10 +85,14 @@ class EncoderSpec:
     """Whether a CPU may take the fast path, whose embeddings differ too little to matter."""
     residuals: bool = False
     """A text model's dense layers add the residuals that they ask for. Version 2 added none."""
+    modality: str | None = None
+    """What it reads, if that is a plug-in's own kind of input."""
 
     @property
     def reads(self) -> str:
-        """What its examples are: `photos`, `text` or `vectors`."""
+        """What its examples are: `photos`, `text`, `vectors` or its `modality`."""
+        if self.modality:
+            return self.modality
         if self.preprocessing is not None:
             return "photos"
         return "vectors" if self.text is None else "text"
@@ -97,12 +101,6 @@ class EncoderSpec:
     def reads_names(self) -> bool:
         """Whether it can embed a class's description beside that class's examples."""
         return self.text is not None
-
-    def require_reads(self, given: str, source: str) -> None:
-        """Refuse `photos` or `text` unless that is what it reads."""
-        if given != self.reads:
-            holds = "holds plain vectors" if self.reads == "vectors" else f"reads {self.reads}"
-            raise EverkenError(f"{source}: the model {holds}, and cannot read {given}")
 
     @property
     def cache_key(self) -> str:
@@ -123,7 +121,7 @@ class EncoderSpec:
             if version > SPEC_VERSION:
                 raise EverkenError(f"{where}: written by a newer everken; upgrade to use it")
             names = _VERSION_1_FIELDS if version == 1 else [f.name for f in fields(cls)]
-            record = {"fast": False, "residuals": False} | record
+            record = {"fast": False, "residuals": False, "modality": None} | record
             values = {name: record[name] for name in names}
             for name, part in (("preprocessing", Preprocessing), ("text", TextSettings)):
                 if values.get(name) is not None:

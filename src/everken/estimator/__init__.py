@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from everken.errors import require_full_install
+from everken.sources.modalities import PHOTOS
 
 require_full_install("everken.estimator", "sklearn", "run `pip install scikit-learn`")
 
@@ -14,7 +15,7 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from everken.classifier import Classifier
-from everken.encoders import DEFAULT_ENCODER, identify, vector_spec
+from everken.encoders import identify, vector_spec
 from everken.estimator.running import Running
 from everken.estimator.weights import repeats
 from everken.heads.base import head_names
@@ -122,7 +123,7 @@ class PhotoEncoder(TransformerMixin, BaseEstimator):
     """Photos (paths, Pillow images or pixel arrays) to embeddings. There is nothing to fit."""
 
     def __init__(
-        self, encoder: str = DEFAULT_ENCODER, device: str | None = None, int8: bool = False
+        self, encoder: str = PHOTOS.default_encoder, device: str | None = None, int8: bool = False
     ) -> None:
         self.encoder, self.device, self.int8 = encoder, device, int8
 

@@ -4,11 +4,13 @@ import hashlib
 from dataclasses import replace
 from pathlib import Path
 
-from everken.classifier import Classifier
+from everken.classifier import Classifier, parts_of
+from everken.embed.embedder import Embedder
 from everken.encoders import Encoder, EncoderSpec, identify
 from everken.errors import EverkenError, option, require_full_install, warn
 from everken.export.page import write_report
 from everken.files import replacing
+from everken.model.model import Model
 
 __all__ = ["export_encoder", "export_onnx", "write_report"]
 
@@ -22,20 +24,21 @@ def export_onnx(
     It replaces an earlier graph of the same model, and any other file only with `overwrite`.
     """
     require_full_install("exporting")
+    model, embedder = parts_of(classifier)
     path = Path(path)
     if path.suffix.lower() != ".onnx" or not path.parent.is_dir():
         raise EverkenError(f"{path}: the export must end in .onnx, in a folder that exists")
-    fitted, origin = classifier.model.fitted(), _origin(classifier)
+    fitted, origin = model.fitted(), _origin(model)
     from everken.export.graph import is_graph_of, model_graph
 
     taken = path.exists() and path.stat().st_size
     if taken and not overwrite and not is_graph_of(fitted, origin, path):
         raise EverkenError(
-            f"{path}: exists, and is not a graph of {classifier.model.name}; "
+            f"{path}: exists, and is not a graph of {model.name}; "
             f"name another file, or replace it with {option('overwrite')}"
         )
     about = {"descriptions": classifier.info()["descriptions"], "origin": origin}
-    graph = model_graph(fitted, _encoder(classifier, int8), about)
+    graph = model_graph(fitted, _encoder(model, embedder, int8), about)
     with replacing(path, like=classifier.path) as file:
         file.write(graph.SerializeToString())
 
@@ -49,47 +52,48 @@ def export_encoder(
     of a photo encoder that reads class names.
     """
     require_full_install("exporting")
+    model, embedder = parts_of(classifier)
     folder = Path(folder)
     if not folder.parent.is_dir():
         raise EverkenError(f"{folder.parent}: no such folder")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise EverkenError(f"{folder}: exists already; name a new folder, or an empty one")
-    own, encoder = _spec(classifier), _encoder(classifier, int8)
+    own, encoder = _spec(model, embedder), _encoder(model, embedder, int8)
     if own.reads == "vectors":
-        raise EverkenError(f"{classifier.model.name}: holds plain vectors, and needs no encoder")
+        raise EverkenError(f"{model.name}: holds plain vectors, and needs no encoder")
     from everken.export.encoder import write_portable
 
     write_portable(encoder, folder, names, like=classifier.path)
     if encoder.spec.fingerprint != own.fingerprint:
         warn(
-            f"in int8 this is another encoder than {classifier.model.name} has; "
+            f"in int8 this is another encoder than {model.name} has; "
             f"`reencode` moves a model to it, with {folder} in {option('encoder')}"
         )
 
 
-def _origin(classifier: Classifier) -> dict[str, str]:
+def _origin(model: Model) -> dict[str, str]:
     """Marks of the model, which outlast its changes, and of its examples, which a rerun repeats."""
-    with classifier.model.reading() as tables:
+    with model.reading() as tables:
         examples = f"{tables.counts()} {tables.first_by_digest(64).digests}".encode()
         marks = {"examples": hashlib.sha256(examples).hexdigest()[:16]}
         return marks | {key: tables.settings[key] for key in tables.settings.keys() & {"identity"}}
 
 
-def _spec(classifier: Classifier) -> EncoderSpec:
-    return classifier.intake.spec() or classifier.model.require_spec()
+def _spec(model: Model, embedder: Embedder) -> EncoderSpec:
+    return embedder.spec() or model.require_spec()
 
 
-def _encoder(classifier: Classifier, int8: bool) -> Encoder:
-    encoder = classifier.intake.choice.open(spec := _spec(classifier))
+def _encoder(model: Model, embedder: Embedder, int8: bool) -> Encoder:
+    encoder = embedder.choice.open(spec := _spec(model, embedder))
     if spec.int8 or not int8:
         return encoder
     if spec.reads == "vectors":
-        raise EverkenError(f"{classifier.model.name}: holds plain vectors, so nothing can be int8")
+        raise EverkenError(f"{model.name}: holds plain vectors, so nothing can be int8")
     name, fit = encoder.spec.name, spec.preprocessing.fit if spec.preprocessing else None
     in_int8 = identify(name, True, fit=fit)
     if identify(name, fit=fit).fingerprint != spec.fingerprint:
         raise EverkenError(
-            f"{classifier.model.name}: {name} now gives other embeddings than it was taught with; "
+            f"{model.name}: {name} now gives other embeddings than it was taught with; "
             "`reencode` it first"
         )
-    return classifier.intake.choice.open(replace(in_int8, preprocessing=spec.preprocessing))
+    return embedder.choice.open(replace(in_int8, preprocessing=spec.preprocessing))

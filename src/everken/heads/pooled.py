@@ -13,7 +13,7 @@ Typicality is the best score, plus its lead over the next few, since an untaught
 between taught ones; less a share of the distance to the nearest class, which grows for a stranger.
 
 With names, m_c is the posterior mean (n_c m_c + κ g_c) / (n_c + κ), where g_c is where the name
-expects the class to be. docs/methods/names.md derives it all.
+expects the class to be. docs/papers/methods/names.md derives it all.
 """
 
 import math

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from everken.embed.intake import Intake
-from everken.encoders import require_same
+from everken.embed.embedder import Embedder
+from everken.encoders import EncoderSpec, require_same
 from everken.errors import Conflict, counted, option
 from everken.model.edit import Edit
 from everken.model.load import edition_of
 from everken.model.model import Founding, Model
 from everken.model.names import TextEmbeddings, descriptions, stored_embeddings, uses_names
 from everken.model.staging import Staging
-from everken.model.teach import concluded, conflicts_note
+from everken.model.teach import concluded, conflicts_note, name_embeddings
 from everken.model.verify import require_sound_version_1
 from everken.results import Lesson
 from everken.sources.labels import a_few
@@ -24,11 +24,16 @@ Descriptions = Mapping[str, str | None]
 
 
 def merge(
-    intake: Intake, others: list[Model], message: str | None, head: str | None, names: bool
+    model: Model,
+    embedder: Embedder,
+    others: list[Model],
+    message: str | None,
+    head: str | None,
+    names: bool,
 ) -> Lesson:
     """`head` and `names=False` are the caller's choices, which settle a clash of settings."""
-    model, lesson = intake.model, Lesson()
-    founding = _founding(intake, others, head, names)
+    lesson = Lesson()
+    founding = _founding(model, embedder.spec(), others, head, names)
     others = [other for other in others if not other.is_same(model)]
     offered: list[tuple[str, Descriptions]] = []
     known: dict[str, np.ndarray] = {}
@@ -43,7 +48,8 @@ def merge(
                 dismissed |= Log(tables).dismissed()
                 offered.append((other.name, descriptions(tables)))
         described = _agreed(offered)
-        texts = intake.texts(founding.spec, {*staging.labels(), *described}, founding.names, known)
+        labels = {*staging.labels(), *described}
+        texts = name_embeddings(model, embedder, founding.spec, labels, founding.names, known)
         texts.embed(text or label for label, text in described.items())
         with model.changing("merge", message, founding, texts) as edit:
             _agreed([(model.name, descriptions(edit.tables)), *offered])
@@ -55,10 +61,12 @@ def merge(
     return concluded(lesson, edit, notes)
 
 
-def _founding(intake: Intake, others: list[Model], head: str | None, names: bool) -> Founding:
+def _founding(
+    model: Model, spec: EncoderSpec | None, others: list[Model], head: str | None, names: bool
+) -> Founding:
     """A model that exists keeps its head. A new one takes what the others agree on."""
-    model, specs = intake.model, [other.require_spec() for other in others]
-    spec = intake.spec() or min(specs, key=lambda spec: spec.to_json())
+    specs = [other.require_spec() for other in others]
+    spec = spec or min(specs, key=lambda spec: spec.to_json())
     for other, theirs in zip(others, specs, strict=True):
         require_same(spec, theirs, other.name)
     is_new = model.spec() is None

@@ -10,16 +10,17 @@ from everken.model.model import Model
 from everken.model.verify import require_sound_version_1
 from everken.sources import read_source
 from everken.sources.archives import ZIP_SUFFIXES
-from everken.sources.folders import is_photo, suffix_of
-from everken.sources.items import Photo, Text, digest_of
+from everken.sources.folders import suffix_of
+from everken.sources.items import Item, Media, Text, digest_of
 from everken.sources.locations import read_location
 from everken.sources.log import silent
+from everken.sources.modalities import file_modality
 from everken.sources.reading import Reading
 from everken.sources.trees import tree_of
 from everken.store.rows import Row
 
 
-def find_originals(model: Model, root: Path | None) -> tuple[list[Photo | Text], list[Row]]:
+def find_originals(model: Model, root: Path | None) -> tuple[list[Item], list[Row]]:
     """Each example as an input under its present label, and those that cannot be found.
 
     A file counts only if its bytes are still the ones that were taught.
@@ -37,14 +38,16 @@ def find_originals(model: Model, root: Path | None) -> tuple[list[Photo | Text],
                 places[digest] += _places(content.row(""), model.path, root)
     found = {d: p for d, tried in places.items() if (p := _first_holding(d, tried)) is not None}
     if root is not None and len(found) < len(places):
-        found = {d: place for d, place in _by_content(root) if d in places} | found
-    inputs: list[Photo | Text] = []
+        found = {
+            d: place for d, place in _by_content(root, model.require_spec().reads) if d in places
+        } | found
+    inputs: list[Item] = []
     for row in rows:
         if row.text is not None:
             inputs.append(Text(row.text, row.label, row.source))
         elif place := found.get(row.digest):
             inputs.append(
-                Photo(row.source, row.label, partial(read_location, place), location=place)
+                Media(row.source, row.label, partial(read_location, place), location=place)
             )
     return inputs, [row for row in rows if row.text is None and row.digest not in found]
 
@@ -63,19 +66,19 @@ def _first_holding(digest: bytes, places: list[str]) -> str | None:
     return None
 
 
-def _by_content(root: Path) -> Iterator[tuple[bytes, str]]:
-    for photo in _photos_under(root):
+def _by_content(root: Path, reads: str) -> Iterator[tuple[bytes, str]]:
+    for photo in _files_under(root, reads):
         with suppress(EverkenError):
             if photo.location:
                 yield digest_of(photo.load()), photo.location
 
 
-def _photos_under(root: Path) -> Iterator[Photo]:
+def _files_under(root: Path, reads: str) -> Iterator[Media]:
     """Every one, whatever the folder's splits and label files say."""
     tree, file = tree_of(root)
     for name in tree.walk(silent()) if file is None else [file]:
-        if is_photo(name):
+        if file_modality(reads).has_suffix(name):
             yield tree.photo(name)
         elif suffix_of(name) in (".parquet", *ZIP_SUFFIXES):
             with suppress(EverkenError):  # an unrelated file may be anything
-                yield from read_source(tree.path(name), Reading(purpose="predict"))
+                yield from read_source(tree.path(name), Reading("predict", reads))

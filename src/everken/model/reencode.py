@@ -3,9 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 
-from everken.embed.encoder_choice import EncoderChoice
-from everken.embed.intake import Intake
-from everken.embed.pipeline import Progress
+from everken.embed.choice import EncoderChoice
+from everken.embed.embedder import Embedder
+from everken.embed.job import Job
 from everken.encoders import EncoderSpec, identify, with_arithmetic
 from everken.errors import EverkenError, counted, option, warn
 from everken.inference.calibrate import held_out_scores
@@ -13,6 +13,7 @@ from everken.model.model import Founding, Model
 from everken.model.names import descriptions
 from everken.model.originals import find_originals
 from everken.model.staging import Staging
+from everken.model.teach import name_embeddings
 from everken.results import Example, Lesson, Reencoding, example_id
 from everken.store.log import Log
 
@@ -48,8 +49,7 @@ def reencode(
     out: Path,
     root: Path | None,
     names: bool,
-    skip_bad: bool,
-    progress: Progress | None,
+    job: Job,
 ) -> Reencoding:
     was, spec = old.require_spec(), choice.named
     if out.exists() or not out.parent.is_dir():
@@ -61,7 +61,7 @@ def reencode(
     inputs, lost = find_originals(old, root)
     for row in lost:
         warn(f"cannot find {row.source} ({row.label})")
-    if lost and not (skip_bad and inputs):
+    if lost and not (job.skip_bad and inputs):
         raise EverkenError(
             f"{old.name}: cannot find {counted(len(lost), 'original')}; name a folder to search "
             f"with {option('root')}, or leave them out with {option('skip_bad')}"
@@ -72,9 +72,9 @@ def reencode(
         head = tables.settings["head"]
 
     with Staging(out) as staging:
-        intake, lesson = Intake(new := Model(None, str(out), scratch=True), choice), Lesson()
-        staging.gather(intake.pipeline("learn", skip_bad, progress).rows(inputs))
-        texts = intake.texts(spec, {*staging.labels(), *described}, names)
+        new, embedder, lesson = Model(None, str(out), scratch=True), Embedder(choice), Lesson()
+        staging.gather(embedder.embed(spec, inputs, job))
+        texts = name_embeddings(new, embedder, spec, {*staging.labels(), *described}, names)
         texts.embed(described.values())
         # An encoder's own head may not suit another encoder, so only a chosen one is kept.
         founding = Founding(spec, None if head == was.head else head, names)

@@ -1,13 +1,17 @@
 """Adding to a model: a staged lesson, or descriptions."""
 
-from everken.embed.intake import Intake
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from everken.embed.embedder import Embedder
 from everken.encoders import EncoderSpec
 from everken.errors import EverkenError, option, warn
 from everken.maths.moments import Moments
 from everken.maths.scales import scale_warning
 from everken.model.edit import Edit
-from everken.model.model import Founding
-from everken.model.names import descriptions
+from everken.model.model import Founding, Model
+from everken.model.names import TextEmbeddings, descriptions, unnamed
 from everken.model.staging import Staging
 from everken.results import Change, Lesson
 from everken.sources.advice import nested_twins
@@ -44,28 +48,49 @@ def concluded(lesson: Lesson, edit: Edit, notes: list[str]) -> Lesson:
     return lesson
 
 
-def require_names(intake: Intake) -> EncoderSpec:
-    if (spec := intake.spec()) is not None and spec.reads_names:
+def name_embeddings(
+    model: Model,
+    embedder: Embedder,
+    spec: EncoderSpec,
+    labels: Iterable[str] = (),
+    names: bool = True,
+    known: Mapping[str, np.ndarray] | None = None,
+) -> TextEmbeddings:
+    """With the names of the classes that a change may make. `names` is a new model's wish."""
+    texts = TextEmbeddings(embedder.choice.open(spec))
+    texts.update(known or {})
+    if spec.reads_names:
+        with model.reading() as tables:
+            wanted = unnamed(tables, labels, names)
+        texts.embed(wanted)
+    return texts
+
+
+def require_names(spec: EncoderSpec | None, where: str, is_new: bool) -> EncoderSpec:
+    if spec is not None and spec.reads_names:
         return spec
     problem = "a new model needs" if spec is None else f"{spec.name} is not"
-    remedy = option("encoder") if intake.model.spec() is None else "`reencode`"
     raise EverkenError(
-        f"{intake.model.name}: {problem} an encoder that reads descriptions; "
-        f"choose siglip2 or text with {remedy}"
+        f"{where}: {problem} an encoder that reads descriptions; "
+        f"choose siglip2 or text with {option('encoder') if is_new else '`reencode`'}"
     )
 
 
 def describe(
-    intake: Intake, described: dict[str, str | None], message: str | None, founding: Founding
+    model: Model,
+    embedder: Embedder,
+    described: dict[str, str | None],
+    message: str | None,
+    founding: Founding,
 ) -> Change | None:
     """With an encoder that reads no text, this only makes classes that wait for examples."""
-    with intake.model.reading() as tables:
+    with model.reading() as tables:
         own = descriptions(tables)
     # A bare label declares its class, and leaves any better description alone.
     described = {label: text for label, text in described.items() if text or not own.get(label)}
-    texts = intake.texts(founding.spec, described, founding.names)
+    texts = name_embeddings(model, embedder, founding.spec, described, founding.names)
     texts.embed(text or label for label, text in described.items())
-    with intake.model.changing("description", message, founding, texts) as edit:
+    with model.changing("description", message, founding, texts) as edit:
         edit.describe(described, texts)
     return edit.change
 

@@ -14,10 +14,11 @@ from everken.errors import Conflict, StorageError, cause, warn
 from everken.files import restrict
 from everken.pile.results import NEW_PREFIX, UNSURE, SortedItem, Sorting
 from everken.pile.sheets import write_sorted
-from everken.sources.folders import is_photo
 from everken.sources.images import open_photo
+from everken.sources.items import Media
 from everken.sources.layouts.sorted_folders import MANIFEST, manifest_text
 from everken.sources.locations import file_of, npz_row, read_location
+from everken.sources.modalities import file_modality, modality_of
 from everken.sources.vectors import read_npz
 
 SHEET_NAME = "sorted.csv"
@@ -42,7 +43,7 @@ def write_sorting(
     sorting: Sorting,
     out: str | os.PathLike[str],
     *,
-    photos: bool,
+    reads: str,
     link: bool = False,
     model: Path | None = None,
 ) -> None:
@@ -56,13 +57,13 @@ def write_sorting(
     try:
         if _is_sheet(out):
             _write_sheet(sorting, out, model)
-        elif photos and (originals := _originals(sorting.items)):
+        elif modality_of(reads).item is Media and (originals := _originals(sorting.items)):
             out.mkdir(parents=True, exist_ok=True)
             restrict(out, model)
-            _write_folders(sorting, originals, out, link)
+            _write_folders(sorting, originals, out, link, reads)
         else:
             _write_sheet(sorting, out / SHEET_NAME, model)
-            warn(f"the pile has no photo files to copy, so the result is {out / SHEET_NAME}")
+            warn(f"the pile has no files to copy, so the result is {out / SHEET_NAME}")
     except OSError as error:
         raise StorageError(f"{error.filename or out}: {cause(error)}") from error
 
@@ -109,7 +110,9 @@ def _originals(items: list[SortedItem]) -> list[str] | None:
     return originals
 
 
-def _write_folders(sorting: Sorting, originals: list[str], out: Path, link: bool) -> None:
+def _write_folders(
+    sorting: Sorting, originals: list[str], out: Path, link: bool, reads: str
+) -> None:
     of_class = folder_names(sorting.classes)
     for label, folder in of_class.items():
         if str(folder) != label:
@@ -125,7 +128,7 @@ def _write_folders(sorting: Sorting, originals: list[str], out: Path, link: bool
             (out / folder).mkdir(parents=True, exist_ok=True)
         names: dict[tuple[PurePosixPath, str], Iterator[str]] = {}
         for item, original, folder in zip(sorting.items, originals, folders, strict=True):
-            stem, suffix = _file_name(item.source, original)
+            stem, suffix = _file_name(item.source, original, reads)
             spellings = names.setdefault((folder, stem + suffix), _numbered(stem, suffix))
             _place(original, (out / folder / name for name in spellings), link)
 
@@ -145,10 +148,10 @@ def _place(location: str, paths: Iterable[Path], link: bool) -> None:
             return
 
 
-def _file_name(source: str, location: str) -> tuple[str, str]:
+def _file_name(source: str, location: str, reads: str) -> tuple[str, str]:
     """A stem and a suffix. A table's row has no suffix, so its format gives it one."""
     name = PurePosixPath(source.replace("\\", "/")).name
-    if is_photo(name):
+    if file_modality(reads).has_suffix(name):
         stem, suffix = os.path.splitext(name)
         return _safe_name(stem), suffix
     with open_photo(read_location(location), source) as photo:

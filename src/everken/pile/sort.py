@@ -1,6 +1,6 @@
 """Sorting a whole pile into classes, doubtful items and groups of unknown ones.
 
-docs/sorting.md describes the method.
+docs/concepts/sorting.md describes the method.
 """
 
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Which items of a pile to label next. docs/sorting.md describes the method."""
+"""Which items of a pile to label next. docs/concepts/sorting.md describes the method."""
 
 import numpy as np
 

@@ -8,17 +8,20 @@ import math
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
-from everken.classifier import Classifier
+from everken.embed.embedder import Embedder
+from everken.embed.job import Job
 from everken.errors import BadExample, EverkenError, NotFound, TooLarge, printable
+from everken.model.model import Model
 from everken.results import example_id
 from everken.serve import limits
 from everken.serve.inbox_folder import InboxFolder, Item
-from everken.serve.pictures import make_thumbnail
-from everken.sources.items import Photo, Text, Vectors, digest_of
+from everken.serve.pictures import make_picture
+from everken.sources.items import Item as Example
+from everken.sources.items import Part, Vectors, digest_of
+from everken.sources.modalities import modality_of
 from everken.store.rows import Row, Rows
 
 _PROBLEMS_SHOWN = 5
@@ -50,8 +53,9 @@ class Arrival:
 
 
 class Inbox:
-    def __init__(self, classifier: Classifier, model: Path) -> None:
-        self.classifier, self.folder = classifier, InboxFolder(model)
+    def __init__(self, model: Model, embedder: Embedder) -> None:
+        assert model.path is not None
+        self.model, self.embedder, self.folder = model, embedder, InboxFolder(model.path)
         self._embeddings: dict[str, np.ndarray] = {}
         self._unreadable: dict[str, str] = {}
         self._failure: str | None = None
@@ -59,9 +63,9 @@ class Inbox:
         self._stopping = False
         self._adding, self._encoding = threading.Lock(), threading.Lock()
 
-    def add(self, examples: Iterable[Photo | Text | Vectors], room: float = math.inf) -> Arrival:
+    def add(self, examples: Iterable[Part], room: float = math.inf) -> Arrival:
         """A photo that has a location stays there. Any other is copied in, up to `room` bytes."""
-        arrival, spec = Arrival(), self.classifier.intake.spec()
+        arrival, spec = Arrival(), self.embedder.spec()
         wanted = list(map(_without_vectors, examples))  # so that a refusal adds none
         with self._adding:
             items = dict(self.folder.contents().items)
@@ -91,7 +95,7 @@ class Inbox:
 
     def status(self) -> InboxStatus:
         items, skipped = self.folder.contents()
-        taught = self.classifier.model.is_taught([item.digest for item in items.values()])
+        taught = self.model.is_taught([item.digest for item in items.values()])
         unlabelled = {id_ for id_, held in zip(items, taught, strict=True) if not held}
         unreadable = [self._unreadable.get(id_) for id_ in items if id_ in self._unreadable]
         in_line = unlabelled - skipped - set(self._unreadable)
@@ -117,7 +121,7 @@ class Inbox:
             raise NotFound(f"the inbox has no item with the id {id_!r}")
         return item
 
-    def examples(self, ids: Sequence[str]) -> list[Photo | Text]:
+    def examples(self, ids: Sequence[str]) -> list[Example]:
         return [self.folder.example(self.item(id_)) for id_ in ids]
 
     def rows(self, *, with_skipped: bool = False) -> Rows:
@@ -166,7 +170,7 @@ class Inbox:
 
     def _encode_some(self) -> bool:
         """False once there is nothing left, or while a new model has no encoder."""
-        if (spec := self.classifier.intake.spec()) is None:
+        if (spec := self.embedder.spec()) is None:
             return False
         items = self.folder.contents().items
         kept = items if spec.cache_key == self._cache_key else {}
@@ -177,29 +181,29 @@ class Inbox:
         if not (some := [item for id_, item in items.items() if id_ not in done][:_ITEMS_PER_PASS]):
             return False
         reasons: list[str] = []
-        pipeline = self.classifier.intake.pipeline("pile", skip_bad=True, skipped=reasons)
-        for rows in pipeline.rows(map(self.folder.example, some)):
+        job = Job(skip_bad=True, skipped=reasons)
+        for rows in self.embedder.embed(spec, map(self.folder.example, some), job):
             self._embeddings |= {example_id(row.digest): row.embedding for row in rows.each()}
-        # The pipeline keeps its inputs' order, also in what it skips.
+        # The embedder keeps its inputs' order, also in what it skips.
         failed = [item.id for item in some if item.id not in self._embeddings]
         self._unreadable |= dict(zip(failed, reasons, strict=True))
         return True
 
 
-def _without_vectors(example: Photo | Text | Vectors) -> Photo | Text:
+def _without_vectors(example: Part) -> Example:
     if isinstance(example, Vectors):
         raise EverkenError(f"{example.source}: the inbox takes photos and texts, not vectors")
     return example
 
 
-def _item_of(example: Photo | Text, reads: str | None) -> tuple[Item, bytes | None]:
+def _item_of(example: Example, reads: str | None) -> tuple[Item, bytes | None]:
     """The item, and the photo to keep with it."""
     content, source = example.load(), printable(example.source or "input")
-    if reads not in (None, "text" if isinstance(example, Text) else "photos"):
+    if reads and modality_of(reads).item is not type(example):
         raise BadExample(f"{source}: the model reads {reads}")
     if isinstance(content, str):
         return Item(digest_of(content), source, len(content.encode()), text=content), None
     if example.location:
         return Item(digest_of(content), source, 0, location=example.location), None
-    make_thumbnail(content, source)
+    make_picture(reads, content, source)
     return Item(digest_of(content), source, len(content)), content

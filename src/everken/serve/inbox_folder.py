@@ -15,7 +15,7 @@ from typing import NamedTuple
 from everken.errors import BadExample, StorageError, cause
 from everken.results import example_id
 from everken.serve.side_folders import SideFolder
-from everken.sources.items import Photo, Text, digest_of
+from everken.sources.items import Media, Text, digest_of
 from everken.sources.locations import read_location
 
 VERSION = 1
@@ -85,7 +85,7 @@ class InboxFolder(SideFolder):
                 for file in self.path.glob(f"*.{ending}"):
                     file.unlink(missing_ok=True)
 
-    def example(self, item: Item) -> Photo | Text:
+    def example(self, item: Item) -> Media | Text:
         if item.text is not None:
             return Text(item.text, source=item.source)
         location = item.location or str(self._file(item.id, "photo"))
@@ -96,7 +96,7 @@ class InboxFolder(SideFolder):
                     return data
             raise BadExample(f"{item.source}: has been moved or changed since it was added")
 
-        return Photo(item.source, None, load, location=location)
+        return Media(item.source, None, load, location=location)
 
     def _read(self, id_: str) -> Item | None:
         """None for a record that is being written, or whose writer was killed."""

@@ -7,49 +7,36 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from PIL import Image
-
-from everken.errors import BadExample, TooLarge
+from everken.errors import BadExample
 from everken.maths.cores import thread_count
 from everken.serve import limits
-from everken.sources.images import decode, open_photo, thumbnail
+from everken.sources.images import thumbnail
 from everken.sources.items import digest_of
 from everken.sources.locations import container_of, read_location
+from everken.sources.modalities import file_modality
 
 THUMBNAIL_SIDE, PREVIEW_SIDE = 128, 640
 
-decoding = threading.Semaphore(min(4, thread_count()))
+_decoding = threading.Semaphore(min(4, thread_count()))
 """A decoded photo can take 250 MB, so only a few exist at a time."""
 
 
-def make_thumbnail(data: bytes, name: str) -> bytes:
-    """A square. This is also the check that an upload is a photo, within the server's limit."""
-    with decoding:
-        return thumbnail(_decoded(data, name, THUMBNAIL_SIDE), THUMBNAIL_SIDE)
+def make_picture(reads: str | None, data: bytes, name: str, large: bool = False) -> bytes | None:
+    """A small square, or the whole example, large enough to judge. None if it has no picture.
 
-
-def make_preview(data: bytes, name: str) -> bytes:
-    """The whole photo, large enough to judge."""
-    with decoding:
-        image, file = _decoded(data, name, PREVIEW_SIDE), io.BytesIO()
-        image.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE))
+    This is also the check that an upload can be read, within the server's limit.
+    """
+    modality, side = file_modality(reads), PREVIEW_SIDE if large else THUMBNAIL_SIDE
+    modality.require_within(data, name, limits.PIXELS)
+    with _decoding:
+        if (image := modality.picture(data, name, side)) is None:
+            return None
+        if not large:
+            return thumbnail(image, side)
+        image.thumbnail((side, side))
     image.info = {}
-    image.save(file, "JPEG", quality=85)
+    image.save(file := io.BytesIO(), "JPEG", quality=85)
     return file.getvalue()
-
-
-def check_pixels(data: bytes, name: str) -> None:
-    """From the header alone. Whatever else is wrong with the file is left to its decoder."""
-    try:
-        width, height = open_photo(data, name).size
-    except Exception:  # decoders raise every kind of exception on a damaged file
-        return
-    if width * height > limits.PIXELS:
-        raise TooLarge(f"{name}: more than the limit of {limits.PIXELS / 1e6:g} megapixels")
-
-
-def _decoded(data: bytes, name: str, side: int) -> Image.Image:
-    return decode(data, name, side, limits.PIXELS, decoding=2)
 
 
 def original(location: str | None, digest: bytes, allowed: Sequence[Path]) -> bytes | None:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -12,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from everken.classifier import Classifier
+from everken.classifier import Classifier, parts_of
+from everken.embed.job import Job
 from everken.errors import BadExample, EverkenError, NotFound, TooLarge, cause
 from everken.results import Lesson, example_id
 from everken.serve import limits, pictures
-from everken.serve.batching import Batcher
 from everken.serve.bodies import Body, Expectation, LabelledExamples, about_the_request
 from everken.serve.inbox import Inbox
 from everken.serve.metrics import Metrics
@@ -24,10 +23,12 @@ from everken.serve.notes import collecting
 from everken.serve.starting import Starter
 from everken.serve.thumbnails import Thumbnails
 from everken.serve.uploads import Upload, unpacked
-from everken.sources.items import Photo, Text, Vectors, digest_of
+from everken.sources.items import Item, Text, Vectors, digest_of
 from everken.sources.labels import normalised
+from everken.sources.modalities import file_modality, require_kind
 from everken.sources.reading import Purpose, Reading
 from everken.store.cache import EmbeddingCache
+from everken.store.rows import Rows
 
 
 @dataclass
@@ -55,31 +56,37 @@ class Service:
         picture_folders: Sequence[Path] = (),
     ) -> None:
         assert classifier.path is not None
-        self.classifier, self.model, self.read_only = classifier, classifier.model, read_only
+        self.classifier, self.read_only = classifier, read_only
+        self.model, self.embedder = parts_of(classifier)
         self.public = read_only and not show_examples
         """It gives only predictions and class names."""
         if read_only:
-            classifier.intake.cache = _UnchangingCache.shared()
+            self.embedder.cache = _UnchangingCache.shared()
         self.path: Path = classifier.path
         self.had_model = self.model.spec() is not None
         """The model has been seen, so it is no new one that is yet to be written."""
         self.thumbnails = Thumbnails(self.path) if thumbnails else None
         self.picture_folders = [Path(os.path.realpath(folder)) for folder in picture_folders]
-        self.inbox, self.starter = Inbox(classifier, self.path), Starter(classifier)
+        self.inbox, self.starter = (
+            Inbox(self.model, self.embedder),
+            Starter(self.model, self.embedder),
+        )
         self.metrics = Metrics()
-        self._batchers: dict[str, Batcher] = {}
-        self._lock = threading.Lock()
+        self.embedder.observe_batch = self.metrics.batch.observe
         if not read_only:
             self._narrow_side_folders()
 
     def warm_up(self) -> None:
         """Load the encoder now, so that a wrong one stops the start and no request waits."""
-        if (spec := self.classifier.intake.spec()) and spec.reads != "vectors":
-            self.classifier.intake.choice.open(spec).load()
+        if spec := self.embedder.spec():
+            self.embedder.choice.open(spec).load()
+
+    @property
+    def reads(self) -> str | None:
+        return spec.reads if (spec := self.embedder.spec()) else None
 
     def reading(self, purpose: Purpose, labels_given: bool = False) -> Reading:
-        spec = self.classifier.intake.spec()
-        return Reading(purpose, spec.reads if spec else None, labels_given=labels_given)
+        return Reading(purpose, self.reads, labels_given=labels_given)
 
     def health_problem(self) -> str | None:
         """In words that anyone may read."""
@@ -113,10 +120,11 @@ class Service:
     def class_id(self, label: str) -> int | None:
         return self.class_ids(label).get(label)
 
-    def inputs(self, body: Body[Any]) -> Vectors | list[Photo | Text]:
+    def inputs(self, body: Body[Any]) -> Vectors | list[Item]:
         """A body's unlabelled examples, for a verb of the classifier."""
-        examples = unpacked(body.uploads, self.reading("predict"))
-        return body.vectors or [*body.texts, *map(_within_limits, examples)]
+        reading = self.reading("predict")
+        examples = unpacked(body.uploads, reading)
+        return body.vectors or [*body.texts, *(_within_limits(reading.reads, e) for e in examples)]
 
     def embedded_files(self, uploads: Sequence[Upload], texts: Sequence[Text] = ()) -> Vectors:
         examples = [*texts, *unpacked(uploads, self.reading("predict"))]
@@ -126,28 +134,15 @@ class Service:
             raise BadExample("the files hold no examples")
         return self.embedded(examples)
 
-    def embedded(self, examples: Sequence[Photo | Text]) -> Vectors:
-        """Through the encoder with other requests' examples. Nothing of them is kept on disk."""
-        intake = self.classifier.intake
-        spec = intake.spec() or self.model.require_spec()
-        sources = [str(example.source) for example in examples]
+    def embedded(self, examples: Sequence[Item]) -> Vectors:
+        """Ahead of any lesson's examples. Nothing of them is kept on disk."""
+        spec = self.embedder.spec() or self.model.require_spec()
         with about_the_request():
-            for example, source in zip(examples, sources, strict=True):
-                spec.require_reads("text" if isinstance(example, Text) else "photos", source)
-        encoder, embeddings = intake.choice.open(spec), []
-        with self._lock:
-            if spec.cache_key not in self._batchers:
-                self._batchers[spec.cache_key] = Batcher(encoder, self.metrics.batch.observe)
-        # A small zip can hold more photos than there is memory to keep decoded.
-        step = limits.FILES if spec.reads == "photos" else limits.ROWS
-        for first in range(0, len(examples), step):
-            prepared = []
-            for example in examples[first : first + step]:
-                with pictures.decoding:
-                    content = _within_limits(example).load()
-                    prepared.append(encoder.prepare(content, str(example.source)))
-            embeddings += [one.result() for one in self._batchers[spec.cache_key].submit(prepared)]
-        return Vectors("upload", np.stack(embeddings), [None] * len(embeddings), sources)
+            for example in examples:
+                require_kind(spec.reads, example, str(example.source))
+        limited = (_within_limits(spec.reads, example) for example in examples)
+        rows = Rows.joined(self.embedder.embed(spec, limited, Job(caches="nothing", urgent=True)))
+        return Vectors("upload", rows.embeddings, [None] * len(examples), list(rows.sources))
 
     def learn(self, body: Body[LabelledExamples]) -> Taught:
         fields = body.fields
@@ -164,7 +159,7 @@ class Service:
 
     def teach(
         self,
-        inputs: Vectors | Sequence[Photo | Text],
+        inputs: Vectors | Sequence[Item],
         labels: str | list[str] | None,
         expect: Expectation,
         **options: Any,
@@ -174,8 +169,8 @@ class Service:
         if isinstance(inputs, Vectors):
             digests = list(map(inputs.digest_of, range(len(inputs.values))))
         else:
-            digests = []
-            inputs = [_examined(one, digests, thumbnails) for one in inputs]
+            digests, reads = [], self.reads
+            inputs = [_examined(reads, one, digests, thumbnails) for one in inputs]
         with self.expecting(expect):
             lesson = self.classifier.learn(inputs, labels, **options)
         self._keep(thumbnails)
@@ -203,25 +198,26 @@ class Service:
         for row in self.model.holders([example]).each() if self.picture_folders else ():
             if data := pictures.original(row.location, row.digest, self.picture_folders):
                 with suppress(BadExample):
-                    return pictures.make_thumbnail(data, row.source)
+                    if jpeg := pictures.make_picture(self.reads, data, row.source):
+                        return jpeg
         raise NotFound("this example has no thumbnail")
 
 
-def _within_limits(example: Photo | Text) -> Photo | Text:
+def _within_limits(reads: str | None, example: Item) -> Item:
     """The example, which will refuse to load if it is past the server's limit on pixels."""
     if isinstance(example, Text):
         return example
 
     def load() -> bytes:
-        pictures.check_pixels(data := example.load(), example.source)
+        file_modality(reads).require_within(data := example.load(), example.source, limits.PIXELS)
         return data
 
     return replace(example, load=load)
 
 
 def _examined(
-    example: Photo | Text, digests: list[bytes], thumbnails: dict[bytes, bytes]
-) -> Photo | Text:
+    reads: str | None, example: Item, digests: list[bytes], thumbnails: dict[bytes, bytes]
+) -> Item:
     """Note its digest and make its thumbnail. A bad photo raises when it is loaded again, so that
     the lesson refuses or skips it like any other."""
     if isinstance(example, Text):
@@ -230,7 +226,8 @@ def _examined(
         return example
     try:
         digests.append(digest_of(data := example.load()))
-        thumbnails[digests[-1]] = pictures.make_thumbnail(data, example.source)
+        if jpeg := pictures.make_picture(reads, data, example.source):
+            thumbnails[digests[-1]] = jpeg
     except BadExample as error:
         return replace(example, load=partial(_raise, error))
     return example

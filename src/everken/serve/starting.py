@@ -3,10 +3,10 @@
 import threading
 from dataclasses import dataclass
 
-from everken.classifier import Classifier
+from everken.embed.embedder import Embedder
 from everken.encoders import download_progress
 from everken.errors import Conflict, EverkenError, NeedsFullInstall, require_full_install
-from everken.model.model import Founding
+from everken.model.model import Founding, Model
 
 ENCODER_FOR = {"things": "siglip2", "textures": "dinov2", "text": "text"}
 
@@ -29,8 +29,8 @@ class Start:
 
 
 class Starter:
-    def __init__(self, classifier: Classifier) -> None:
-        self.classifier = classifier
+    def __init__(self, model: Model, embedder: Embedder) -> None:
+        self.model, self.embedder = model, embedder
         self._purpose: str | None = None
         self._problem: str | None = None
         self._lock = threading.Lock()
@@ -49,20 +49,20 @@ class Starter:
     def begin(self, purpose: str) -> None:
         _require_downloads()
         with self._lock:
-            if self._purpose or self.classifier.intake.spec():
-                raise Conflict(f"{self.classifier.model.name}: its encoder has been chosen already")
+            if self._purpose or self.embedder.spec():
+                raise Conflict(f"{self.model.name}: its encoder has been chosen already")
             self._purpose, self._problem = purpose, None
         threading.Thread(target=self._prepare, args=[ENCODER_FOR[purpose]], daemon=True).start()
 
     def _prepare(self, name: str) -> None:
         """The model is written last, with no classes, so that the choice outlasts the server."""
-        choice = self.classifier.intake.choice
+        choice = self.embedder.choice
         try:
             encoder = choice.open(spec := choice.identified(name))
             encoder.load()
             if spec.reads_names:
                 encoder.describe(["the first class name should not have to wait for this"])
-            with self.classifier.model.changing("description", None, Founding(spec)):
+            with self.model.changing("description", None, Founding(spec)):
                 pass
         except EverkenError as error:
             self._problem = str(error)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from everken.errors import BadExample, EverkenError, TooLarge, printable
 from everken.serve import limits
-from everken.sources.folders import PHOTO_SUFFIXES, is_clutter
+from everken.sources.folders import is_clutter
 from everken.sources.in_memory import read_in_memory
-from everken.sources.items import Photo, Text, Vectors
+from everken.sources.items import Item, Media, Text, Vectors
 from everken.sources.layouts import CONTAINER_SUFFIXES, read_listing
+from everken.sources.modalities import PHOTOS, Modality, file_modality
 from everken.sources.reading import Reading
 from everken.sources.tables import LIST_SUFFIXES
 
@@ -20,17 +21,17 @@ class Upload(NamedTuple):
     name: str
     data: bytes
 
-    def photo(self) -> Photo:
-        return Photo(self.name, None, lambda: self.data)
+    def photo(self) -> Media:
+        return Media(self.name, None, lambda: self.data)
 
     def holds_examples(self, reads: str | None) -> bool:
         """It is a zip or a list, rather than one photo."""
         return reads == "text" or self.name.lower().endswith(CONTAINER_SUFFIXES)
 
 
-def unpacked(uploads: Sequence[Upload], reading: Reading) -> list[Photo | Text]:
+def unpacked(uploads: Sequence[Upload], reading: Reading) -> list[Item]:
     """The examples in the uploads. They stay in memory, so a kill leaves none behind."""
-    examples: list[Photo | Text] = []
+    examples: list[Item] = []
     for upload in uploads:
         if upload.holds_examples(reading.reads):
             examples += _unpack(upload, reading)
@@ -41,7 +42,7 @@ def unpacked(uploads: Sequence[Upload], reading: Reading) -> list[Photo | Text]:
     return examples
 
 
-def _unpack(upload: Upload, reading: Reading) -> Iterator[Photo | Text]:
+def _unpack(upload: Upload, reading: Reading) -> Iterator[Item]:
     if upload.name.lower().endswith(".npz"):
         raise BadExample(f"{upload.name}: holds vectors; send those as JSON `embeddings`")
     try:
@@ -66,12 +67,15 @@ class Plan:
     notes: list[str] = field(default_factory=list)
 
 
-def plan_folders(paths: Sequence[str], label_files: Sequence[Upload], labelled: bool) -> Plan:
+def plan_folders(
+    paths: Sequence[str], label_files: Sequence[Upload], labelled: bool, reads: str | None
+) -> Plan:
     """Each path starts with the name of the folder that was dropped."""
     folders: dict[str, list[str]] = {}
     for folder, _, name in (path.partition("/") for path in paths):
         folders.setdefault(folder, []).append(name)
-    plan, reading = Plan(), Reading("learn" if labelled else "predict", "photos", confined=True)
+    reads = "photos" if file_modality(reads) is PHOTOS else reads
+    plan, reading = Plan(), Reading("learn" if labelled else "predict", reads, confined=True)
     for folder, names in folders.items():
         lists = {
             one.name.removeprefix(f"{folder}/"): one.data
@@ -80,18 +84,19 @@ def plan_folders(paths: Sequence[str], label_files: Sequence[Upload], labelled: 
         }
         try:
             for part in read_listing(folder, names, lists, reading, plan.notes.append):
-                if isinstance(part, Photo):
+                if isinstance(part, Media):
                     plan.labels[part.source.replace(os.sep, "/")] = part.label
         except EverkenError as error:
             plan.left_out.append(str(error))
     for path in paths:
         if path not in plan.labels and not any(map(is_clutter, path.split("/")[1:])):
-            plan.left_out.append(f"{printable(path)}: {_why_left_out(path)}")
+            plan.left_out.append(f"{printable(path)}: {_why_left_out(path, reading.files)}")
     return plan
 
 
-def _why_left_out(path: str) -> str:
-    suffix = os.path.splitext(path)[1].lower()
-    if suffix in PHOTO_SUFFIXES:
+def _why_left_out(path: str, files: Modality) -> str:
+    if files.has_suffix(path):
         return "not in the part of its folder that is read"
-    return "not a photo, so read only for labels" if suffix in LIST_SUFFIXES else "not a photo"
+    return f"not a {files.noun}" + ", so read only for labels" * path.lower().endswith(
+        LIST_SUFFIXES
+    )

@@ -6,20 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from everken.errors import EverkenError
-from everken.sources.items import Part, Photo, Vectors
+from everken.sources.items import Media, Part, Vectors
 from everken.sources.layouts import read_layout
 from everken.sources.reading import Reading
 
 
-def read_source(path: Path | str, reading: Reading | None = None) -> Iterator[Photo]:
+def read_source(path: Path | str, reading: Reading | None = None) -> Iterator[Media]:
     """The photos of a folder, a zip file, a list, Parquet or a single file, not yet decoded."""
 
-    def photo(part: Part) -> Photo:
-        if not isinstance(part, Photo):
+    def photo(part: Part) -> Media:
+        if not isinstance(part, Media):
             raise EverkenError(f"{path}: holds texts or embeddings, where photos are needed")
         return part
 
-    return map(photo, read_layout(Path(path), replace(reading or Reading(), reads="photos")))
+    reading = reading or Reading()
+    return map(photo, read_layout(Path(path), replace(reading, reads=reading.reads or "photos")))
 
 
 def count_photos(
@@ -33,7 +34,7 @@ def count_photos(
             if path.suffix.lower() == ".npz":
                 return None
             for part in read_layout(path, reading, say=lambda note: None):
-                if isinstance(part, Vectors) or (isinstance(part, Photo) and not part.is_file):
+                if isinstance(part, Vectors) or (isinstance(part, Media) and not part.is_file):
                     return None
                 labels[part.label] += 1
     except EverkenError:  # the real reading will say why

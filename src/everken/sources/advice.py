@@ -41,9 +41,17 @@ def _parts(label: str) -> list[str]:
     ]
 
 
-class PhotoWatch:
-    """Watches photos on their way to an encoder. Threads may share one."""
+class Watch:
+    """Watches one call's examples on their way to an encoder. Threads share it."""
 
+    def see(self, name: str, content: Any, prepared: Any, /) -> None:
+        pass
+
+    def notes(self, fit: str) -> list[str]:
+        return []
+
+
+class PhotoWatch(Watch):
     def __init__(self) -> None:
         self._seen = self._long = self._flat = 0
         self._first_flat: list[str] = []
@@ -51,6 +59,8 @@ class PhotoWatch:
 
     def see(self, name: str, content: Any, pixels: np.ndarray) -> None:
         """`content` is the file's bytes or a Pillow image, and `pixels` its [H, W, C] square."""
+        if not (isinstance(pixels, np.ndarray) and pixels.ndim == 3):  # a plug-in's own form
+            return
         short, long = sorted(_size(content))
         flat = bool((pixels[-1] == pixels[0, 0]).all() and (pixels == pixels[0, 0]).all())
         with self._lock:

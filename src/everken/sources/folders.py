@@ -4,7 +4,7 @@ import os
 from functools import partial
 from pathlib import Path
 
-from everken.sources.items import Photo, read_file
+from everken.sources.items import Media, read_file
 
 PHOTO_SUFFIXES = frozenset(
     f".{suffix}"
@@ -30,6 +30,6 @@ def is_photo(name: str) -> bool:
     return suffix_of(name) in PHOTO_SUFFIXES
 
 
-def photo_item(path: Path, label: str | None = None) -> Photo:
+def photo_item(path: Path, label: str | None = None) -> Media:
     location = os.path.abspath(path)
-    return Photo(str(path), label, partial(read_file, path), is_file=True, location=location)
+    return Media(str(path), label, partial(read_file, path), is_file=True, location=location)

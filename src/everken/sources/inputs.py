@@ -14,7 +14,7 @@ import numpy as np
 from everken.errors import EverkenError, cause, option, warn
 from everken.sources.folders import suffix_of
 from everken.sources.frames import is_table, read_table
-from everken.sources.items import MAX_FILE_BYTES, Part, Photo, Text, Vectors, labels_of, with_labels
+from everken.sources.items import MAX_FILE_BYTES, Media, Part, Text, Vectors, labels_of, with_labels
 from everken.sources.labels import label_text, normalised
 from everken.sources.layouts import CONTAINER_SUFFIXES, at_depth, read_layout
 from everken.sources.log import Log
@@ -97,7 +97,7 @@ class _Inputs:
     """How many examples there should be, which settles what an array's shape leaves open."""
 
     def parts(self, thing: Any, name: str) -> Iterator[Part]:
-        if isinstance(thing, Photo | Vectors):
+        if isinstance(thing, Media | Vectors):
             yield thing
         elif isinstance(thing, Text):
             label = label_text(thing.label, name)
@@ -107,7 +107,7 @@ class _Inputs:
                 raise EverkenError(f"{name}: the path is empty")
             yield from read_layout(Path(thing), self.reading)
         elif isinstance(thing, bytes | bytearray | memoryview):
-            yield Photo(name, None, lambda: bytes(thing))
+            yield Media(name, None, lambda: bytes(thing))
         elif hasattr(thing, "getexif") and (photo := photo_in_memory(thing, name)):
             yield photo
         elif is_table(thing):
@@ -170,7 +170,7 @@ class _Inputs:
             raise EverkenError(f"{name}: {cause(error)}") from error
         if not data:
             raise EverkenError(f"{name}: the file is empty, or is not open in binary mode ('rb')")
-        yield Photo(name, None, lambda: data)
+        yield Media(name, None, lambda: data)
 
 
 def _read_whole(file: Any) -> bytes:
@@ -208,11 +208,11 @@ def first_shots(parts: Iterable[Part], shots: int) -> Iterator[Part]:
         seen[normalised(label)] += 1
         return seen[normalised(label)] <= shots
 
-    files: list[Photo] = []
+    files: list[Media] = []
     for part in parts:
         if isinstance(part, Vectors):
             yield part.pick([row for row, label in enumerate(part.labels) if wanted(label)])
-        elif isinstance(part, Photo) and part.is_file:
+        elif isinstance(part, Media) and part.is_file:
             files.append(part)
         elif wanted(part.label):
             yield part

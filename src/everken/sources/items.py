@@ -1,4 +1,4 @@
-"""One example on its way in: a photo not yet read, a text, or a vector."""
+"""One example on its way in: a file not yet read, a text, or a vector."""
 
 import hashlib
 import os
@@ -18,8 +18,9 @@ MAX_TEXT_LENGTH = 100_000
 
 
 @dataclass(frozen=True, slots=True)
-class Photo:
-    """A photo. `load` gives its file's bytes or, for one already in memory, a Pillow image."""
+class Media:
+    """A photo, or another kind of file that an encoder decodes. `load` gives its bytes or, for an
+    image that is already in memory, a Pillow image."""
 
     source: str
     label: str | None
@@ -44,7 +45,7 @@ class Text:
     source: str | None = None
     """What to call it in results. By default, its place among the inputs."""
 
-    # So that code which handles a Photo can handle a Text.
+    # So that code which handles Media can handle a Text.
     guessed: ClassVar[bool] = False
     is_file: ClassVar[bool] = False
     location: ClassVar[None] = None
@@ -111,9 +112,6 @@ class Vectors:
     def source_of(self, row: int) -> str:
         return self.sources[row] if self.sources else f"{self.source}[{row}]"
 
-    def address_of(self, row: int) -> str | None:
-        return self.addresses[row] if self.addresses else None
-
     def digest_of(self, row: int) -> bytes:
         if self.digests:
             return self.digests[row]
@@ -121,7 +119,8 @@ class Vectors:
         return hashlib.sha256(self.values[row] + np.float32(0)).digest()
 
 
-Part = Photo | Text | Vectors
+Item = Media | Text
+Part = Item | Vectors
 
 
 def labels_of(part: Part) -> list[str | None]:
@@ -135,6 +134,13 @@ def with_labels(part: Part, labels: list[str | None]) -> Part:
     if isinstance(part, Text):
         return replace(part, label=labels[0])
     return replace(part, label=labels[0], guessed=False)
+
+
+def with_addresses(part: Part) -> Part:
+    """A pile's row must be found again, if only in its own file."""
+    if isinstance(part, Vectors) and part.addresses:
+        return replace(part, locations=list(part.addresses))
+    return part
 
 
 def digest_of(content: Any) -> bytes:

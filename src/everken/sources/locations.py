@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 
 from everken.errors import BadExample, EverkenError, cause, printable, require_full_install
 from everken.sources.archives import archive_around
-from everken.sources.items import Photo, read_file
+from everken.sources.items import Media, read_file
 from everken.sources.trees import tree_of
 
 _ROW = re.compile(r"(.*\.(parquet|npz))\[(\d{1,18})(?:,(.*))?\]", re.IGNORECASE | re.DOTALL)
@@ -39,13 +39,13 @@ def read_location(location: str) -> bytes:
         raise BadExample(f"{location}: {cause(error)}") from error
 
 
-def photo_at(path: str) -> Photo | None:
+def photo_at(path: str) -> Media | None:
     """The photo at a location or a relative path, if the file that holds it is there."""
     if container_of(path) is None or npz_row(path):
         return None
     location = os.path.abspath(path)
     is_file = not _ROW.fullmatch(path)
-    return Photo(path, None, partial(read_location, path), is_file=is_file, location=location)
+    return Media(path, None, partial(read_location, path), is_file=is_file, location=location)
 
 
 def npz_row(location: str) -> tuple[str, int] | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from everken.errors import BadExample, warn
-from everken.sources.items import Photo
+from everken.sources.items import Media
 
 _CHANNELS = (1, 3, 4)
 
@@ -24,23 +24,23 @@ def is_tensor(thing: Any) -> bool:
     return hasattr(thing, "detach") and hasattr(thing, "cpu")
 
 
-def photo_in_memory(thing: Any, name: str) -> Photo | None:
+def photo_in_memory(thing: Any, name: str) -> Media | None:
     """One photo, if that is what `thing` is."""
     if hasattr(thing, "getexif"):  # a Pillow image, known without importing Pillow
-        return Photo(getattr(thing, "filename", "") or name, None, lambda: thing)
+        return Media(getattr(thing, "filename", "") or name, None, lambda: thing)
     if getattr(thing, "ndim", 0) in (2, 3):
-        return Photo(name, None, partial(_image, as_array(thing), name))
+        return Media(name, None, partial(_image, as_array(thing), name))
     return None
 
 
-def photos_in_array(thing: Any, name: str, expected: int | None) -> Iterator[Photo]:
+def photos_in_array(thing: Any, name: str, expected: int | None) -> Iterator[Media]:
     """One photo or a stack of them. `expected` is the number of labels, if they were counted."""
     array = as_array(thing)
     if array.ndim == 2 or (array.ndim == 3 and _is_one_photo(thing, array, name, expected)):
-        yield Photo(name, None, partial(_image, array, name))
+        yield Media(name, None, partial(_image, array, name))
         return
     for place, pixels in enumerate(array):
-        yield Photo(f"{name}[{place}]", None, partial(_image, pixels, f"{name}[{place}]"))
+        yield Media(f"{name}[{place}]", None, partial(_image, pixels, f"{name}[{place}]"))
 
 
 def _is_one_photo(thing: Any, array: np.ndarray, name: str, expected: int | None) -> bool:

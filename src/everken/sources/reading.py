@@ -2,11 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, TypedDict
 
 from everken.errors import EverkenError
+from everken.sources.modalities import Modality, file_modality
 
 Purpose = Literal["learn", "evaluate", "predict", "embed", "inspect"]
+
+
+class ReadingOptions(TypedDict, total=False):
+    """How to read a source whose layout leaves a doubt."""
+
+    split: str | None
+    path_column: str | None
+    text_column: str | None
+    label_column: str | None
+    label_depth: int | None
+    sources: Any
 
 
 @dataclass(frozen=True)
@@ -15,7 +27,7 @@ class Reading:
     """Chooses the split, and whether labels are needed. None reads what `learn` would, but
     keeps unlabelled rows."""
     reads: str | None = None
-    """What the model reads: "photos", "text" or "vectors". None for a new model."""
+    """The name of the model's modality, such as "photos" or "text". None for a new model."""
     split: str | None = None
     path_column: str | None = None
     text_column: str | None = None
@@ -36,6 +48,11 @@ class Reading:
             )
         if self.path_column is not None and self.text_column is not None:
             raise EverkenError("name a column of paths or a column of text, not both")
+
+    @property
+    def files(self) -> Modality:
+        """Which files are examples."""
+        return file_modality(self.reads)
 
     @property
     def wants_labels(self) -> bool:

@@ -15,7 +15,7 @@ from typing import BinaryIO
 from everken.errors import EverkenError, cause
 from everken.sources.archives import archive_around, open_archive
 from everken.sources.folders import is_clutter
-from everken.sources.items import Photo, read_file
+from everken.sources.items import Media, read_file
 from everken.sources.log import Log
 
 _CLUTTER = "hidden or system file"
@@ -42,9 +42,9 @@ class Tree(ABC):
     def location(self, name: str) -> str:
         return os.path.normpath(os.path.join(self._absolute, name))
 
-    def photo(self, name: str, label: str | None = None, guessed: bool = False) -> Photo:
+    def photo(self, name: str, label: str | None = None, guessed: bool = False) -> Media:
         load = partial(self.read, name)
-        return Photo(self.path(name), label, load, guessed, True, self.location(name))
+        return Media(self.path(name), label, load, guessed, True, self.location(name))
 
     def open(self, name: str) -> BinaryIO:
         return io.BytesIO(self.read(name))

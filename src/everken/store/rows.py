@@ -1,4 +1,4 @@
-"""Embedded examples in columns: what the pipeline makes and the model file keeps."""
+"""Embedded examples in columns: what the embedder makes and the model file keeps."""
 
 from collections.abc import Iterable, Sequence
 from itertools import repeat

@@ -1,4 +1,4 @@
-"""The tables of format version 2. docs/model-file.md describes each column."""
+"""The tables of format version 2. docs/reference/file-formats.md describes each column."""
 
 import sqlite3
 

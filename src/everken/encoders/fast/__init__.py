@@ -1,6 +1,6 @@
 """The fast path: the short names' networks in integer arithmetic, compiled for this processor.
 
-It needs neither torch nor ONNX. See "Arithmetic" in docs/encoders.md.
+It needs neither torch nor ONNX. See "Arithmetic" in docs/reference/encoders.md.
 """
 
 from collections.abc import Callable, Sequence

@@ -8,12 +8,13 @@ from rich.console import Console
 from rich.progress import Progress
 from torch import Tensor
 
-from everken.classifier import Classifier
-from everken.encoders import EncoderSpec
+from everken.embed.choice import EncoderChoice
+from everken.embed.embedder import Embedder
+from everken.embed.job import Job
 from everken.encoders.spec import fingerprint_of
 from everken.research.compute.ranks import Ranks
 from everken.research.incremental.examples import Classes
-from everken.sources.items import Part, Photo
+from everken.sources.items import Media, Part
 from everken.store.rows import Rows
 
 
@@ -29,12 +30,12 @@ class FrozenEncoder:
     """Without a name, the `sample` example settles which encoder it is. Ranks share the work."""
 
     def __init__(self, name: str, sample: Part, ranks: Ranks) -> None:
-        name = name or ("dinov2" if isinstance(sample, Photo) else "")  # as the results have it
-        intake = Classifier(encoder=name or None, device=str(ranks.device)).intake
-        self._pipeline, self._ranks = intake.pipeline("embed"), ranks
-        list(self._pipeline.rows([sample]))
-        assert self._pipeline.spec is not None
-        self.spec: EncoderSpec = self._pipeline.spec
+        name = name or ("dinov2" if isinstance(sample, Media) else "")  # as the results have it
+        self._embedder, self._ranks = (
+            Embedder(EncoderChoice(name or None, str(ranks.device))),
+            ranks,
+        )
+        self.spec, _ = self._embedder.read("embed", sample)
 
     def fingerprint(self, *splits: Classes) -> str:
         """Of the encoder, and of the classes and their sizes."""
@@ -50,7 +51,7 @@ class FrozenEncoder:
         hidden = not (ranks.writes and console.is_terminal)
         with Progress(console=console, transient=True, disable=hidden) as bar:
             task = bar.add_task("Encoding", total=len(own))
-            self._pipeline.progress = lambda done: bar.advance(task, done)
-            rows = Rows.joined(self._pipeline.rows(own))
+            job = Job(progress=lambda done: bar.advance(task, done))
+            rows = Rows.joined(self._embedder.embed(self.spec, own, job))
         z = torch.tensor(rows.embeddings, dtype=torch.float32).view(len(own), self.spec.dim)
         return Labelled(ranks.gather(z.to(ranks.device), len(y)), y.to(ranks.device))

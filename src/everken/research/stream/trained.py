@@ -24,10 +24,10 @@ from everken.research.stream.settings import StreamSettings
 from everken.sources import read_source
 from everken.sources.folders import photo_item
 from everken.sources.images import decode, to_pixels
-from everken.sources.items import Photo
+from everken.sources.items import Media
 from everken.sources.labels import clean_label
 
-AnyPhoto = Path | str | np.ndarray | Photo
+AnyPhoto = Path | str | np.ndarray | Media
 """A photo's file, or its uint8 pixels `[H, W]` or `[H, W, 3]`."""
 
 
@@ -144,7 +144,7 @@ def _pixels(photos: Sequence[AnyPhoto], size: int) -> Tensor:
 
 def _image(photo: AnyPhoto, size: int) -> Image.Image:
     if not isinstance(photo, np.ndarray):
-        item = photo if isinstance(photo, Photo) else photo_item(Path(photo))
+        item = photo if isinstance(photo, Media) else photo_item(Path(photo))
         return decode(item.load(), item.source, size)
     if photo.dtype != np.uint8 or photo.ndim < 2 or photo.shape[2:] not in ((), (3,)):
         raise EverkenError(

@@ -168,7 +168,7 @@ export function classList({ model, classes, search, opened, viewports }) {
     );
   };
   const receive = (files) => teachLabelled(classes, files);
-  const photos = model.reads === "photos";
+  const photos = model.reads !== "text";
   return panel(
     "class-list",
     "Classes",

@@ -36,7 +36,7 @@ const saveCsv = () =>
 
 function filling(model) {
   const { bytes, byte_limit: limit } = model.inbox;
-  const photos = model.reads === "photos";
+  const photos = model.reads !== "text";
   return dropZone(
     "inbox-drop",
     addToInbox,

@@ -178,7 +178,7 @@ export function tryView(state) {
     "try",
     "Try it",
     h("h2", {}, "Try it"),
-    inputs[model.reads](),
+    (inputs[model.reads] ?? inputs.photos)(),
     h("div", { "aria-live": "polite" }, verdict && verdictView(state, verdict)),
     !verdict && camera.status === "on" && liveView(state),
   );

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
-from everken.classifier import Classifier
+from everken.classifier import Classifier, parts_of
 from everken.encoders import require_same
 from everken.errors import EverkenError
 from everken.pile import results
@@ -127,12 +127,12 @@ def _diff(service: Service, model: Upload, on: list[Upload]) -> Difference:
     spec = service.model.require_spec()
     # Encoded here, so that no encoder is ever loaded because an upload names it.
     vectors = service.embedded_files(on) if on else None
-    other = Classifier()
-    other.model.name = other.model.database.name = model.name
+    other, _ = parts_of(uploaded := Classifier())
+    other.name = other.database.name = model.name
     try:
-        other.model.database.read_copy(model.data)
+        other.database.read_copy(model.data)
         if vectors is not None:
-            require_same(spec, other.model.require_spec(), model.name)
-        return service.classifier.diff(other, on=vectors)
+            require_same(spec, other.require_spec(), model.name)
+        return service.classifier.diff(uploaded, on=vectors)
     except EverkenError as error:  # 422, since a damaged or empty upload is the client's mistake
         raise EverkenError(str(error)) from error

@@ -17,7 +17,7 @@ from everken.serve.inbox import Arrival, InboxStatus
 from everken.serve.notes import collecting
 from everken.serve.routes.access import Reader, Writer, taking_only
 from everken.serve.service import Taught
-from everken.sources.items import Text, Vectors
+from everken.sources.items import Media, Vectors
 
 router = APIRouter()
 
@@ -120,7 +120,8 @@ def picture(
 ) -> Response:
     """A JPEG of an item."""
     (example,) = service.inbox.examples([id])
-    if isinstance(example, Text):
-        raise NotFound("a text has no picture")
-    make = pictures.make_preview if large else pictures.make_thumbnail
-    return Response(make(example.load(), example.source), media_type="image/jpeg")
+    if isinstance(example, Media) and (
+        jpeg := pictures.make_picture(service.reads, example.load(), example.source, large)
+    ):
+        return Response(jpeg, media_type="image/jpeg")
+    raise NotFound("this item has no picture")

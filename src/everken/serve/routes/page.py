@@ -26,7 +26,7 @@ from everken.serve.routes.public import TAKES_EXAMPLES, PublicVerdict, Since, ju
 from everken.serve.service import Service
 from everken.serve.starting import Start
 from everken.serve.uploads import Plan, plan_folders
-from everken.sources.items import Photo, Text, digest_of
+from everken.sources.items import Item, digest_of
 from everken.sources.tables import LIST_SUFFIXES
 
 router = APIRouter()
@@ -86,7 +86,7 @@ def state(service: Reader, since: Since = None) -> State:
                 for one in tables.existing()
             ]
     service.had_model |= spec is not None
-    spec = spec or service.classifier.intake.spec()
+    spec = spec or service.embedder.spec()
     return State(
         name=service.path.name,
         read_only=service.read_only,
@@ -114,7 +114,7 @@ async def verdict(request: Request, service: Reader) -> Verdict:
     return await run_in_threadpool(_verdict, service, example)
 
 
-def _verdict(service: Service, example: Photo | Text) -> Verdict:
+def _verdict(service: Service, example: Item) -> Verdict:
     shown, id_ = judged(service, example), example_id(digest_of(example.load()))
     ids = service.model.class_ids()
     held = [label for label in service.model.holders([id_]).labels if label in ids]
@@ -140,4 +140,4 @@ async def plan(
     if paths.data.count(0) >= limits.UNPACKED:
         raise TooLarge(f"more than the limit of {limits.UNPACKED:,} files")
     names = paths.data.decode(errors="replace").split("\0")
-    return await run_in_threadpool(plan_folders, names, label_files, labelled)
+    return await run_in_threadpool(plan_folders, names, label_files, labelled, service.reads)

@@ -20,7 +20,7 @@ from everken.serve import offers, pictures
 from everken.serve.bodies import Body, Examples, about_the_request, openapi_body, read_body
 from everken.serve.routes.access import Reader
 from everken.serve.service import Service
-from everken.sources.items import Photo, Text
+from everken.sources.items import Item, Media
 
 router = APIRouter()
 TAKES_EXAMPLES = openapi_body(Examples)
@@ -149,17 +149,18 @@ async def verdict(request: Request, service: Reader) -> PublicVerdict:
     return await run_in_threadpool(judged, service, example)
 
 
-def only_example(body: Body[Examples]) -> Photo | Text:
-    examples: list[Photo | Text] = [*body.texts, *(upload.photo() for upload in body.uploads)]
+def only_example(body: Body[Examples]) -> Item:
+    examples: list[Item] = [*body.texts, *(upload.photo() for upload in body.uploads)]
     if len(examples) != 1:
         raise BadExample("send one photo or one text")
     return examples[0]
 
 
-def judged(service: Service, example: Photo | Text) -> PublicVerdict:
+def judged(service: Service, example: Item) -> PublicVerdict:
     embeddings, picture = service.embedded([example]).values, None
-    if isinstance(example, Photo):
-        jpeg = pictures.make_preview(example.load(), example.source)
+    if isinstance(example, Media) and (
+        jpeg := pictures.make_picture(service.reads, example.load(), example.source, large=True)
+    ):
         picture = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
     fitted, ids = service.model.fitted_if_any(), service.model.class_ids()
     (opinion,) = offers.opinions(fitted, ids, embeddings, _VERDICT_LABELS)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from everken.errors import EverkenError, counted, option
-from everken.sources.folders import is_photo
+from everken.sources.folders import suffix_of
 from everken.sources.items import Part, Text
 from everken.sources.labels import a_few
 from everken.sources.layouts.group import Group, no_examples
@@ -59,7 +59,7 @@ def _examples(group: Group, own_label: str | None, reading: Reading, log: Log) -
 
 
 def _example(group: Group, name: str, label: str | None, guessed: bool) -> Part:
-    if is_photo(name):
+    if suffix_of(name) != ".txt":
         return group.tree.photo(name, label, guessed)
     # Bytes that are not UTF-8 are kept, for `Text.load` to refuse as one bad example.
     text = group.tree.read(name).decode("utf-8-sig", "surrogateescape")

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from everken.errors import EverkenError, option
-from everken.sources.folders import is_photo, suffix_of
+from everken.sources.folders import suffix_of
 from everken.sources.layouts.group import Group, no_examples
 from everken.sources.layouts.label_files import UNREADABLE_LISTS, is_shard, lists_examples
 from everken.sources.log import Log
@@ -36,7 +36,7 @@ def divided(tree: Tree, names: list[str], reading: Reading, log: Log) -> dict[st
 
 
 def _sorted_out(tree: Tree, names: list[str], reading: Reading, log: Log) -> Group:
-    photos = list(filter(is_photo, names))
+    photos = list(filter(reading.files.has_suffix, names))
     lists = [name for name in names if name.lower().endswith(LIST_SUFFIXES + UNREADABLE_LISTS)]
     if reading.reads == "text" or reading.text_column:
         photos, lists = _texts_or_tables(photos, lists)
@@ -49,7 +49,9 @@ def _sorted_out(tree: Tree, names: list[str], reading: Reading, log: Log) -> Gro
             raise EverkenError(f"{tree.root}: no such folder, or an empty one")
         raise no_examples(tree, reading, names)
     kept = {*photos, *lists}
-    log.left_out.update((tree.path(name), "not a photo") for name in names if name not in kept)
+    log.left_out.update(
+        (tree.path(name), f"not a {reading.files.noun}") for name in names if name not in kept
+    )
     return Group(tree, photos, lists, photos)
 
 

@@ -41,6 +41,6 @@ class Group:
 def no_examples(tree: Tree, reading: Reading, names: list[str]) -> EverkenError:
     """`names` are the files that it holds instead."""
     where = "zip file" if tree.zipped else "folder"
-    what = "texts" if reading.reads == "text" else "photos"
+    what = "texts" if reading.reads == "text" else f"{reading.files.noun}s"
     instead = f", only {a_few(names, quoted=False)}" if names else ""
     return EverkenError(f"{tree.root}: the {where} holds no {what}{instead}")

@@ -11,7 +11,7 @@ from itertools import islice
 
 from everken.errors import EverkenError, counted, option
 from everken.sources.folders import suffix_of
-from everken.sources.items import Part, Photo
+from everken.sources.items import Media, Part
 from everken.sources.labels import a_few
 from everken.sources.layouts.group import Group
 from everken.sources.log import Log, silent
@@ -70,7 +70,7 @@ def _names_photos(examples: Examples, group: Group) -> bool:
     paths = group.by_location
     parts = examples.unlabelled()
     parts = islice(parts, 1000) if len(paths) == len(group.everything) else parts
-    return any(isinstance(part, Photo) and part.location in paths for part in parts)
+    return any(isinstance(part, Media) and part.location in paths for part in parts)
 
 
 def found_splits(group: Group, reading: Reading, log: Log) -> Splits | None:
@@ -188,7 +188,7 @@ def _differs_from_folders(group: Group, lists: list[Examples]) -> bool:
             if examples.labels.guessed:
                 return False
             parts = (part for read in examples.splits().values() for part in read(silent()))
-            photos = (part for part in parts if isinstance(part, Photo) and part.label)
+            photos = (part for part in parts if isinstance(part, Media) and part.label)
             pairs |= {(folders[p.location], str(p.label)) for p in photos if p.location in folders}
     one_each = all(len({pair[side] for pair in pairs}) == len(pairs) for side in (0, 1))
     renamed = any(not label.isdigit() and not folder.endswith(label) for folder, label in pairs)
@@ -238,7 +238,7 @@ def _read(group: Group, readers: list[Reader], complete: bool, log: Log) -> Iter
     skipped_before = len(log.left_out)
     for reader in readers:
         for part in reader(log):
-            location = part.location if isinstance(part, Photo) else None
+            location = part.location if isinstance(part, Media) else None
             if location not in elsewhere:
                 unlisted.pop(location or "", None)
                 yield part

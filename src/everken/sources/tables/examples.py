@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from everken.errors import BadExample, EverkenError, option
-from everken.sources.items import Part, Photo, Text, Vectors, with_labels
+from everken.sources.items import Media, Part, Text, Vectors, with_labels
 from everken.sources.labels import a_few, is_missing, label_text, normalised
 from everken.sources.locations import npz_row, photo_at, shows_text, text_at
 from everken.sources.log import Log
@@ -143,7 +143,7 @@ class Examples:
             return Text(_text(cell, where), source=where)
         data = cell.get("bytes") if isinstance(cell, dict) else cell
         if isinstance(data, bytes) and data:
-            return Photo(where, None, lambda: data, location=self._row_location(number))
+            return Media(where, None, lambda: data, location=self._row_location(number))
         if written := _written_path(cell):
             if vectors := self._npz_row(written, where):
                 return vectors
@@ -151,7 +151,7 @@ class Examples:
             return replace(photo, source=where, is_file=False) if isinstance(cell, dict) else photo
         if self.table.is_list:
             raise EverkenError(f"{where}: the path is empty")
-        return photo_in_memory(cell, where) or Photo(where, None, partial(_no_image, where))
+        return photo_in_memory(cell, where) or Media(where, None, partial(_no_image, where))
 
     def _row_location(self, number: int) -> str | None:
         is_first = [self.content.column] == self.table.photo_columns[:1]

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 
 from everken.errors import EverkenError
 from everken.sources.folders import is_photo
-from everken.sources.items import Photo
+from everken.sources.items import Media
 from everken.sources.locations import photo_at
 from everken.sources.splits import split_mentioned, split_named
 from everken.sources.tables.label_studio import local_names
@@ -38,7 +38,7 @@ class Finder:
         """Decide from the list's first rows whether it spells its paths out."""
         self._searching = not any(map(self._as_written, first_paths))
 
-    def photo(self, written: str, where: str) -> Photo:
+    def photo(self, written: str, where: str) -> Media:
         """For a file that is not there, a photo whose loading fails."""
         if found := self.existing(written, where):
             return found
@@ -46,7 +46,7 @@ class Finder:
             raise EverkenError(f"{where}: {written} lies outside the folder of the list")
         return self._tree.photo(self._name(written))
 
-    def existing(self, written: str, where: str) -> Photo | None:
+    def existing(self, written: str, where: str) -> Media | None:
         if name := self._as_written(written):
             return self._tree.photo(name)
         may_be_inside = self.reaches_out and _MEMBER_OR_ROW.search(written)

@@ -4,8 +4,6 @@ import threading
 from functools import cached_property
 
 from everken.encoders import (
-    DEFAULT_ENCODER,
-    DEFAULT_TEXT_ENCODER,
     VECTORS,
     Encoder,
     EncoderSpec,
@@ -18,6 +16,7 @@ from everken.encoders import (
 from everken.encoders.base import NetworkEncoder
 from everken.errors import EverkenError, option
 from everken.forking import ForkSafeLock
+from everken.sources.modalities import PHOTOS, Modality
 
 
 class EncoderChoice:
@@ -25,10 +24,10 @@ class EncoderChoice:
 
     def __init__(
         self,
-        name: str | None,
-        device: str | None,
-        int8: bool,
-        fit: str | None,
+        name: str | None = None,
+        device: str | None = None,
+        int8: bool = False,
+        fit: str | None = None,
         exact: bool | None = None,
     ) -> None:
         self.name, self.device, self.int8, self.fit = name, device, int8, fit
@@ -43,18 +42,22 @@ class EncoderChoice:
         """The spec for a new model, unless that must wait for its first example."""
         if self.name == VECTORS or not (self.name or self.fit):
             return None
-        return self.identified(self.name or DEFAULT_ENCODER)
+        return self.identified(self.name or PHOTOS.default_encoder)
 
-    def default(self, reads: str, width: int = 0) -> EncoderSpec:
+    def for_modality(self, modality: Modality) -> EncoderSpec:
         """The spec for a new model whose first example is of this kind."""
-        if self.name == VECTORS or (reads == "vectors" and not self.int8):
-            return vector_spec(width)
-        if reads == "vectors":
+        return vector_spec(0) if self.name == VECTORS else self.identified(modality.default_encoder)
+
+    def for_vectors(self, maker: EncoderSpec | None, width: int) -> EncoderSpec:
+        """The same for vectors, which may say what encoder made them."""
+        if maker and not self.name and maker.int8 >= self.int8:
+            return with_arithmetic(maker, self.exact)
+        if self.int8 and self.name != VECTORS:
             raise EverkenError(
                 "these examples are embeddings already, and not int8 ones; leave out "
                 f"{option('int8')}, or give their encoder in {option('encoder')}"
             )
-        return self.identified(DEFAULT_TEXT_ENCODER if reads == "text" else DEFAULT_ENCODER)
+        return vector_spec(width)
 
     def reconcile(self, stored: EncoderSpec | None, where: str) -> EncoderSpec | None:
         """The model's encoder, at the place that the caller named if that is the same one."""

@@ -1,0 +1,228 @@
+"""The one way from inputs to embedded rows: in order, and with bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, groupby, islice
+from typing import Any, cast
+
+import numpy as np
+
+from everken.embed.batching import Batcher
+from everken.embed.choice import EncoderChoice
+from everken.embed.job import Job
+from everken.embed.vectors import admit, maker_of, vector_rows
+from everken.encoders import Encoder, EncoderSpec
+from everken.errors import BadExample, EverkenError, printable, warn
+from everken.maths.cores import leaving_cores
+from everken.sources.advice import Watch
+from everken.sources.inputs import first_shots, read_inputs
+from everken.sources.items import Item, Part, Vectors, digest_of
+from everken.sources.modalities import modality_of, require_kind, usual_modality
+from everken.sources.reading import Purpose, Reading
+from everken.store.cache import EmbeddingCache
+from everken.store.rows import Row, Rows
+
+_EXAMPLES_PER_CHUNK = 16
+
+
+@dataclass
+class _Example:
+    row: Row
+    content: Any
+    future: Future[np.ndarray] | None = None
+    """Only while it waits for the encoder."""
+
+
+_Chunk = list[_Example | BadExample]
+
+
+class Embedder:
+    """Embeds with a model's encoder, or with the one chosen for a new model. Threads may share it.
+
+    An example is encoded only if neither the model nor the cache has its embedding, and the
+    encoder is loaded only then.
+    """
+
+    def __init__(
+        self,
+        choice: EncoderChoice,
+        stored: Callable[[], EncoderSpec | None] = lambda: None,
+        where: str = "the model",
+    ) -> None:
+        self.choice, self._stored, self._where = choice, stored, where
+        self.cache: EmbeddingCache | None = None
+        """In place of the shared one."""
+        self.observe_batch: Callable[[int], None] = lambda size: None
+        self._batchers: dict[tuple[int, Encoder], Batcher] = {}
+
+    def spec(self, stored: EncoderSpec | None = None) -> EncoderSpec | None:
+        """The model's encoder or, for a new model, the chosen one. None if there is neither.
+
+        A caller that has just read the model's own passes it as `stored`, to save opening the file.
+        """
+        return self.choice.reconcile(stored or self._stored(), self._where)
+
+    def read(
+        self,
+        purpose: Purpose,
+        inputs: Any,
+        labels: Any = None,
+        shots: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        stored: EncoderSpec | None = None,
+    ) -> tuple[EncoderSpec, Iterator[Part]]:
+        """The encoder, and the inputs. In a new model, the first of them may settle the encoder."""
+        if shots is not None and shots < 1:
+            raise EverkenError(f"shots must be at least 1, not {shots}")
+        spec = self.spec(stored)
+        parts = read_inputs(
+            inputs, labels, Reading(purpose, spec.reads if spec else None, **(options or {}))
+        )
+        parts = parts if shots is None else first_shots(parts, shots)
+        if spec is not None:
+            return spec, parts
+        if (first := next(parts, None)) is None:
+            raise EverkenError(f"there are no usable examples to {purpose}")
+        if isinstance(first, Vectors):
+            spec = self.choice.for_vectors(maker_of(first), first.values.shape[1])
+        else:
+            spec = self.choice.for_modality(usual_modality(first))
+        return spec, chain([first], parts)
+
+    def digests(
+        self, inputs: Any, options: Mapping[str, Any], spec: EncoderSpec
+    ) -> Iterator[bytes]:
+        """Of every split, whatever the labels. Nothing is encoded."""
+        for part in self.read("predict", inputs, options=options, stored=spec)[1]:
+            if isinstance(part, Vectors):
+                yield from map(part.digest_of, range(len(part.labels)))
+            else:
+                require_kind(spec.reads, part, printable(part.source or "input"))
+                yield digest_of(modality_of(spec.reads).content(part))
+
+    def embed(self, spec: EncoderSpec, parts: Iterable[Part], job: Job) -> Iterator[Rows]:
+        cache = self.cache or EmbeddingCache.shared()
+        cache = EmbeddingCache(cache.folder, limit=0) if job.caches == "nothing" else cache
+        watch = modality_of(spec.reads).watch()
+        try:
+            for are_vectors, group in groupby(parts, key=lambda part: isinstance(part, Vectors)):
+                if not are_vectors:
+                    yield from self._encoded(spec, cast(Iterator[Item], group), job, cache, watch)
+                for vectors in cast(Iterator[Vectors], group) if are_vectors else ():
+                    admit(vectors, spec, vouched_for=bool(self.choice.name))
+                    yield from vector_rows(vectors, job)
+        finally:
+            cache.trim()
+        for note in watch.notes(
+            spec.preprocessing.fit if spec.preprocessing and job.advises else ""
+        ):
+            warn(note)
+
+    def _encoded(
+        self,
+        spec: EncoderSpec,
+        items: Iterator[Item],
+        job: Job,
+        cache: EmbeddingCache,
+        watch: Watch,
+    ) -> Iterator[Rows]:
+        """This thread reads ahead, far enough to keep the encoder's workers busy."""
+        encoder, size, ahead = self.choice.open(spec), _EXAMPLES_PER_CHUNK, 0
+        waiting: deque[_Chunk] = deque()
+        key = spec.cache_key
+
+        def prepared(one: _Example) -> Any:
+            ready = encoder.prepare(one.content, one.row.source)
+            watch.see(one.row.source, one.content, ready)
+            return ready
+
+        def keep(one: _Example) -> None:
+            if one.future is None:
+                return
+            embedding, one.future = one.future.result(), None
+            if not np.isfinite(embedding).all():
+                raise BadExample(f"{one.row.source}: the encoder gave NaN for it")
+            one.row, job.encoded = one.row._replace(embedding=embedding), job.encoded + 1
+            if job.caches == "all" or isinstance(one.content, bytes | str):
+                cache.put(one.row.digest, key, embedding)
+
+        try:
+            while (some := list(islice(items, size))) or waiting:
+                if some:
+                    waiting.append([_opened(spec, item, job) for item in some])
+                if some and (new := self._unknown(encoder, waiting[-1], job, cache)):
+                    preparations = [partial(prepared, one) for one in new]
+                    futures = self._batcher(encoder).submit(preparations, job.urgent)
+                    for one, future in zip(new, futures, strict=True):
+                        one.future = future
+                    size = max(size, encoder.batch)
+                    ahead = -(-2 * encoder.workers * encoder.batch // size)
+                    if work := job.meanwhile:
+                        job.meanwhile = None
+                        with leaving_cores(len(new)):
+                            work()
+                if not some or len(waiting) > ahead:
+                    yield from _finished(waiting[0], keep, job)
+                    waiting.popleft()
+        finally:  # what has been encoded is kept for the next attempt
+            left = (one for one in chain.from_iterable(waiting) if isinstance(one, _Example))
+            for one in [one for one in left if one.future and not one.future.cancel()]:
+                if one.future and not one.future.exception():
+                    with suppress(BadExample):
+                        keep(one)
+
+    def _unknown(
+        self, encoder: Encoder, chunk: _Chunk, job: Job, cache: EmbeddingCache
+    ) -> list[_Example]:
+        """Those to encode. The others get their embeddings here."""
+        examples, unknown = [one for one in chunk if isinstance(one, _Example)], []
+        held = job.known([one.row.digest for one in examples]) if job.known else {}
+        key = encoder.spec.cache_key
+        for one in examples:
+            found = held.get(digest := one.row.digest)
+            if found is None and (found := cache.get(digest, key)) is not None:
+                self.choice.verify(encoder)
+            if found is None:
+                unknown.append(one)
+            else:
+                one.row = one.row._replace(embedding=found)
+        return unknown
+
+    def _batcher(self, encoder: Encoder) -> Batcher:
+        encoder.load()  # in this thread, where Ctrl-C can stop a download
+        if (key := (os.getpid(), encoder)) not in self._batchers:  # a fork inherits no workers
+            self._batchers.setdefault(key, Batcher(encoder, self.observe_batch))
+        return self._batchers[key]
+
+
+def _opened(spec: EncoderSpec, item: Item, job: Job) -> _Example | BadExample:
+    source = printable(item.source or "input")
+    require_kind(spec.reads, item, source)
+    try:
+        label, content = job.label(item.label, source), modality_of(spec.reads).content(item)
+    except BadExample as error:
+        return error
+    text = content if isinstance(content, str) else None
+    row = Row(digest_of(content), label, source, np.empty(0), item.location, text)
+    return _Example(row, content)
+
+
+def _finished(chunk: _Chunk, keep: Callable[[_Example], None], job: Job) -> Iterator[Rows]:
+    rows = []
+    for one in chunk:
+        try:
+            if isinstance(one, BadExample):
+                raise one
+            keep(one)
+            rows.append(one.row)
+        except BadExample as error:
+            job.refuse_or_skip(error)
+    if job.progress:
+        job.progress(len(rows))
+    if rows:
+        yield Rows.of(rows)

@@ -1,0 +1,64 @@
+"""Inputs that are embeddings already."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from everken.embed.job import Job
+from everken.encoders import EncoderSpec, require_same
+from everken.errors import BadExample, EverkenError, printable, warn
+from everken.sources.items import Vectors
+from everken.store.records import CHUNK_ROWS
+from everken.store.rows import Rows
+
+# Squares of anything larger would overflow float32, which exported graphs compute in.
+_LARGEST_VALUE = 1e15
+
+
+def maker_of(vectors: Vectors) -> EncoderSpec | None:
+    """The encoder that an .npz names, if any."""
+    spec = EncoderSpec.from_json(vectors.encoder, vectors.source) if vectors.encoder else None
+    return spec if spec and spec.reads != "vectors" else None
+
+
+def admit(vectors: Vectors, spec: EncoderSpec, vouched_for: bool) -> None:
+    """Refuse vectors of another encoder or width. A user who names the encoder vouches for them."""
+    width, source, theirs = vectors.values.shape[1], vectors.source, maker_of(vectors)
+    has_encoder = spec.reads != "vectors"
+    if has_encoder and theirs:
+        require_same(spec, theirs, source)
+    if width != spec.dim:
+        raise EverkenError(
+            f"{source}: embeddings of width {width}, but the model's have {spec.dim}"
+        )
+    if vouched_for or not source.lower().endswith(".npz"):
+        return
+    if has_encoder and not theirs:
+        warn(f"{source}: names no encoder; taking it for {spec.name}")
+    elif theirs and not has_encoder:
+        warn(f"{source}: made by {theirs.name}; taking the model's plain vectors for the same")
+
+
+def vector_rows(vectors: Vectors, job: Job) -> Iterator[Rows]:
+    cleaned: dict[str | None, str] = {}
+    for first in range(0, len(vectors.values), CHUNK_ROWS):
+        block, kept = vectors.values[first : first + CHUNK_ROWS], []
+        for row, finite in enumerate(np.abs(block).max(axis=1) <= _LARGEST_VALUE, first):
+            try:
+                if not finite:
+                    where = f"{vectors.source}[{row}]"
+                    raise BadExample(f"{where}: the embedding holds NaN or a value beyond ±1e15")
+                if (label := vectors.labels[row]) not in cleaned:
+                    cleaned[label] = job.label(label, printable(vectors.source_of(row)))
+                kept.append(row)
+            except BadExample as error:
+                job.refuse_or_skip(error)
+        if kept:
+            yield Rows(
+                [vectors.digest_of(row) for row in kept],
+                [cleaned[vectors.labels[row]] for row in kept],
+                [printable(vectors.source_of(row)) for row in kept],
+                block if len(kept) == len(block) else vectors.values[kept],
+                [vectors.locations[row] if vectors.locations else None for row in kept],
+                vectors.texts and [vectors.texts[row] for row in kept],
+            )
