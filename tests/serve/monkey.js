@@ -15,6 +15,8 @@ window.monkey = async ({ seed, presses, photos, labels }) => {
   const named = (text, within) => all("button", within).find((b) => b.textContent.includes(text));
   const log = { asked: [], messages: [], mismatches: [], pressed: 0, dropped: 0 };
 
+  /** Uploads whose answers were lost. Retry asks for them again, though they may have arrived. */
+  const unconfirmed = [];
   let outstanding = 0;
   let stormy = true;
   const realFetch = window.fetch;
@@ -31,6 +33,10 @@ window.monkey = async ({ seed, presses, photos, labels }) => {
       dropIf(luck < 0.03);
       const response = await realFetch(...request);
       await sleep(after);
+      const { body } = request[1];
+      if (stormy && luck > 0.95 && body instanceof FormData && body.has("label")) {
+        unconfirmed.push(...body.getAll("files").map(({ name }) => [name, body.get("label")]));
+      }
       dropIf(luck > 0.95);
       return response;
     } finally {
@@ -181,7 +187,14 @@ window.monkey = async ({ seed, presses, photos, labels }) => {
     [1.5, () => click(named("Rename"))],
     [0.7, () => click(named("Delete class"))],
     [1.5, () => click(oneOf(all("button").filter((b) => b.textContent.includes("Undo"))))],
-    [2, () => click(named("Retry"))],
+    [
+      2,
+      () => {
+        const retry = named("Retry");
+        if (retry) log.asked.push(...unconfirmed.splice(0));
+        return click(retry);
+      },
+    ],
     [2, () => click(named("Try now"))],
   ];
   const moves = weighted.flatMap(([weight, move]) => Array(Math.round(10 * weight)).fill(move));
