@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from everken.maths.cores import thread_count
+from everken.research.runs.results import Results
 from everken.sources import read_source
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -29,14 +30,14 @@ def parser(description):
     return parser
 
 
-def run_parts(description, folder, *parts):
-    """Run the parts named on the command line, or all, each into a result file of its own."""
+def run_parts(description, study, *parts):
+    """Run the parts named on the command line, or all, each into a line of results/STUDY.jsonl."""
     arguments = parser(description)
     named = {part.__name__.replace("_", "-"): part for part in parts}
     arguments.add_argument("--only", nargs="+", choices=named, default=list(named))
     options = arguments.parse_args()
     for name in options.only:
-        record(f"{folder}/{name}", named[name](options))
+        record(f"{study}/{name}", named[name](options))
 
 
 def run_peer(options, job, **arrays):
@@ -87,6 +88,10 @@ def processor():
     return names[0] if names else platform.processor()
 
 
+def results():
+    return Results(ROOT / "results")
+
+
 def record(name, figures):
     """Print the figures, and keep them in results/ with what they were measured on."""
     packages = ("numpy", "torch", "onnxruntime", "scikit-learn", "transformers")
@@ -95,7 +100,6 @@ def record(name, figures):
         "versions": {package: version(package) for package in packages},
         "figures": json.loads(json.dumps(figures), parse_float=lambda x: float(f"{float(x):.4g}")),
     }
-    path = ROOT / "results" / f"{name}.json"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(result, indent=1) + "\n")
+    results().keep(name, result)
+    results().fold([name])
     print(json.dumps(result["figures"], indent=1))

@@ -49,7 +49,7 @@ def main():
     for scale in ("small", "paper"):
         experts, vc_bml = (milliseconds(m, scale, task, device) for m in ("experts", "vc-bml"))
         figures[scale] = {"experts_ms": experts, "vc_bml_ms": vc_bml, "speed_up": vc_bml / experts}
-    common.record(f"stream/experts-speed-{device.type}", figures)
+    common.record(f"speed/experts-speed-{device.type}", figures)
 
 
 if __name__ == "__main__":

@@ -29,14 +29,13 @@ from everken.errors import EverkenError
 from everken.research.reproduce.jobs import read_queue
 from everken.research.reproduce.reporting import write_reports
 from everken.research.reproduce.working import plan_job, work_through
-from everken.research.runs.records import read_result, write_record
 from everken.sources.layouts import read_layout
 from everken.sources.reading import Reading
 from everken.store.cache import EmbeddingCache
 
 RESULTS = common.ROOT / "results"
 SOURCES = {"dinov2": "grocery/train", "siglip2": "grocery/train", "text": "banking77/train.csv"}
-SCRIPTS = {"experts_speed.py": "stream/experts-speed", "inner_loop.py": "stream/inner-loop"}
+SCRIPTS = {"experts_speed.py": "speed/experts-speed", "inner_loop.py": "speed/inner-loop"}
 
 # A rehearsal takes each recipe's `small` scale, cut down further and on made-up data.
 _EPISODE = {"ways": 2, "shots": 1, "queries": 1}
@@ -68,7 +67,7 @@ TINY = {
 
 class Step(NamedTuple):
     name: str
-    result: Path
+    result: Callable[[], dict | None]
     work: Callable[[], object]
     after: tuple[str, ...] = ()
     """The trials whose winner it takes."""
@@ -79,12 +78,12 @@ class Step(NamedTuple):
 
 
 def recorded(name, measure, machine):
-    """A step whose figures go to results/gpu/NAME.json."""
+    """A step whose figures go to results/gpu.jsonl."""
 
     def work():
         common.record(f"gpu/{name}", {"device": machine, **measure()})
 
-    return Step(name, common.ROOT / "results" / "gpu" / f"{name}.json", work)
+    return Step(name, partial(common.results().get, f"gpu/{name}"), work)
 
 
 def encoder_speed(name, options):
@@ -101,22 +100,22 @@ def encoder_speed(name, options):
     return {"examples": len(examples), "a_second": len(examples) / (time.perf_counter() - began)}
 
 
-def script(file, result, options):
+def script(file, name, options):
     """These choose the GPU by themselves. A rehearsal only loads them: on a CPU they are slow."""
-    path, name = Path(__file__).with_name(file), f"speed/{Path(result).name}"
+    path = Path(__file__).with_name(file)
     if options.rehearse:
         return recorded(name, lambda: {"loads": "main" in runpy.run_path(str(path))}, "cpu")
     run = partial(subprocess.run, [sys.executable, path], check=True)
-    return Step(name, RESULTS / f"{result}-cuda.json", run)
+    return Step(name, partial(common.results().get, f"{name}-cuda"), run)
 
 
-def mark_shared(file):
+def mark_shared(queue, job):
     """Its seconds then say nothing of the method, and reports leave them out."""
-    record = read_result(file)
+    record = queue.result(job)
     for run in [record, *record.get("runs", {}).values()]:
         if "hardware" in run:  # A trial that diverged has none.
             run["hardware"]["shared"] = True
-    write_record(file, record)
+    queue.results.keep(job.name, record)
 
 
 def queued(queue, prefix, options):
@@ -126,11 +125,11 @@ def queued(queue, prefix, options):
             if failure:
                 raise EverkenError(failure)
         if options.workers > 1:
-            mark_shared(queue.result_file(job))
+            mark_shared(queue, job)
 
     def step(job):
         after = tuple(prefix + trial.name for tuning in job.tuned for trial in queue.trials(tuning))
-        return Step(prefix + job.name, queue.result_file(job), partial(work, job), after)
+        return Step(prefix + job.name, partial(queue.result, job), partial(work, job), after)
 
     return list(map(step, queue.jobs))
 
@@ -161,7 +160,7 @@ def plan(options):
         queues = {"": queue, **pages}
     speeds = [
         *(recorded(f"speed/{n}", partial(encoder_speed, n, options), machine) for n in SOURCES),
-        *(script(file, result, options) for file, result in SCRIPTS.items()),
+        *(script(file, name, options) for file, name in SCRIPTS.items()),
     ]
     steps = speeds + [step for name, one in queues.items() for step in queued(one, name, options)]
     steps.sort(key=lambda step: not step.name.startswith("headline/"))
@@ -190,7 +189,7 @@ def attempt(steps, options, deadline):
     try:
         for step in steps:
             wanted = any(fnmatch(step.name, pattern) for pattern in options.only)
-            if wanted and not step.result.exists() and not (step.timed and options.workers > 1):
+            if wanted and not step.result() and not (step.timed and options.workers > 1):
                 started[step.name] = pool.submit(fails, step)
         return sum(outcome.result() for outcome in started.values())
     finally:
@@ -234,7 +233,7 @@ def main():
         print("Stopped. The same command carries on.")
     for page in (page for queue in queues for page in write_reports(queue)):
         print(f"wrote {page}")
-    left = [step.name for step in checks + steps if not step.result.exists()]
+    left = [step.name for step in checks + steps if not step.result()]
     print(
         f"{len(left)} of {len(checks + steps)} are left" + "".join(f", from {n}" for n in left[:1])
     )

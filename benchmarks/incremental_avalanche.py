@@ -69,7 +69,7 @@ def main():
     for shots in (5, 20, 100):
         some = stages.drawn(train, shots, 0, generator(0, "shots"))
         figures[f"{shots} a class"] = compare(some, test, encoder.spec, options.peers_python)
-    record("incremental/avalanche", figures)
+    record("classifier/avalanche", figures)
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ def main():
         "paper_tasks_timed": len(tasks),
         "paper_step_seconds": step * 32 / len(tasks),
     }
-    common.record(f"stream/inner-loop-{device.type}", figures)
+    common.record(f"speed/inner-loop-{device.type}", figures)
 
 
 if __name__ == "__main__":

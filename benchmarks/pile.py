@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from common import ROOT, ranks_within_class, run_parts
+from common import ROOT, ranks_within_class, results, run_parts
 from labelled import labelled, name_embeddings, opened
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
@@ -284,7 +284,7 @@ def plot(options):
     """Draws what `selection` recorded, and gives each method's means."""
     from matplotlib.figure import Figure
 
-    sets = json.loads((ROOT / "results/pile/selection.json").read_text())["figures"]["sets"]
+    sets = results().get("pile/selection")["figures"]["sets"]
     figure = Figure(figsize=(12, 8), layout="constrained")
     for kind, row in zip(PILES, figure.subplots(len(PILES), len(sets)), strict=True):
         for (name, piles), axes in zip(sets.items(), row, strict=True):

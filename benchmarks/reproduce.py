@@ -28,7 +28,7 @@ def reproduce(path: Path, prefix: str, options: argparse.Namespace) -> int:
     chosen = [job for job in jobs if any(fnmatch(prefix + job.name, one) for one in options.only)]
     if options.list:
         for job in chosen:
-            print("done " if queue.result_file(job).exists() else "to do", prefix + job.name)
+            print("done " if queue.result(job) else "to do", prefix + job.name)
         return 0
     if not options.reports:
         names = [job.name for job in chosen]
@@ -49,7 +49,7 @@ def main() -> int:
     add("--runs", type=Path, default=Path("runs"), help="the folder for the runs' own folders")
     add("--only", nargs="+", default=["*"], metavar="PATTERN", help="such as 'stream/small/*'")
     add("--list", action="store_true", help="say which runs are done, and run nothing")
-    add("--reports", action="store_true", help="remake the reports, and run nothing")
+    add("--reports", action="store_true", help="fold results and remake reports; run nothing")
     options = parser.parse_args()
     queues = {options.queue: ""} if options.queue else {q: f"{q.parent.name}/" for q in QUEUES}
     return min(sum(reproduce(path, prefix, options) for path, prefix in queues.items()), 1)

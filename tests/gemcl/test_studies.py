@@ -5,8 +5,9 @@ import pytest
 from everken.errors import EverkenError
 from everken.research.episodic.report import _marker
 from everken.research.recipes import plan_recipe
-from everken.research.reports import write_report
+from everken.research.reports import report_text, write_report
 from everken.research.runs.execute import execute
+from everken.research.runs.results import Results
 
 
 @pytest.fixture(scope="module")
@@ -78,9 +79,9 @@ def test_a_studys_mistake_is_refused_before_any_training(train, tiny, tmp_path):
 
 
 def test_committed_results_report_beside_the_published_figures(request, tmp_path):
-    results = request.config.rootpath / "results" / "gemcl"
-    names = "small/methods-omniglot-28-seed-0.json", "untuned/oml-fresh-layer-seed-0.json"
-    page = write_report([results / name for name in names], tmp_path).read_text(encoding="utf-8")
+    results = Results(request.config.rootpath / "results" / "gemcl")
+    names = "small/methods-omniglot-28-seed-0", "untuned/oml-fresh-layer-seed-0"
+    page = report_text([results.get(name) for name in names], tmp_path)
     assert re.search(r"\| GeMCL \|.*\| 86.9; 84.4 at 28 px \|", page)
     assert re.search(r"\| PGLR \|.*\| 72.8 \|", page)
     assert "| OML, fresh hidden layer |" in page

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -6,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from everken.errors import EverkenError
+from everken.research.reports import write_report
 from everken.research.reproduce.jobs import read_queue
 from everken.research.reproduce.reporting import write_reports
 from everken.research.reproduce.working import plan_job, trial_result, work_through
@@ -74,6 +76,18 @@ def test_winners_reach_their_runs_and_finished_runs_are_skipped(tmp_path):
     assert trials.rstrip().endswith(", chosen |")
     assert not (tmp_path / "waiting").exists()
 
+    # The reports have folded the results, which still count as done.
+    assert not list(tmp_path.glob("final/*")) and work("fourth") == {}
+    page = write_report([tmp_path / "final.jsonl"], tmp_path / "asked")
+    assert page.read_text(encoding="utf-8") == report
+
+    plots = re.findall(r"\]\((.+\.png)\)", report)
+    assert plots
+    for shown in (plots, []):
+        page, _ = write_reports(queue_of(tmp_path, f"{QUEUE}[plots]\nreport = {shown}"))
+        assert page.read_text(encoding="utf-8").count("![") == len(shown)
+        assert {file.name for file in page.parent.iterdir()} == {"report.md", *shown}
+
     changed = queue_of(tmp_path, QUEUE.replace("0.3", "0.4"))
     with pytest.raises(EverkenError, match="other settings than its trial now has"):
         write_reports(changed)
@@ -132,8 +146,8 @@ def test_methods_that_are_compared_get_as_many_trials(committed, page, family):
 
 
 def test_trials_that_start_from_a_winner_say_so(committed, tmp_path):
-    for name in ("trials", "medium-trials"):
-        shutil.copytree(committed["stream"].folder / name, tmp_path / name)
+    for name in ("trials.jsonl", "medium-trials.jsonl"):
+        shutil.copy(committed["stream"].folder / name, tmp_path)
     (page,) = write_reports(replace(committed["stream"], folder=tmp_path, reports={}))
     section = page.read_text(encoding="utf-8").split("## medium-trials/vc-bml")[1]
     assert "starts from the settings chosen in trials/vc-bml." in section

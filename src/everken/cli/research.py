@@ -122,7 +122,9 @@ def _over_seeds(figures: dict[str, Any]) -> str:
 
 
 def report(
-    runs: Annotated[list[Path], typer.Argument(help="Run folders, or their result.json files.")],
+    runs: Annotated[
+        list[Path], typer.Argument(help="Run folders, their result.json, or a study's .jsonl.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder for report.md, its plots and tables.")],
 ) -> None:
     """Write plots and tables (Markdown, LaTeX and CSV), with the published figures beside ours."""

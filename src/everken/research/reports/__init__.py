@@ -6,12 +6,21 @@ from pathlib import Path
 from everken.research.experiments import find_experiment
 from everken.research.reports.layout import percent, plain, table
 from everken.research.reports.tables import write_tables
-from everken.research.runs.records import SWEEP, Record, read_result
+from everken.research.runs.records import SWEEP, Record
+from everken.research.runs.results import read_runs
 
 
-def write_report(runs: Sequence[Path], out: Path, *, tables: bool = True) -> Path:
-    """Write `report.md`, its plots, and its `tables` as LaTeX and CSV. Returns the page's path."""
-    results, by_kind = list(map(read_result, runs)), dict[str, list[Record]]()
+def write_report(runs: Sequence[Path], out: Path) -> Path:
+    """Write `report.md`, its plots, and its tables as LaTeX and CSV. Returns the page's path."""
+    text = report_text([result for path in runs for result in read_runs(path)], out)
+    (page := out / "report.md").write_text(text, encoding="utf-8")
+    write_tables(text, out)
+    return page
+
+
+def report_text(results: Sequence[Record], out: Path) -> str:
+    """The report in Markdown. Its plots are drawn into `out`."""
+    by_kind: dict[str, list[Record]] = {}
     for result in results:
         for record in result["runs"] if result["settings"]["experiment"] == SWEEP else [result]:
             by_kind.setdefault(record["settings"]["experiment"], []).append(record)
@@ -19,11 +28,7 @@ def write_report(runs: Sequence[Path], out: Path, *, tables: bool = True) -> Pat
     out.mkdir(parents=True, exist_ok=True)
     sections = [writers[kind](records, out).strip() for kind, records in by_kind.items()]
     sections += [_sweep(result) for result in results if result.get("chosen")]
-    text, page = "\n\n".join(["# Results", *sections]) + "\n", out / "report.md"
-    page.write_text(text, encoding="utf-8")
-    if tables:
-        write_tables(text, out)
-    return page
+    return "\n\n".join(["# Results", *sections]) + "\n"
 
 
 def _sweep(record: Record) -> str:

@@ -9,8 +9,11 @@ from pathlib import Path
 from everken.errors import EverkenError
 from everken.registry import unknown
 from everken.research.recipes.files import Table, merged, read_toml
+from everken.research.runs.records import Record, as_record
+from everken.research.runs.results import Results
 from everken.research.settings import Values, flatten
 
+TABLES = ("templates", "runs", "reports", "plots")
 ENTRY_KEYS = {
     **dict.fromkeys(("result", "folder", "like", "recipe", "scale"), str),
     **dict.fromkeys(("set", "each"), dict),
@@ -20,7 +23,7 @@ ENTRY_KEYS = {
 
 @dataclass(frozen=True)
 class Job:
-    """One run. Its result is kept as `name`.json, beside the queue file."""
+    """One run. Its result is kept under `name`, beside the queue file."""
 
     name: str
     folder: str
@@ -40,9 +43,16 @@ class Queue:
     jobs: list[Job]
     reports: dict[str, list[str]]
     """For each report's folder, patterns of the results that it shows."""
+    plots: dict[str, list[str]] | None = None
+    """For each report's folder, the plots to keep. None keeps them all."""
 
-    def result_file(self, job: Job) -> Path:
-        return self.folder / f"{job.name}.json"
+    @property
+    def results(self) -> Results:
+        return Results(self.folder)
+
+    def result(self, job: Job) -> Record | None:
+        record = self.results.get(job.name)
+        return None if record is None else as_record(record, self.folder / job.name)
 
     def matching(self, patterns: Sequence[str]) -> list[Job]:
         return [job for job in self.jobs if any(fnmatch(job.name, one) for one in patterns)]
@@ -53,8 +63,8 @@ class Queue:
 
 def read_queue(path: Path) -> Queue:
     document = read_toml(path)
-    for key in document.keys() - {"templates", "runs", "reports"}:
-        raise unknown(f"table in {path}:", key, ("templates", "runs", "reports"))
+    for key in document.keys() - set(TABLES):
+        raise unknown(f"table in {path}:", key, TABLES)
     templates = document.get("templates", {})
     entries = [_filled(entry, templates, path) for entry in document.get("runs", [])]
     jobs = [job for entry in entries for job in _jobs(entry, path)]
@@ -73,7 +83,7 @@ def read_queue(path: Path) -> Queue:
             )
         names.add(job.name)
         tunings.add(job.tuning)
-    return Queue(path.parent, jobs, document.get("reports", {}))
+    return Queue(path.parent, jobs, document.get("reports", {}), document.get("plots"))
 
 
 def _filled(entry: Table, templates: Table, path: Path) -> Table:

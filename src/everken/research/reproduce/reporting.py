@@ -1,8 +1,10 @@
-"""Remake a queue's reports from whichever of its results are there."""
+"""Fold a queue's results into their studies' files, and remake its reports from them."""
 
+import re
+from fnmatch import fnmatch
 from pathlib import Path
 
-from everken.research.reports import write_report
+from everken.research.reports import report_text
 from everken.research.reports.layout import percent, plain, table
 from everken.research.reproduce.jobs import Job, Queue
 from everken.research.reproduce.working import trial_result, winner
@@ -10,15 +12,18 @@ from everken.research.runs.records import Record
 from everken.research.settings import Values
 
 TRIALS_PAGE = "trials.md"
+PLOT = re.compile(r"\n\n!\[.*\]\((.+\.png)\)")
 
 
 def write_reports(queue: Queue) -> list[Path]:
+    queue.results.fold(job.name for job in queue.jobs)
+    results = {f"{job.name}.json": result for job in queue.jobs if (result := queue.result(job))}
     pages = []
     for out, patterns in queue.reports.items():
-        found = [sorted(queue.folder.glob(pattern)) for pattern in patterns]
+        found = [[name for name in sorted(results) if fnmatch(name, one)] for one in patterns]
         if found and found[0]:  # later patterns only add runs to compare with
-            files = [file for matches in found for file in matches]
-            pages.append(write_report(files, queue.folder / out, tables=False))
+            shown = [results[name] for names in found for name in names]
+            pages.append(_write_report(queue, out, shown))
     tunings = dict.fromkeys(job.tuning for job in queue.jobs if job.tuning)
     if sections := [section for tuning in tunings if (section := _trials(queue, tuning))]:
         preface = (
@@ -27,6 +32,20 @@ def write_reports(queue: Queue) -> list[Path]:
         pages.append(queue.folder / TRIALS_PAGE)
         pages[-1].write_text("\n\n".join(["# Trials", preface, *sections]) + "\n", encoding="utf-8")
     return pages
+
+
+def _write_report(queue: Queue, out: str, results: list[Record]) -> Path:
+    folder = queue.folder / out
+
+    def kept(plot: re.Match[str]) -> str:
+        if queue.plots is None or plot[1] in queue.plots.get(out, []):
+            return plot[0]
+        (folder / plot[1]).unlink(missing_ok=True)
+        return ""
+
+    page = folder / "report.md"
+    page.write_text(PLOT.sub(kept, report_text(results, folder)), encoding="utf-8")
+    return page
 
 
 def _trials(queue: Queue, tuning: str) -> str:

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from everken.errors import EverkenError
-from everken.files import replacing
 from everken.research.recipes import as_overrides, plan_recipe
 from everken.research.reproduce.jobs import Job, Queue
-from everken.research.runs.records import Plan, Record, read_result, write_record
+from everken.research.runs.records import Plan, Record, read_result
 from everken.research.settings import Values, flatten
 
 
@@ -16,7 +15,7 @@ def work_through(
 ) -> Iterator[tuple[Job, str | None]]:
     """Try each unfinished job that matches a pattern. Yields it, with why it failed, if it did."""
     for job in queue.matching(only):
-        if queue.result_file(job).exists():
+        if queue.result(job):
             continue
         try:
             _complete(queue, job, data, runs / job.folder)
@@ -32,26 +31,24 @@ def _complete(queue: Queue, job: Job, data: Path | None, out: Path) -> None:
     from everken.research.runs.loop import Diverged
 
     plan = plan_job(job, {tuning: winner(queue, tuning) for tuning in job.tuned})
-    kept = queue.result_file(job)
-    kept.parent.mkdir(parents=True, exist_ok=True)
     try:
         execute(plan, data, out)
     except Diverged:
         if not job.tuning:
             raise
         # A trial that diverges has lost, and must not hold up the runs that await the winner.
-        write_record(kept, {"accuracy": 0.0, "diverged": True, "settings": plan.settings})
+        result = {"accuracy": 0.0, "diverged": True, "settings": plan.settings}
     else:
-        with replacing(kept) as file:
-            file.write((out / "result.json").read_bytes())
+        result = read_result(out)
+    queue.results.keep(job.name, result)
 
 
 def trial_result(queue: Queue, job: Job) -> Record | None:
-    if not (file := queue.result_file(job)).exists():
-        return None
-    record = read_result(file)
-    if not (job.settings | job.trial).items() <= flatten(record["settings"]).items():
-        raise EverkenError(f"{file} has other settings than its trial now has: delete it")
+    record = queue.result(job)
+    if record and not (job.settings | job.trial).items() <= flatten(record["settings"]).items():
+        raise EverkenError(
+            f"{job.name} in {queue.folder} has other settings than its trial now has: delete it"
+        )
     return record
 
 

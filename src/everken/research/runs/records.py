@@ -67,11 +67,22 @@ def write_record(path: Path, record: Record) -> None:
 
 
 def parse_record(data: bytes, path: Path) -> Record:
+    return as_record(parse_json(data, path), path)
+
+
+def parse_json(data: bytes, path: Path | str) -> Record:
     try:
         record = json.loads(data)
     except ValueError as error:
         raise EverkenError(f"{path} is not valid JSON: {error}") from error
-    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+    if not isinstance(record, dict):
+        raise EverkenError(f"{path} is not the record of a run")
+    return record
+
+
+def as_record(record: Record, path: Path) -> Record:
+    """Refuse what is no run's record, or one that is newer than this code."""
+    if not isinstance(record.get("format"), int):
         raise EverkenError(f"{path} is not the record of a run")
     if record["format"] > FORMAT:
         raise EverkenError(f"{path} has format {record['format']}: it needs a newer everken")
