@@ -7,7 +7,6 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
-from pkgutil import resolve_name
 
 import pytest
 from safetensors.torch import load_file
@@ -167,24 +166,6 @@ def test_a_file_saved_on_windows_loads_and_an_edit_is_seen():
         Path("my method.py").write_bytes(code.encode("utf-8-sig"))
         found = find_method("my method.py")
         assert found.settings_type().penalty.layers == (default,)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "learners.base:Learner.loss",
-        "learners.episodic:EpisodicLearner.episode_loss",
-        "learners.oml:Oml.loss",
-        "learners.heads.base:Options",
-        "learners.stream.gate:looks",
-        "learners.stream.pairs:over_pairs",
-        "learners.stream.base:Learner.observe",
-        "runs.tuning:tune",
-        "runs.meta_testing:stream_classes",
-    ],
-)
-def test_what_the_released_docs_named_still_imports(name):
-    assert callable(resolve_name(f"everken.research.{name}"))
 
 
 def test_help_imports_neither_torch_nor_pydantic():

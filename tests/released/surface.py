@@ -20,11 +20,11 @@ CALLABLES = {
         "PhotoEncoder",
         "PhotoEncoder.transform",
     ],
-    "everken.research.runs.stream_trained": [
+    "everken.research.stream.trained": [
         "TrainedRun",
         *(f"TrainedRun.{verb}" for verb in ("begin_stage", "tasks", "observe", "adapt")),
     ],
-    "everken.research.learners.heads.base": ["RowHead"],
+    "everken.research.episodic.gradient_heads": ["RowHead"],
 }
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.distributions import Beta, kl_divergence
 
-from everken.maths import sticks
+from everken.research.stream import sticks
 
 
 def test_expectations_match_sampling():

@@ -34,9 +34,6 @@ class Settings(BaseModel):
         frozen=True, strict=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
     )
 
-    def __getitem__(self, key: str) -> Any:
-        return getattr(self, key)  # as learners written for release 0.1 read theirs
-
 
 class CommonSettings(Settings):
     """What every experiment has, studies included."""

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 
-from everken.maths import sticks
 from everken.nets.descend import Tree
 from everken.research.data.stream import Examples, Tasks
+from everken.research.stream import sticks
 from everken.research.stream.learners.base import Diagnostics, Rng, shares
 from everken.research.stream.learners.mixture import Mixture, MixtureSettings, weighted
 from everken.research.stream.learners.pairs import Chunk

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from everken.maths import sticks
 from everken.nets.descend import Tree
+from everken.research.stream import sticks
 
 STATISTICS = 14
 ENERGY_FLOOR, VARIANCE_FLOOR = 1e-5, 1e-3

@@ -7,10 +7,10 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from everken.maths import sticks
 from everken.nets.descend import Tree
 from everken.research.compute.ranks import Ranks
 from everken.research.data.stream import Tasks
+from everken.research.stream import sticks
 from everken.research.stream.learners.base import ALONE, Diagnostics, Rng, shares
 from everken.research.stream.learners.mixture import Mixture, MixtureSettings, weighted
 
