@@ -146,7 +146,7 @@ def temperatures(episodes, settings):
     rows = []
     for one in episodes:
         fit = lambda statistics: pooled.fit(statistics, Hints(settings=settings))  # noqa: E731
-        given = calibrate(one.statistics, fit, one.z, one.y, edition=2).inverse_temperature
+        given = calibrate(one.statistics, fit, one.z, one.y).inverse_temperature
         rows.append([best_temperature(one, settings), given])
     return rows
 

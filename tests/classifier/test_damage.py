@@ -135,7 +135,7 @@ def test_only_a_real_change_migrates_version_1(tmp_path):
     assert (model.check().examples, model.history(), bool(model.audit())) == (28, [], True)
     assert model.path.read_bytes() == VERSION_1.read_bytes()
     model.learn(np.ones(8), "new")
-    assert execute(model.path, "PRAGMA user_version") == [(2,)]
+    assert execute(model.path, "PRAGMA user_version") == [(3,)]
     assert model.check().examples == 29
 
 

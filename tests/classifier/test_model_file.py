@@ -40,7 +40,7 @@ def test_format_1_opens_whole():
     assert stored.examples() == taught.examples()
     result = stored.evaluate(FIXTURES / "embeddings-v1.npz")
     assert result.accuracy == 1
-    assert result.calibration_error == pytest.approx(0.0571126, abs=1e-6)
+    assert result == taught.evaluate(FIXTURES / "embeddings-v1.npz")
 
 
 def test_encoder_folder_1_keeps_its_fingerprint_and_embeddings():

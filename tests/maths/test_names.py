@@ -142,7 +142,7 @@ def test_tensors_score_as_arrays_do(counts):
 
 
 def test_a_fitted_head_gives_sets_with_nothing_held_out():
-    calibration = calibrate(statistics(1), lambda s: pooled.fit(s, FITTED), *examples(1, 2), 2)
+    calibration = calibrate(statistics(1), lambda s: pooled.fit(s, FITTED), *examples(1, 2))
     assert (calibration.inverse_temperature, calibration.familiarity) == (1, None)
     rng = np.random.default_rng(0)
     chances = -np.sort(-softmax(2 * rng.normal(size=(4000, 12)), axis=1))
@@ -155,5 +155,5 @@ def test_a_model_that_would_accept_anything_does_not_judge():
     for apart, judges in ((0.0, False), (4.0, True)):
         z = unit(apart * CENTRES[y] + rng.normal(size=(16, DIM)))
         taught = statistics_of(z, y, 8, scatter=True)
-        calibration = calibrate(taught, lambda s: pooled.fit(s, FITTED), z, y, 2)
+        calibration = calibrate(taught, lambda s: pooled.fit(s, FITTED), z, y)
         assert (calibration.familiarity is not None) == judges

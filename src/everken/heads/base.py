@@ -22,8 +22,6 @@ from everken.maths.gamma import Prior
 from everken.maths.moments import Statistics
 from everken.registry import HEADS
 
-EDITION = 2
-
 
 @dataclass(frozen=True)
 class Hints:
@@ -31,8 +29,6 @@ class Hints:
 
     prior: Prior | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
-    edition: int = EDITION
-    """A model keeps the edition that it was made under, so later formulas leave its answers."""
 
 
 class Scored(NamedTuple):

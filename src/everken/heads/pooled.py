@@ -30,7 +30,7 @@ from everken.heads.pooled_variances import WithOwnVariances
 from everken.maths.arrays import Array, best_columns, like, namespace
 from everken.maths.moments import Moments, Statistics, take
 from everken.maths.name_prior import NamePrior, name_prior, noise_ratio
-from everken.maths.scales import Tamed, tamed
+from everken.maths.scales import tamed
 from everken.maths.scatter import plus_outer
 from everken.maths.whitening import Whitening, squared_lengths, whiten
 
@@ -108,12 +108,10 @@ class Pooled:
         self.weights = ((self.spread + self.lift) / np.sqrt(debiased)).astype(self.rows.dtype)
         self.half_lengths = (self.lengths / 2).astype(self.rows.dtype)
         self.distance_weight = settings.distance_weight
-        if hints.edition > 1:
-            self.distance_weight += _DISTANCE_AMONG_FEW * max(settings.lead_weight, 1) / classes**2
-        self.log_odds, self.gain = settings.fitted, 1.0
-        if hints.edition > 1 or names:
-            # In cosines, so that a temperature fitted with some examples held out carries over.
-            self.gain = settings.log_odds_per_cosine(moments.count) / self.spread
+        self.distance_weight += _DISTANCE_AMONG_FEW * max(settings.lead_weight, 1) / classes**2
+        self.log_odds = settings.fitted
+        # In cosines, so that a temperature fitted with some examples held out carries over.
+        self.gain = settings.log_odds_per_cosine(moments.count) / self.spread
 
     @cached_property
     def allowance(self) -> np.ndarray:
@@ -121,8 +119,7 @@ class Pooled:
         freedom, squares = self.moments.count - 1, self.moments.squares.sum(axis=1)
         relative = squares * freedom.sum() / squares.sum() if squares.any() else freedom
         variety = (relative + _VARIETY_PRIOR) / (freedom + _VARIETY_PRIOR)
-        if self.hints.edition > 1:
-            variety = np.clip(variety, 1 / _MOST_VARIETY, _MOST_VARIETY)
+        variety = np.clip(variety, 1 / _MOST_VARIETY, _MOST_VARIETY)
         allowance = self.settings.variety_weight * self.spread * np.log(variety)
         return allowance.astype(self.rows.dtype)
 
@@ -178,10 +175,9 @@ class Pooled:
             best = _largest(scores, 1 + min(max(classes // 16, 1), 4))
             lead = best[:, 0] - xp.mean(best[:, 1:], axis=-1)
             typicality = typicality + settings.lead_weight * lead
-        if self.hints.edition > 1:
-            # In units that holding some examples out does not change.
-            typicality = (typicality - self.lift) / self.spread
-        return Scored(scores if self.gain == 1 else self.gain * scores, typicality)
+        # In units that holding some examples out does not change.
+        typicality = (typicality - self.lift) / self.spread
+        return Scored(self.gain * scores, typicality)
 
 
 def _largest(scores: Array, count: int) -> Array:
@@ -236,9 +232,7 @@ def _with_own_variances(scorer: Pooled) -> Scorer:
 def fit(statistics: Statistics, hints: Hints) -> Scorer:
     settings, names = Settings.of(hints), statistics.names
     if names is None or not names.any():
-        statistics, variance, safe_length = (
-            tamed(statistics) if hints.edition > 1 else Tamed(statistics, None, math.inf)
-        )
+        statistics, variance, safe_length = tamed(statistics)
         assert statistics.scatter is not None
         ridge = ridge_of(statistics, settings, variance)
         whitening = whiten(statistics.moments.mean, statistics.scatter, ridge)

@@ -67,6 +67,6 @@ class Settings:
 
     @classmethod
     def of(cls, hints: Hints) -> "Settings":
-        known = {field.name for field in fields(cls)} if hints.edition > 1 else set()
+        known = {field.name for field in fields(cls)}
         given = {name: value for name, value in hints.settings.items() if name in known}
         return cls(**given | {"fitted": "scale" in given})

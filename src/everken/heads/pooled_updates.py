@@ -46,7 +46,7 @@ class Updatable(NamedTuple):
         pairs = zip(self.totals, summed(fresh), strict=True)
         totals = Moments(*(carried_over(part, sources, new) for part, new in pairs))
         # With no variance within classes, the ridge would depend on more than the totals.
-        if not totals.squares.any() or (old.hints.edition > 1 and needs_taming(totals)):
+        if not totals.squares.any() or needs_taming(totals):
             return None
         if ridge_of(Statistics(totals, scatter), old.settings) != old.whitening.ridge:
             return None

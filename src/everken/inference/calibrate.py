@@ -26,7 +26,6 @@ from everken.maths.moments import (
     subtract,
     take,
     usual_variance,
-    within_variance,
 )
 from everken.maths.scales import length_ratios
 from everken.maths.scatter import diagonal_like
@@ -200,12 +199,10 @@ def sample_size(classes: int) -> int:
     return int(np.clip(2 * _SCORES_PER_BLOCK // classes, 100, SAMPLE_ROWS))
 
 
-def _usable(
-    moments: Moments, z: np.ndarray, y: np.ndarray, edition: int
-) -> tuple[np.ndarray, np.ndarray, float]:
+def _usable(moments: Moments, z: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """The sample without its badly scaled rows, and the variance within a class."""
-    variance = (within_variance if edition == 1 else usual_variance)(moments)
-    if edition > 1 and len(y):
+    variance = usual_variance(moments)
+    if len(y):
         sound = length_ratios(z) == 1
         z, y = z[sound], y[sound]
         variance *= near_duplicate_allowance(z, moments.count)
@@ -213,10 +210,10 @@ def _usable(
 
 
 def single_fold(
-    moments: Moments, totals: Moments, z: np.ndarray, y: np.ndarray, edition: int
+    moments: Moments, totals: Moments, z: np.ndarray, y: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The examples that `calibrate` would hold out, if they are enough and all go at once."""
-    z, y, variance = _usable(totals, z, y, edition)
+    z, y, variance = _usable(totals, z, y)
     if fold_count(len(y), moments.count) > 1:
         return None
     members = np.flatnonzero(assign_folds(moments.count, z, y, 1, variance) == 0)
@@ -237,10 +234,8 @@ def _wrong_labels(moments: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.zeros(len(y), bool)
 
 
-def calibrate(
-    statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, edition: int = 1
-) -> Calibration:
-    z, y, variance = _usable(statistics.moments, z, y, edition)
+def calibrate(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> Calibration:
+    z, y, variance = _usable(statistics.moments, z, y)
     classes, wrong = len(statistics.moments.count), _wrong_labels(statistics.moments, z, y)
     if wrong.any():
         # They widen their classes, until every example that is right looks like a near-duplicate.

@@ -8,7 +8,7 @@ import numpy as np
 
 from everken.encoders.spec import EncoderSpec
 from everken.forking import ForkSafeLock
-from everken.heads.base import EDITION, Head, Hints, Scorer
+from everken.heads.base import Head, Hints, Scorer
 from everken.heads.pooled_updates import Updatable
 from everken.inference.calibrate import Calibration, calibrate, fold_count, sample_size, single_fold
 from everken.inference.panel import Panel, fresh_panel, next_panel
@@ -18,8 +18,8 @@ from everken.maths.moments import Statistics, take
 from everken.maths.patched import Patched
 
 
-def hints_of(spec: EncoderSpec, edition: int = EDITION) -> Hints:
-    return Hints(Prior(*spec.prior) if spec.prior else None, spec.head_settings, edition)
+def hints_of(spec: EncoderSpec) -> Hints:
+    return Hints(Prior(*spec.prior) if spec.prior else None, spec.head_settings)
 
 
 class FittedModel:
@@ -36,13 +36,12 @@ class FittedModel:
         sample: tuple[np.ndarray, np.ndarray],
         head: Head,
         spec: EncoderSpec,
-        edition: int = EDITION,
         scorer: Scorer | None = None,
     ) -> None:
         self.labels, self.sample = labels, sample
         self.given = statistics
         """Its means and squares may be `Patched`, where those of `statistics` are arrays."""
-        self.head, self.spec, self.edition = head, spec, edition
+        self.head, self.spec = head, spec
         self._scorer = scorer
         self._calibration: Calibration | None = None
         self._lock = ForkSafeLock()
@@ -63,7 +62,7 @@ class FittedModel:
 
         `sources` has each class's number there, or −1 if it is new or has changed.
         """
-        was, now = ((one.head, hints_of(one.spec, one.edition)) for one in (earlier, self))
+        was, now = ((one.head, hints_of(one.spec)) for one in (earlier, self))
         if was == now and self._is_large():
             self._earlier_head = earlier._updatable and (earlier._updatable, sources)
             self._earlier_panel = earlier._panel and (earlier._panel, sources)
@@ -75,7 +74,7 @@ class FittedModel:
         return plain and fold_count(sample_size(len(self.labels)), statistics.moments.count) == 1
 
     def fit(self, statistics: Statistics) -> Scorer:
-        return self.head.fit(statistics, hints_of(self.spec, self.edition))
+        return self.head.fit(statistics, hints_of(self.spec))
 
     @property
     def scorer(self) -> Scorer:
@@ -110,7 +109,7 @@ class FittedModel:
         if self._updatable is None:
             return None
         totals = self._updatable.totals
-        if (held := single_fold(statistics.moments, totals, z, y, self.edition)) is None:
+        if (held := single_fold(statistics.moments, totals, z, y)) is None:
             return None
         panel = earlier and next_panel(earlier[0], statistics, earlier[1], *held)
         return panel or fresh_panel(self.statistics, self.fit, *held)
@@ -124,7 +123,7 @@ class FittedModel:
             moments, kept = take(statistics.moments, order), kept and (kept[0], numbers[kept[1]])
             statistics = replace(statistics, moments=moments, names=names, examples=kept)
             y = numbers[y]
-        return calibrate(statistics, self.fit, z, y, self.edition)
+        return calibrate(statistics, self.fit, z, y)
 
     def _label_order(self) -> list[int]:
         return sorted(range(len(self.labels)), key=lambda number: str(self.labels[number]))

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everken.errors import EverkenError
-from everken.heads.base import EDITION, find_head
+from everken.heads.base import find_head
 from everken.inference.fitted import FittedModel
 from everken.maths.moments import Moments, Statistics
 from everken.maths.patched import carried_over, new_numbers, patched
@@ -24,12 +23,6 @@ class Loaded(NamedTuple):
     classes: list[Class]
     """In the order of its labels."""
     sample_seal: int
-
-
-def edition_of(tables: Tables) -> int:
-    if (edition := int(tables.settings["edition"])) > EDITION:
-        raise EverkenError(f"{tables.records.where}: made by a newer everken; upgrade to use it")
-    return edition
 
 
 def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
@@ -75,7 +68,7 @@ def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
         tables.records.require(scatter is not None, "its scatter is missing")
     kept = numbered(tables.first_by_digest(head.most_examples)) if head.most_examples else None
     statistics = Statistics(moments, scatter, names, kept)
-    fitted = FittedModel(labels, statistics, sample, head, spec, edition_of(tables))
+    fitted = FittedModel(labels, statistics, sample, head, spec)
     if earlier:
         fitted.follow(earlier.fitted, sources)
     return Loaded(fitted, classes, seal)

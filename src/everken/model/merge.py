@@ -9,7 +9,6 @@ from everken.embed.embedder import Embedder
 from everken.encoders import EncoderSpec, require_same
 from everken.errors import Conflict, counted, option
 from everken.model.edit import Edit
-from everken.model.load import edition_of
 from everken.model.model import Founding, Model
 from everken.model.names import TextEmbeddings, descriptions, stored_embeddings, uses_names
 from everken.model.staging import Staging
@@ -70,11 +69,10 @@ def _founding(
     for other, theirs in zip(others, specs, strict=True):
         require_same(spec, theirs, other.name)
     is_new = model.spec() is None
-    heads, naming, editions = {}, {}, set()
+    heads, naming = {}, {}
     for one in others if is_new else [model, *others]:
         with one.reading() as tables:
             heads[tables.settings["head"]] = naming[uses_names(tables)] = one.name
-            editions.add(edition_of(tables))
     if names and len(naming) > 1:
         raise Conflict(
             f"{naming[True]} uses its labels as descriptions, and {naming[False]} does not; merge "
@@ -84,7 +82,7 @@ def _founding(
         if len(heads) > 1:
             raise Conflict(f"{_clash(heads, 'has the head')}; choose one with {option('head')}")
         (head,) = heads
-    return Founding(spec, head, names and all(naming), max(editions))
+    return Founding(spec, head, names and all(naming))
 
 
 def _agreed(models: Sequence[tuple[str, Descriptions]]) -> dict[str, str | None]:

@@ -22,7 +22,7 @@ from everken.errors import (
     warn,
 )
 from everken.files import restrict
-from everken.heads.base import EDITION, find_head
+from everken.heads.base import find_head
 from everken.inference.fitted import FittedModel, hints_of
 from everken.maths.moments import Moments, Statistics
 from everken.model.edit import Edit, digests_with_id
@@ -46,7 +46,6 @@ class Founding(NamedTuple):
     spec: EncoderSpec
     head: str | None = None
     names: bool = True
-    edition: int = EDITION
 
 
 class Expectation(NamedTuple):
@@ -298,7 +297,6 @@ def _found(edit: Edit, founding: Founding, stored: EncoderSpec | None) -> None:
     spec, tables = founding.spec, edit.tables
     if stored is None:
         tables.set_setting("identity", uuid.uuid4().hex)
-        tables.set_setting("edition", str(founding.edition))
         tables.set_setting("names", "on" if founding.names and spec.reads_names else "")
     if stored is None or founding.head:
         use_head(edit, founding.head or spec.head, spec)

@@ -27,7 +27,7 @@ class Losses(NamedTuple):
 def salvage(old: Records, new: Tables) -> Losses:
     """Everything but the statistics, which the caller counts afresh."""
     settings: dict[str, str] = dict(_sound_rows(old, "settings"))
-    if not {"encoder", "head", "edition"} <= set(settings):
+    if not {"encoder", "head"} <= set(settings):
         raise StorageError(f"{old.where}: cannot be repaired, as its settings are lost")
     for name, value in (settings | {"scrub": ""}).items():
         new.set_setting(name, value)

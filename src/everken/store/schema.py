@@ -3,7 +3,8 @@
 import sqlite3
 
 APPLICATION_ID = int.from_bytes(b"evkn")
-FORMAT_VERSION = 2
+# Version 2 has the same tables and one more setting, which is ignored.
+FORMAT_VERSION = 3
 
 # The first column is the table's key, and a checksum column follows the last.
 COLUMNS = {

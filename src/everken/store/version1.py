@@ -1,4 +1,4 @@
-"""Format version 1, read through views in version 2's shape, and migrated through the same."""
+"""Format version 1, read through views in today's shape, and migrated through the same."""
 
 from everken.store import schema
 from everken.store.connection import Connection
@@ -6,9 +6,9 @@ from everken.store.records import Records, checksum
 from everken.store.tables import Tables
 
 _TABLES = ("settings", "classes", "examples", "scatter")
-# Version 2's columns. `{}` is what precedes the name of a version 1 table.
+# Today's columns. `{}` is what precedes the name of a version 1 table.
 _QUERIES = {
-    "settings": "SELECT name, value FROM {0}settings UNION ALL SELECT 'edition', '1'",
+    "settings": "SELECT name, value FROM {0}settings",
     "classes": "SELECT id, label, count, NULL, NULL FROM {0}classes",
     "moments": "SELECT id, 0.0, mean, squares FROM {0}classes",
     "scatter": "SELECT id, 0.0, matrix FROM {0}scatter",
@@ -32,7 +32,7 @@ def add_views(connection: Connection) -> None:
 
 
 def migrate(connection: Connection, where: str) -> None:
-    """Rewrite the model as version 2, inside the caller's transaction."""
+    """Rewrite the model in today's format, inside the caller's transaction."""
     connection.create_function("checksum", -1, checksum, deterministic=True)
     for table in _TABLES:
         connection.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
