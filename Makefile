@@ -4,7 +4,7 @@ PIP_FLAGS ?= --editable
 BIN := $(VENV)/bin
 LIGHT := $(VENV)-light
 
-.PHONY: docs compat compat-oldest compat-newest demo test lint install light peers reproduce gpu-results
+.PHONY: docs site compat compat-oldest compat-newest demo test lint install light peers reproduce gpu-results
 
 demo: install
 	$(BIN)/everken demo
@@ -27,6 +27,11 @@ node_modules: package.json
 
 docs: install
 	$(BIN)/python tools/reference.py
+
+# Any warning, such as for a broken link or anchor, fails the build.
+site: install
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . site
+	cp site/README.html site/index.html
 
 install: $(VENV)/.installed
 

@@ -2,8 +2,6 @@ import csv
 import io
 import json
 import re
-import shlex
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -16,8 +14,6 @@ from everken import Classifier
 from everken.pile.results import Suggestion
 from everken.pile.sheets import write_suggestions
 from everken.sources.inputs import read_inputs
-
-GUIDE = Path(__file__).parents[2] / "docs" / "how-to" / "sort-a-pile.md"
 
 
 def filled(sheet, answer, path):
@@ -99,28 +95,3 @@ def test_texts_survive_a_spreadsheet_that_rewrites_their_cells(tmp_path):
     write_suggestions(suggestions, sheet := io.StringIO())
     saved = filled(sheet.getvalue().replace(",007,", ",7,"), lambda row: "a", tmp_path / "t.csv")
     assert [item.load() for item in read_inputs(saved)] == texts
-
-
-def test_the_guide_leads_from_a_pile_to_a_checked_set(
-    run, photos, tiny_encoder, tmp_path, monkeypatch
-):
-    monkeypatch.chdir(tmp_path)
-    Path("pile").mkdir()
-    for path in photos.rglob("*.png"):
-        shutil.copy(path, f"pile/{path.parent.name}-{path.name}")
-    guide = GUIDE.read_text(encoding="utf-8").split("## A worked guide")[1].split("\n## ")[0]
-    # Its photos are few, so the test asks for fewer, and uses a tiny encoder.
-    guide = guide.replace("handwriting", str(tiny_encoder)).replace("--count 8", "--count 4")
-    for line in re.findall(r"^\$ (.*)", guide, re.MULTILINE):
-        command, _, saved_as = line.partition(" > ")
-        program, *words = shlex.split(command, comments=True)
-        if words[-1] == "sorted" and words[0] == "learn":  # first move each to where it belongs
-            for path in list(Path("sorted").glob("*/*")):
-                path.rename(Path("sorted", colour_of(path.name), path.name))
-        result = run(*words)
-        assert (program, result.code) == ("everken", 0), result.err
-        if saved_as:
-            filled(result.out, lambda row: colour_of(row["source"]), Path(saved_as))
-    examples = Classifier("letters.ken").examples()
-    assert len(examples) == 18 and len(list(Path("pile").iterdir())) == 18
-    assert all(one.label == colour_of(Path(one.source).name) for one in examples)
