@@ -69,13 +69,13 @@ def convert_here(monkeypatch):
     """The converter runs in this process, which pays for importing torch only once."""
 
     def run_converter(spec, folder):
-        from everken.encoders.convert import main
+        from everken.encoders.runtimes.convert import main
 
         calls.append(spec)
         return main(spec.to_json(), str(folder)), "see the captured output"
 
     calls = []
-    monkeypatch.setattr("everken.encoders.graph_cache._run_converter", run_converter)
+    monkeypatch.setattr("everken.encoders.runtimes.graph_cache._run_converter", run_converter)
     return calls
 
 

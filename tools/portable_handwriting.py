@@ -4,7 +4,7 @@ import shutil
 import sys
 
 from everken.encoders import identify, portable
-from everken.encoders.trained import TrainedEncoder
+from everken.encoders.image.trained import TrainedEncoder
 from everken.export.encoder import write_portable
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from everken.classifier import Classifier
-    from everken.encoders.exported import prepare
+    from everken.encoders.graph_inputs import prepare
     from everken.errors import EverkenError, EverkenWarning
     from everken.sources.items import Text
     from everken.sources.modalities import Modality
@@ -25,7 +25,7 @@ else:
         "EverkenWarning": "everken.errors",
         "Modality": "everken.sources.modalities",
         "Text": "everken.sources.items",
-        "prepare": "everken.encoders.exported",
+        "prepare": "everken.encoders.graph_inputs",
     }
 
     def __getattr__(name: str) -> object:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from everken.encoders.checking import check_encoder
+from everken.encoders.check import check_encoder
 from everken.errors import EverkenError, require_full_install
 from everken.heads.base import Head, Hints, find_head, head_of
 from everken.maths.moments import Statistics, statistics_of

@@ -6,8 +6,8 @@ import torch
 from PIL import Image
 
 from everken import Classifier, EverkenError, EverkenWarning
-from everken.encoders.onnx_runtime import OnnxRuntime
 from everken.encoders.presets import PRESETS
+from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
 from everken.store.cache import EmbeddingCache
 
 

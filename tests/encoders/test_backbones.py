@@ -254,7 +254,7 @@ def test_what_cannot_be_matched_or_run_is_refused_in_one_line(tmp_path, monkeypa
     (tmp_path / "timm").mkdir()
     (tmp_path / "timm" / "config.json").write_text('{"pretrained_cfg": {}}')
     (tmp_path / "timm" / "model.safetensors").touch()
-    monkeypatch.setattr("everken.encoders.inspection.find_spec", lambda name: None)
+    monkeypatch.setattr("everken.encoders.image.inspection.find_spec", lambda name: None)
     reasons = {
         "oblong": "cannot reproduce what its image processor does",
         "misfit": "cannot run it on a photo",

@@ -11,7 +11,8 @@ import pytest
 from huggingface_hub import HfApi, constants
 
 from everken import EverkenError
-from everken.encoders import download, download_progress, hub, identify
+from everken.encoders import download_progress, identify
+from everken.encoders.files import download, hub
 from everken.encoders.presets import PRESETS
 
 WEIGHTS = bytes(range(250)) * 12_000

@@ -16,8 +16,8 @@ from PIL import Image
 
 from everken import Classifier, EverkenError
 from everken.encoders import fast, identify, open_encoder
-from everken.encoders.checking import check_encoder
-from everken.encoders.hub_image import HubImageEncoder
+from everken.encoders.check import check_encoder
+from everken.encoders.image.pretrained import HubImageEncoder
 from everken.encoders.presets import PRESETS
 from everken.inference.fitted import FittedModel
 

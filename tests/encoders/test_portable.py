@@ -12,8 +12,8 @@ from transformers import SiglipConfig, SiglipModel
 
 from everken import Classifier, EverkenError, EverkenWarning, prepare
 from everken.encoders import identify, open_encoder
+from everken.encoders.files.portable import read_portable
 from everken.encoders.portable import BUNDLED
-from everken.encoders.portable_folder import read_portable
 from everken.export import export_encoder, export_onnx
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -7,7 +7,7 @@ from PIL import Image
 
 from everken import EverkenError, EverkenWarning
 from everken.encoders import identify, open_encoder
-from everken.encoders.checking import check_encoder
+from everken.encoders.check import check_encoder
 
 PHOTO = Image.effect_mandelbrot((40, 40), (-2, -1, 1, 1), 20)
 
@@ -25,7 +25,7 @@ def test_a_gpu_that_torch_cannot_use_gives_way_to_the_cpu(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("shutil.which", lambda program: program)
         patch.setattr("torch.cuda.is_available", lambda: True)
-        patch.setattr("everken.encoders.torch_runtime._try_out", no_kernels)
+        patch.setattr("everken.encoders.runtimes.torch_runtime._try_out", no_kernels)
         encoder = open_encoder(identify("handwriting"))
         with pytest.warns(
             EverkenWarning, match="no kernel image is available.; running on the CPU"
@@ -58,7 +58,7 @@ def test_a_failed_conversion_is_tried_again_only_if_that_could_help(
         raise error
 
     monkeypatch.setenv("EVERKEN_CACHE", str(tmp_path))
-    monkeypatch.setattr("everken.encoders.convert._export", fail)
+    monkeypatch.setattr("everken.encoders.runtimes.convert._export", fail)
     for _ in range(2):
         with pytest.warns(EverkenWarning, match="cannot be converted .* running it in torch"):
             found = embed(tiny_encoder, "cpu")
@@ -69,7 +69,7 @@ def test_a_failed_conversion_is_tried_again_only_if_that_could_help(
 
 
 def test_a_large_files_hash_is_remembered_until_the_file_changes(tmp_path, monkeypatch):
-    from everken.encoders import hub
+    from everken.encoders.files import hub
 
     hashed, file_hash = [], hub.file_hash
     monkeypatch.setenv("EVERKEN_CACHE", str(tmp_path / "cache"))

@@ -19,8 +19,8 @@ from everken.encoders import (
     relocate,
     vector_spec,
 )
-from everken.encoders.checking import check_encoder
-from everken.encoders.exported import prepare
+from everken.encoders.check import check_encoder
+from everken.encoders.graph_inputs import prepare
 from everken.encoders.presets import PRESETS
 from everken.registry import Registry
 

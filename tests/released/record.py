@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw
 from transformers import Dinov2Config, Dinov2Model
 
 from everken import Classifier
-from everken.encoders.folder import save_encoder
+from everken.encoders.files.trained import save_encoder
 from everken.maths.gamma import Prior
 from everken.nets.backbones import build_backbone
 from everken.serve.app import create_app

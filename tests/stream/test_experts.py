@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax, softmax
 
 from everken import Classifier
-from everken.encoders.folder import load_backbone
+from everken.encoders.files.trained import load_backbone
 from everken.errors import EverkenError
 from everken.heads import experts, gemcl
 from everken.heads.base import Hints

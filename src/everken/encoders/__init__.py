@@ -4,22 +4,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from everken.encoders import fast, hub, portable
+from everken.encoders import fast, portable
 from everken.encoders.base import Encoder, NetworkEncoder
-from everken.encoders.hub_image import HubImageEncoder, identify_image_model
-from everken.encoders.hub_text import HubTextEncoder, identify_text_model
-from everken.encoders.photos import photo_pixels
-from everken.encoders.plugins import identify_plugin, open_plugin
-from everken.encoders.portable_folder import holds_portable_encoder, read_portable
-from everken.encoders.presets import DEFAULT_ENCODER, DEFAULT_TEXT_ENCODER, PRESETS, find_preset
-from everken.encoders.spec import EncoderSpec, Preprocessing, TextSettings, require_same
-from everken.encoders.trained import (
+from everken.encoders.files import hub
+from everken.encoders.files.portable import holds_portable_encoder, read_portable
+from everken.encoders.image.encoder import photo_pixels
+from everken.encoders.image.pretrained import HubImageEncoder, identify_image_model
+from everken.encoders.image.trained import (
     BUNDLED,
     TrainedEncoder,
     holds_trained_encoder,
     identify_trained,
     names_trained_encoder,
 )
+from everken.encoders.plugins import identify_plugin, open_plugin
+from everken.encoders.presets import DEFAULT_ENCODER, DEFAULT_TEXT_ENCODER, PRESETS, find_preset
+from everken.encoders.spec import EncoderSpec, Preprocessing, TextSettings, require_same
+from everken.encoders.text.encoder import HubTextEncoder, identify_text_model
 from everken.encoders.vectors import VECTORS, NoEncoder, vector_spec
 from everken.errors import EverkenError, option
 from everken.registry import ENCODERS

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
-from everken.encoders import devices, fast, graph_cache
-from everken.encoders.onnx_runtime import OnnxRuntime
+from everken.encoders import fast
+from everken.encoders.runtimes import devices, graph_cache
+from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
 from everken.encoders.spec import EncoderSpec, require_same
 from everken.errors import EverkenError, cause, warn
 from everken.forking import ForkSafeLock
@@ -147,6 +148,6 @@ class NetworkEncoder:
             return runtime
 
     def _start_in_torch(self) -> Runtime:
-        from everken.encoders.torch_runtime import TorchRuntime
+        from everken.encoders.runtimes.torch_runtime import TorchRuntime
 
         return TorchRuntime(self.network(self.checked_folder()), self.device)

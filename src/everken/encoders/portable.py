@@ -11,12 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from everken.encoders import hub
-from everken.encoders.descriptions import embed_descriptions
-from everken.encoders.hub_text import batches_by_length, with_tokenizer
-from everken.encoders.onnx_runtime import OnnxRuntime
-from everken.encoders.photos import photo_pixels, with_preprocessing
-from everken.encoders.portable_folder import (
+from everken.encoders.files import hub
+from everken.encoders.files.portable import (
     GRAPH,
     MANIFEST,
     NAMES_GRAPH,
@@ -25,9 +21,13 @@ from everken.encoders.portable_folder import (
     holds_portable_encoder,
     read_portable,
 )
+from everken.encoders.image.encoder import photo_pixels, with_preprocessing
 from everken.encoders.presets import PRESETS
+from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
 from everken.encoders.spec import EncoderSpec, require_same
-from everken.encoders.tokens import TextTokenizer, padded_batch, read_tokenizer
+from everken.encoders.text.descriptions import embed_descriptions
+from everken.encoders.text.encoder import batches_by_length, with_tokenizer
+from everken.encoders.text.tokens import TextTokenizer, padded_batch, read_tokenizer
 from everken.errors import EverkenError, cause, is_installed, option, require_full_install
 from everken.forking import ForkSafeLock
 from everken.maths.cores import thread_count

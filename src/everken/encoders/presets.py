@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from everken.encoders.descriptions import PHOTO_TEMPLATES
 from everken.encoders.spec import Preprocessing, TextSettings
+from everken.encoders.text.descriptions import PHOTO_TEMPLATES
 
 DEFAULT_ENCODER = "siglip2"
 DEFAULT_TEXT_ENCODER = "text"

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import onnx
 
-from everken.encoders import Encoder, hub
-from everken.encoders.hub_image import HubImageEncoder
+from everken.encoders import Encoder
+from everken.encoders.files import hub
+from everken.encoders.files.portable import GRAPH, NAMES_GRAPH, NAMES_WEIGHTS, write_manifest
+from everken.encoders.image.pretrained import HubImageEncoder
 from everken.encoders.portable import PortableEncoder
-from everken.encoders.portable_folder import GRAPH, NAMES_GRAPH, NAMES_WEIGHTS, write_manifest
 from everken.errors import StorageError, cause
 from everken.files import restrict
 
@@ -51,8 +52,8 @@ def _write_names(encoder: Encoder, folder: Path) -> int | None:
         return None
     import torch
 
-    from everken.encoders.convert import _export
-    from everken.encoders.text_side import TextSide
+    from everken.encoders.image.text_side import TextSide
+    from everken.encoders.runtimes.convert import _export
 
     spec = encoder.spec
     assert spec.text is not None

@@ -10,7 +10,7 @@ from onnx import compose
 
 from everken import __version__
 from everken.encoders import Encoder
-from everken.encoders.convert import to_onnx
+from everken.encoders.runtimes.convert import to_onnx
 from everken.errors import EverkenError, cause, warn
 from everken.inference.fitted import FittedModel
 from everken.inference.predict import DEFAULT_REJECT_RATE

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from everken.encoders import hub
 from everken.encoders.fast.packing import Weights, packed
+from everken.encoders.files import hub
 from everken.errors import StorageError
 from everken.files import cache_folder, replacing
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from safetensors import safe_open
 
-from everken.encoders import hub
 from everken.encoders.fast import open_network
+from everken.encoders.files import hub
 from everken.encoders.spec import EncoderSpec, TextSettings
-from everken.encoders.tokens import PhraseTokenizer
+from everken.encoders.text.tokens import PhraseTokenizer
 
 _VOCABULARY = "text_model.embeddings.token_embedding.weight"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from everken.encoders.folder import save_encoder
+from everken.encoders.files.trained import save_encoder
 from everken.maths.gamma import Prior
 from everken.research.compute.device import work_seconds
 from everken.research.compute.state import Tree, nest, unnest

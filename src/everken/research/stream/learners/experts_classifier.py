@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from everken.encoders.folder import save_encoder
+from everken.encoders.files.trained import save_encoder
 from everken.heads.base import Hints
 from everken.heads.experts import fit
 from everken.maths.moments import Moments, Statistics, moments_of

@@ -15,6 +15,6 @@ def choose(requested: str | None, int8: bool) -> str:
     # Asking torch costs seconds, so ask only where the answer could be yes.
     if sys.platform != "darwin" and not shutil.which("nvidia-smi"):
         return "cpu"
-    from everken.encoders.torch_runtime import working_accelerator
+    from everken.encoders.runtimes.torch_runtime import working_accelerator
 
     return working_accelerator() or "cpu"

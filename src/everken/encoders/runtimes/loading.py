@@ -9,7 +9,7 @@ import torch
 import transformers
 from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars
 
-from everken.encoders import hub
+from everken.encoders.files import hub
 from everken.encoders.quiet import only_errors_from
 from everken.errors import EverkenError, cause
 

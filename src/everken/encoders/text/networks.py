@@ -7,9 +7,9 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from everken.encoders.pretrained import load_pretrained, loading
-from everken.encoders.sentence_layout import Dense, read_layout
+from everken.encoders.runtimes.loading import load_pretrained, loading
 from everken.encoders.spec import EncoderSpec
+from everken.encoders.text.sentence_settings import Dense, read_layout
 
 
 class SentenceNetwork(nn.Module):

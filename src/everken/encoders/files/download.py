@@ -12,7 +12,7 @@ from typing import Any
 from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, model_info
 from huggingface_hub.utils import tqdm
 
-from everken.encoders.hub import (
+from everken.encoders.files.hub import (
     CONFIG,
     INDEX,
     MODULES,
@@ -24,7 +24,7 @@ from everken.encoders.hub import (
 from everken.encoders.portable import BUNDLED
 from everken.encoders.presets import PRESETS, find_preset
 from everken.encoders.quiet import only_errors_from
-from everken.encoders.sentence_layout import MODEL_CARD, TRANSFORMER_SETTINGS
+from everken.encoders.text.sentence_settings import MODEL_CARD, TRANSFORMER_SETTINGS
 from everken.errors import EverkenError, cause, option
 
 _OTHER_FILES = [

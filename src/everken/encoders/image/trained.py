@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from everken.encoders import hub, portable
+from everken.encoders import portable
 from everken.encoders.base import Runtime
-from everken.encoders.folder import SETTINGS, identify_folder, load_backbone
-from everken.encoders.onnx_runtime import OnnxRuntime
-from everken.encoders.photos import PhotoNetworkEncoder, with_preprocessing
-from everken.encoders.portable_folder import GRAPH
+from everken.encoders.files import hub
+from everken.encoders.files.portable import GRAPH
+from everken.encoders.files.trained import SETTINGS, identify_folder, load_backbone
+from everken.encoders.image.encoder import PhotoNetworkEncoder, with_preprocessing
+from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
 from everken.encoders.spec import EncoderSpec
 from everken.errors import EverkenError
 
@@ -42,7 +43,7 @@ class TrainedEncoder(PhotoNetworkEncoder):
         return identify_folder(self.spec.name, folder, self.preprocessing.fit).fingerprint
 
     def network(self, folder: Path, *, exporting: bool = False) -> Any:
-        from everken.encoders.image_networks import Normalised
+        from everken.encoders.image.networks import Normalised
 
         return Normalised(load_backbone(folder), self.preprocessing).float().eval()
 
@@ -53,7 +54,7 @@ class TrainedEncoder(PhotoNetworkEncoder):
         return OnnxRuntime(portable.BUNDLED[self.spec.name] / GRAPH)  # it spares importing torch
 
     def to_onnx(self) -> "onnx.ModelProto":
-        from everken.encoders.convert import encoder_graph
+        from everken.encoders.runtimes.convert import encoder_graph
 
         graph = encoder_graph(self, self.network(self.checked_folder()))
         return with_preprocessing(graph, self.preprocessing)

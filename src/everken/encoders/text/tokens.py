@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from everken.encoders.hub import TOKENIZER, read_json
+from everken.encoders.files.hub import TOKENIZER, read_json
 from everken.encoders.spec import TextSettings
 from everken.errors import BadExample, EverkenError, cause, warn
 from everken.forking import ForkSafeLock

@@ -13,9 +13,9 @@ import numpy as np
 import transformers
 from PIL import Image
 
-from everken.encoders import hub
-from everken.encoders.photos import photo_pixels
-from everken.encoders.pretrained import loading
+from everken.encoders.files import hub
+from everken.encoders.image.encoder import photo_pixels
+from everken.encoders.runtimes.loading import loading
 from everken.encoders.spec import Preprocessing
 from everken.errors import EverkenError
 

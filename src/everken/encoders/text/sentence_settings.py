@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from everken.encoders import hub
+from everken.encoders.files import hub
 from everken.encoders.spec import TextSettings
 from everken.errors import EverkenError
 

@@ -14,11 +14,11 @@ import torch
 
 from everken.encoders import open_encoder
 from everken.encoders.base import NetworkEncoder
-from everken.encoders.graph_cache import UNCONVERTIBLE, graph_path
-from everken.encoders.onnx_runtime import OnnxRuntime
 from everken.encoders.quiet import only_errors_from
+from everken.encoders.runtimes.graph_cache import UNCONVERTIBLE, graph_path
+from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
+from everken.encoders.runtimes.torch_runtime import TorchRuntime, exportable_precision
 from everken.encoders.spec import EncoderSpec
-from everken.encoders.torch_runtime import TorchRuntime, exportable_precision
 from everken.errors import StorageError, cause
 from everken.files import drafting
 

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from everken.encoders import hub
-from everken.encoders.descriptions import embed_descriptions
-from everken.encoders.findings import remembered
-from everken.encoders.photos import PhotoNetworkEncoder, with_preprocessing
+from everken.encoders.files import hub
+from everken.encoders.files.cache import remembered
+from everken.encoders.image.encoder import PhotoNetworkEncoder, with_preprocessing
 from everken.encoders.presets import Backbone, Preset
 from everken.encoders.spec import (
     NEWEST_DECODING,
@@ -22,6 +21,7 @@ from everken.encoders.spec import (
     fingerprint_of,
     with_fit,
 )
+from everken.encoders.text.descriptions import embed_descriptions
 from everken.errors import EverkenError
 from everken.forking import ForkSafeLock
 
@@ -88,7 +88,7 @@ def _inspected(name: str, folder: Path, hashes: list[str]) -> Backbone:
     key = fingerprint_of(SPEC_VERSION, hashes, settings, (folder / hub.TOKENIZER).exists())
 
     def inspect() -> dict[str, Any]:
-        from everken.encoders.inspection import inspect_backbone
+        from everken.encoders.image.inspection import inspect_backbone
 
         return asdict(inspect_backbone(name, folder, plain_preprocessing(folder)))
 
@@ -110,8 +110,8 @@ class HubImageEncoder(PhotoNetworkEncoder):
         return _fingerprint(self.spec, folder, hub.weight_hashes(self.spec.name, folder))
 
     def network(self, folder: Path, *, exporting: bool = False) -> Any:
-        from everken.encoders.image_networks import Normalised, Pooled
-        from everken.encoders.pretrained import load_pretrained
+        from everken.encoders.image.networks import Normalised, Pooled
+        from everken.encoders.runtimes.loading import load_pretrained
 
         pooled = Pooled(*load_pretrained(folder, exporting=exporting), self.spec.pooling)
         return Normalised(pooled, self.preprocessing).eval()
@@ -131,7 +131,7 @@ class HubImageEncoder(PhotoNetworkEncoder):
             from everken.encoders.fast.text_side import FastTextSide
 
             return FastTextSide(self.spec, self.checked_folder(), settings)
-        from everken.encoders.text_side import TextSide
+        from everken.encoders.image.text_side import TextSide
 
         return TextSide(self.spec.name, self.checked_folder(), settings)
 

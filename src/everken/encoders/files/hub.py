@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from everken.encoders.findings import remembered
+from everken.encoders.files.cache import remembered
 from everken.encoders.spec import file_hash, fingerprint_of
 from everken.errors import EverkenError, cause, option
 
@@ -31,7 +31,7 @@ def locate(name: str, revision: str | None = None, *, with_tokenizer: bool = Fal
     cached = _cached(name, revision)
     if cached and ((cached / TOKENIZER).exists() or not with_tokenizer):
         return cached
-    from everken.encoders.download import download
+    from everken.encoders.files.download import download
 
     return download(name, cached.name if cached else revision)
 

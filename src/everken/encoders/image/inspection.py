@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from everken.encoders import hub
-from everken.encoders.descriptions import PHOTO_TEMPLATES
-from everken.encoders.image_networks import MEAN, UNMASKED, Normalised, Pooled
+from everken.encoders.files import hub
+from everken.encoders.image.networks import MEAN, UNMASKED, Normalised, Pooled
+from everken.encoders.image.processors import match_processor
 from everken.encoders.presets import Backbone
-from everken.encoders.pretrained import load_pretrained, loading
-from everken.encoders.processors import match_processor
+from everken.encoders.runtimes.loading import load_pretrained, loading
+from everken.encoders.runtimes.torch_runtime import TorchRuntime
 from everken.encoders.spec import Preprocessing, TextSettings
-from everken.encoders.torch_runtime import TorchRuntime
+from everken.encoders.text.descriptions import PHOTO_TEMPLATES
 from everken.errors import EverkenError
 
 # Those whose photo embedding is the vision side's pooled output, or a linear map of it.

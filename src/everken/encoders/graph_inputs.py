@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from everken.encoders.photos import photo_pixels
+from everken.encoders.image.encoder import photo_pixels
 from everken.encoders.spec import Preprocessing, TextSettings
-from everken.encoders.tokens import TextTokenizer, padded_batch
+from everken.encoders.text.tokens import TextTokenizer, padded_batch
 from everken.errors import BadExample, EverkenError
 from everken.sources.inputs import Reading, read_inputs
 from everken.sources.items import Media, Text

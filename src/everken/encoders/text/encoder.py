@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from everken.encoders import hub
 from everken.encoders.base import NetworkEncoder
-from everken.encoders.descriptions import embed_descriptions
+from everken.encoders.files import hub
 from everken.encoders.presets import Preset
-from everken.encoders.sentence_layout import read_layout, read_text_settings
 from everken.encoders.spec import EncoderSpec, TextSettings, fingerprint_of
-from everken.encoders.tokens import TextTokenizer, padded_batch, read_tokenizer
+from everken.encoders.text.descriptions import embed_descriptions
+from everken.encoders.text.sentence_settings import read_layout, read_text_settings
+from everken.encoders.text.tokens import TextTokenizer, padded_batch, read_tokenizer
 from everken.errors import EverkenError
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class HubTextEncoder(NetworkEncoder):
         return _fingerprint(self.spec, folder, hub.weight_hashes(self.spec.name, folder))
 
     def network(self, folder: Path, *, exporting: bool = False) -> Any:
-        from everken.encoders.text_networks import SentenceNetwork
+        from everken.encoders.text.networks import SentenceNetwork
 
         return SentenceNetwork(folder, self.spec, exporting).eval()
 

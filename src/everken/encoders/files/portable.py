@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from everken.encoders import hub
+from everken.encoders.files import hub
 from everken.encoders.spec import EncoderSpec, file_hash, with_fit
 from everken.errors import EverkenError, cause, option
 

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from everken.encoders.pretrained import load_pretrained
+from everken.encoders.runtimes.loading import load_pretrained
+from everken.encoders.runtimes.torch_runtime import TorchRuntime
 from everken.encoders.spec import TextSettings
-from everken.encoders.tokens import PhraseTokenizer
-from everken.encoders.torch_runtime import TorchRuntime
+from everken.encoders.text.tokens import PhraseTokenizer
 
 
 class _TextTower(nn.Module):

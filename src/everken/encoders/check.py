@@ -8,7 +8,7 @@ import numpy as np
 
 from everken.encoders import identify, open_encoder
 from everken.encoders.base import Encoder
-from everken.encoders.exported import prepare
+from everken.encoders.graph_inputs import prepare
 from everken.encoders.plugins import identify_plugin
 from everken.encoders.spec import EncoderSpec
 from everken.errors import BadExample, EverkenError

@@ -1,0 +1,1 @@
+"""Where an encoder's files are, and what they hold."""

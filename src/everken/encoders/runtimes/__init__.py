@@ -1,0 +1,1 @@
+"""Running a network: in torch, or as an ONNX graph."""

@@ -1,0 +1,1 @@
+"""Encoders of texts, and of classes' descriptions."""
