@@ -69,7 +69,7 @@ def convert_here(monkeypatch):
     """The converter runs in this process, which pays for importing torch only once."""
 
     def run_converter(spec, folder):
-        from everken.encoders.runtimes.convert import main
+        from everken.encoders.converter import main
 
         calls.append(spec)
         return main(spec.to_json(), str(folder)), "see the captured output"

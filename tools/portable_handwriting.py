@@ -3,11 +3,12 @@
 import shutil
 import sys
 
-from everken.encoders import identify, portable
+from everken.encoders import identify
 from everken.encoders.image.trained import TrainedEncoder
+from everken.encoders.presets import BUNDLED_PORTABLE
 from everken.export.encoder import write_portable
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or portable.BUNDLED:
-        shutil.rmtree(folder := portable.BUNDLED[name])
-        write_portable(TrainedEncoder(identify(name)), folder, names=False)
+    for name in sys.argv[1:] or BUNDLED_PORTABLE:
+        shutil.rmtree(folder := BUNDLED_PORTABLE[name])
+        write_portable(TrainedEncoder(identify(name)), folder, names=False, like=None)

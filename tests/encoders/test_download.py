@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -97,11 +98,12 @@ def test_a_short_name_needs_no_listing_and_shows_its_progress(server):
 
 
 def test_progress_counts_a_file_that_is_still_arriving(server, monkeypatch):
-    sha256, seen = hashlib.sha256(WEIGHTS).hexdigest(), []
+    preset, seen = replace(SIGLIP2, weights=hashlib.sha256(WEIGHTS).hexdigest()), []
+    monkeypatch.setitem(PRESETS, "siglip2", preset)
 
     class Watching(download._NoBar):
         def update(self, count):
-            seen.append(hub.bytes_downloaded(SIGLIP2.name, SIGLIP2.revision, sha256))
+            seen.append(download_progress("siglip2")[0])
 
     download._fetch(SIGLIP2.name, SIGLIP2.revision, "config.json")
     monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 1_000_000)

@@ -17,6 +17,7 @@ from PIL import Image
 from everken import Classifier, EverkenError
 from everken.encoders import fast, identify, open_encoder
 from everken.encoders.check import check_encoder
+from everken.encoders.fast.architectures import MEASURED, Architecture
 from everken.encoders.image.pretrained import HubImageEncoder
 from everken.encoders.presets import PRESETS
 from everken.inference.fitted import FittedModel
@@ -26,9 +27,9 @@ pytestmark = pytest.mark.skipif(
 )
 SIZES = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 TINY = {
-    "dinov2": fast.Architecture("Dinov2", 2, 1e-6, "gelu", 7),
-    "siglip2": fast.Architecture("SiglipVision", 2, 1e-6, "gelu_pytorch_tanh", 7),
-    "text": fast.Architecture("MeanBert", 2, 1e-12, "gelu"),
+    "dinov2": Architecture("Dinov2", 2, 1e-6, "gelu", 7),
+    "siglip2": Architecture("SiglipVision", 2, 1e-6, "gelu_pytorch_tanh", 7),
+    "text": Architecture("MeanBert", 2, 1e-12, "gelu"),
 }
 RNG = np.random.default_rng(0)
 PHOTOS = [Image.fromarray(RNG.integers(256, size=(28, 28, 3), dtype=np.uint8)) for _ in range(3)]
@@ -70,7 +71,7 @@ def tiny(folders, monkeypatch):
     """The folders, taken for measured encoders."""
     for name, folder in folders.items():
         for int8 in (False, True):
-            monkeypatch.setitem(fast.MEASURED, identify(folder, int8).fingerprint, TINY[name])
+            monkeypatch.setitem(MEASURED, identify(folder, int8).fingerprint, TINY[name])
     return folders
 
 
@@ -190,7 +191,7 @@ def test_a_released_model_is_not_fast():
 
 def test_the_measured_encoders_are_the_short_names(data):
     found = {identify(name, int8).fingerprint for name in PRESETS for int8 in (False, True)}
-    assert found == set(fast.MEASURED)
+    assert found == set(MEASURED)
 
 
 def test_the_default_encoder_matches_float32_and_imports_neither_torch_nor_onnx(data, tmp_path):

@@ -13,7 +13,7 @@ from transformers import SiglipConfig, SiglipModel
 from everken import Classifier, EverkenError, EverkenWarning, prepare
 from everken.encoders import identify, open_encoder
 from everken.encoders.files.portable import read_portable
-from everken.encoders.portable import BUNDLED
+from everken.encoders.presets import BUNDLED_PORTABLE
 from everken.export import export_encoder, export_onnx
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -86,10 +86,10 @@ def test_int8_exports_are_the_encoder_that_int8_models_use(siglip, photos, tmp_p
     assert found.max() == pytest.approx(probabilities(model, photo)[0], abs=0.05)
 
 
-@pytest.mark.parametrize("name", BUNDLED)
+@pytest.mark.parametrize("name", BUNDLED_PORTABLE)
 def test_the_bundled_copy_is_of_the_bundled_weights(name):
     spec = identify(name)
-    assert read_portable(BUNDLED[name]).spec.fingerprint == spec.fingerprint
+    assert read_portable(BUNDLED_PORTABLE[name]).spec.fingerprint == spec.fingerprint
     side = spec.preprocessing.size
     pixels = list(np.random.default_rng(0).integers(256, size=(3, side, side, 1), dtype=np.uint8))
     in_onnx, in_torch = (
@@ -129,7 +129,7 @@ def test_a_moved_folder_is_found_again_and_another_is_refused(portable, photos, 
     with pytest.raises(EverkenError, match="no such encoder folder"):
         Classifier(path).learn(photos)
     with pytest.raises(EverkenError, match="the model's encoder is"):
-        Classifier(path, encoder=BUNDLED["handwriting"]).learn(photos)
+        Classifier(path, encoder=BUNDLED_PORTABLE["handwriting"]).learn(photos)
     assert Classifier(path, encoder=moved).learn(photos, shots=3).encoded == 3
     assert Classifier(path).learn(photos).encoded == 9
 

@@ -58,7 +58,7 @@ def test_a_failed_conversion_is_tried_again_only_if_that_could_help(
         raise error
 
     monkeypatch.setenv("EVERKEN_CACHE", str(tmp_path))
-    monkeypatch.setattr("everken.encoders.runtimes.convert._export", fail)
+    monkeypatch.setattr("everken.encoders.converter.to_onnx", fail)
     for _ in range(2):
         with pytest.warns(EverkenWarning, match="cannot be converted .* running it in torch"):
             found = embed(tiny_encoder, "cpu")
@@ -69,14 +69,14 @@ def test_a_failed_conversion_is_tried_again_only_if_that_could_help(
 
 
 def test_a_large_files_hash_is_remembered_until_the_file_changes(tmp_path, monkeypatch):
-    from everken.encoders.files import hub
+    from everken.encoders.files import cache, pretrained
 
-    hashed, file_hash = [], hub.file_hash
+    hashed, file_hash = [], cache.file_hash
     monkeypatch.setenv("EVERKEN_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(hub, "_SLOW_TO_HASH", 0)
-    monkeypatch.setattr(hub, "file_hash", lambda path: hashed.append(path) or file_hash(path))
+    monkeypatch.setattr(cache, "_SLOW_TO_HASH", 0)
+    monkeypatch.setattr(cache, "file_hash", lambda path: hashed.append(path) or file_hash(path))
     (tmp_path / "model.safetensors").write_bytes(b"one")
-    first = hub.weight_hashes("model", tmp_path)
-    assert hub.weight_hashes("model", tmp_path) == first and len(hashed) == 1
+    first = pretrained.weight_hashes("model", tmp_path)
+    assert pretrained.weight_hashes("model", tmp_path) == first and len(hashed) == 1
     (tmp_path / "model.safetensors").write_bytes(b"another")
-    assert hub.weight_hashes("model", tmp_path) != first
+    assert pretrained.weight_hashes("model", tmp_path) != first

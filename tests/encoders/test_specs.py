@@ -21,7 +21,7 @@ from everken.encoders import (
 )
 from everken.encoders.check import check_encoder
 from everken.encoders.graph_inputs import prepare
-from everken.encoders.presets import PRESETS
+from everken.encoders.presets import BUNDLED, PRESETS
 from everken.registry import Registry
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -29,6 +29,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 def test_trained_encoders_keep_the_fingerprints_of_version_1():
     assert identify("handwriting").fingerprint.startswith("a93ca8a553d27a5f40566962dde47281")
+    assert identify("handwriting2").fingerprint.startswith("d8ead9192bbb441c65bede1fe3207bd8")
     folder = identify(str(FIXTURES / "encoder-v1"))
     assert folder.fingerprint.startswith("c3fa9aab962483181d6d00160ed17a66")
 
@@ -56,15 +57,18 @@ def test_a_folder_wins_over_a_short_name_only_if_it_holds_an_encoder(tmp_path, m
     assert identify("dinov2").kind == "folder"
 
 
-def test_a_users_encoder_wins_over_the_newer_bundled_name_only(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["handwriting", "handwriting2"])
+def test_a_users_encoder_wins_over_a_bundled_name_but_not_in_a_stored_model(
+    name, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "handwriting2").mkdir()
-    assert identify("handwriting2").fingerprint.startswith("d8ead9192bbb441c65bede1fe3207bd8")
-    (tmp_path / "handwriting2").rmdir()
-    for name in ("handwriting", "handwriting2"):
-        (tmp_path / name).symlink_to(FIXTURES / "encoder-v1")
-    assert identify("handwriting2") == identify(str(FIXTURES / "encoder-v1"))
-    assert identify("handwriting").name == "handwriting"
+    (tmp_path / name).mkdir()
+    bundled = identify(name)
+    assert bundled.name == name
+    (tmp_path / name).rmdir()
+    (tmp_path / name).symlink_to(FIXTURES / "encoder-v1")
+    assert identify(name) == identify(str(FIXTURES / "encoder-v1"))
+    assert open_encoder(bundled).checked_folder() == BUNDLED[name]
 
 
 def test_records_are_versioned():
@@ -110,7 +114,7 @@ def test_prepare_reads_the_metadata_of_version_1(photos):
 
 
 def test_a_model_of_vectors_reads_no_photos():
-    with pytest.raises(EverkenError, match=r"a\.jpg: the model holds plain vectors"):
+    with pytest.raises(EverkenError, match="the model holds plain vectors"):
         open_encoder(vector_spec(4)).prepare(b"", "a.jpg")
     with pytest.raises(EverkenError, match="plain vectors of width 4, not handwriting"):
         relocate(vector_spec(4), "handwriting", "m.ken")

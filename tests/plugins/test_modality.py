@@ -10,6 +10,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from everken import Classifier, EverkenError, Text
+from everken.checks import check_encoder
 from everken.serve.app import create_app
 from everken.serve.service import Service
 
@@ -63,6 +64,15 @@ def test_it_is_predicted_sorted_moved_and_forgotten(run):
     assert model.forget("moved/high") == {"high": 8}
     with pytest.raises(EverkenError, match="reads sounds, and cannot read text"):
         model.predict(Text("a tune"))
+
+
+def test_its_encoder_is_checked_on_given_examples_and_needs_no_graph(run):
+    check_encoder("spectrum", examples=[path.read_bytes() for path in Path("new").iterdir()])
+    with pytest.raises(EverkenError, match="give some sounds in the `examples` option"):
+        check_encoder("spectrum")
+    for words in (["m.onnx"], ["portable", "--encoder-only"]):
+        refused = run("export", "m.ken", *words)
+        assert refused.code == 1 and "spectrum, has no ONNX form" in refused.err
 
 
 def test_it_is_served():

@@ -16,9 +16,9 @@ from PIL import Image, ImageDraw
 from transformers import Dinov2Config, Dinov2Model
 
 from everken import Classifier
-from everken.encoders.files.trained import save_encoder
 from everken.maths.gamma import Prior
 from everken.nets.backbones import build_backbone
+from everken.research.runs.encoder_folder import save_encoder
 from everken.serve.app import create_app
 from everken.serve.service import Service
 

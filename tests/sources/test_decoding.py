@@ -1,7 +1,6 @@
-"""The corrected decoding, repairs of faulty files, and the ways to fit a square."""
+"""Decoding, repairs of faulty files, and the ways to fit a square."""
 
 import base64
-import hashlib
 import io
 import struct
 import zlib
@@ -24,20 +23,19 @@ def saved(image, format, **options):
     return file.getvalue()
 
 
-def pixels(data, decoding=2):
-    return np.asarray(decode(data, "x", decoding=decoding)).astype(int)
+def pixels(data):
+    return np.asarray(decode(data, "x")).astype(int)
 
 
 def chunk(kind, body):
     return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
 
-@pytest.mark.parametrize("decoding", [1, 2])
-def test_a_faulty_exif_tag_does_not_stop_the_turn(decoding):
+def test_a_faulty_exif_tag_does_not_stop_the_turn():
     sideways, resolution_as_text = (0x0112, 3, 1, b"\6\0\0\0"), (0x011A, 2, 3, b"72\0\0")
     tags = b"".join(struct.pack("<HHI4s", *tag) for tag in (sideways, resolution_as_text))
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
-    turned = pixels(saved(SCENE, "JPEG", exif=exif), decoding)
+    turned = pixels(saved(SCENE, "JPEG", exif=exif))
     assert (turned == np.rot90(pixels(saved(SCENE, "JPEG")), -1)).all()
 
 
@@ -73,9 +71,9 @@ def test_a_colour_profile_is_applied_once():
     swapped = srgb.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
     file = saved(SCENE, "PNG", icc_profile=swapped)
     assert np.abs(pixels(file) - np.asarray(SCENE)[..., ::-1]).max() <= 1
-    assert (pixels(file, 1) == pixels(saved(SCENE, "PNG", icc_profile=srgb))).all()
-    once = seen_in_memory(Image.open(io.BytesIO(file)), "x", decoding=2)
-    assert (np.asarray(seen_in_memory(once, "x", decoding=2)) == pixels(file)).all()
+    assert (pixels(saved(SCENE, "PNG", icc_profile=srgb)) == np.asarray(SCENE)).all()
+    once = seen_in_memory(Image.open(io.BytesIO(file)), "x")
+    assert (np.asarray(seen_in_memory(once, "x")) == pixels(file)).all()
 
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
@@ -83,7 +81,6 @@ def test_deep_images_use_their_real_range(bits):
     deep = (np.asarray(SCENE) * ((2**bits - 1) / 255)).round().astype(np.uint16)
     grey = saved(Image.fromarray(deep[..., 0]), "TIFF")
     assert (pixels(grey)[..., 0] == np.asarray(SCENE)[..., 0]).all()
-    assert pixels(grey, 1).max() == round(deep[..., 0].max() / 257)
     rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in deep)
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", *SCENE.size, 16, 2, 0, 0, 0))
     png = b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
@@ -101,15 +98,6 @@ def test_transparency_never_erases_the_drawing(ink, ground):
     ImageDraw.Draw(drawing).line((5, 5, 15, 15), ink, 3)
     seen = pixels(saved(drawing, "PNG"))
     assert seen[0, 0].tolist() == [ground] * 3 and np.abs(seen[10, 10] - ground).max() == 255
-    assert pixels(saved(drawing, "PNG"), 1)[0, 0].tolist() == [255] * 3
-
-
-def test_the_first_decoding_never_changes(data):
-    """Lossless files only, so that the figure does not depend on a JPEG library's version."""
-    digest = hashlib.sha256()
-    for path in sorted((data / "image-formats" / "pngsuite").glob("*.png")):
-        digest.update(decode(path.read_bytes(), path.name, decoding=1).tobytes())
-    assert digest.hexdigest()[:16] == "23a59d3ee8580dc8"
 
 
 def test_pad_and_squash_keep_what_the_crop_discards():
@@ -139,7 +127,7 @@ def test_a_twelve_bit_colour_tiff(order, compression, pack):
     entries.append(struct.pack(f"{order}HHII", 279, 4, 1, len(body)))
     start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, len(entries))
     file = start + b"".join(entries) + bytes(4) + body
-    assert (pixels(file) == np.asarray(SCENE)).all() and pixels(file, 1).max() == 15
+    assert (pixels(file) == np.asarray(SCENE)).all()
 
 
 def test_training_adapting_and_reports_see_a_photo_as_predict_does(tmp_path, monkeypatch):

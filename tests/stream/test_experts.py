@@ -15,7 +15,6 @@ from everken.maths.moments import Statistics, moments_of
 from everken.research.data.toys import toy_images
 from everken.research.stream.learners.base import Rng
 from everken.research.stream.learners.experts import Experts
-from everken.research.stream.learners.experts_classifier import export_experts
 from everken.research.stream.learners.gate import STATISTICS, WAIT, Gate, class_sums
 from everken.research.stream.trained import TrainedRun
 
@@ -215,7 +214,7 @@ def test_the_exported_encoder_embeds_as_the_learner_does(build, toy, tmp_path, b
         for part in (tasks.support, tasks.query):
             object.__setattr__(part, "images", torch.nn.functional.pad(part.images, [6] * 4))
         learner.observe(tasks, Rng())
-    export_experts(learner, tmp_path, {})
+    learner.export(tmp_path, {})
     expected = torch.cat(learner.embed(images).unbind(0), -1)
     torch.testing.assert_close(
         load_backbone(tmp_path)(images / 127.5 - 1), expected, atol=1e-4, rtol=0

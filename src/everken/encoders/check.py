@@ -1,20 +1,21 @@
 """Checking that anyone's encoder keeps the promises that a model relies on."""
 
 import io
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from everken.encoders import identify, open_encoder
 from everken.encoders.base import Encoder
 from everken.encoders.graph_inputs import prepare
 from everken.encoders.plugins import identify_plugin
+from everken.encoders.resolve import identify, open_encoder
 from everken.encoders.spec import EncoderSpec
-from everken.errors import BadExample, EverkenError
+from everken.errors import BadExample, EverkenError, option
 
 _TEXTS = ["card", "My new card has still not arrived, and it is two weeks.", "Wie geht’s? 你好"]
-_MEMBERS = ("spec", "batch", "workers", "load", "prepare", "encode", "to_onnx")
+_MEMBERS = ("spec", "batch", "workers", "load", "prepare", "encode")
 _RELATIVE_TOLERANCE = 1e-3
 
 
@@ -22,30 +23,31 @@ class _Broken(Exception):
     """One promise that the encoder does not keep."""
 
 
-def check_encoder(encoder: Any, *, device: str | None = None, export: bool = True) -> None:
-    """Run an encoder on made-up examples, and raise `EverkenError` at its first fault.
+def check_encoder(
+    encoder: Any, *, device: str | None = None, export: bool = True, examples: Sequence[Any] = ()
+) -> None:
+    """Run an encoder on a few examples, and raise `EverkenError` at its first fault.
 
     Args:
         encoder: A name that `Classifier` accepts, or the class that an entry point offers.
         device: Where to run it.
-        export: Also compare its ONNX graph with `encode`.
+        export: Also compare its ONNX graph with `encode`, if it reads photos or text.
+        examples: A few different ones, as `prepare` takes them. Photos and texts can be made up.
     """
     name = getattr(encoder, "__name__", None) or str(encoder)
     is_class = isinstance(encoder, type)
-    spec, again = (
-        identify_plugin(name, encoder, False, "crop") if is_class else identify(name)
-        for _ in range(2)
-    )
+    spec, again = (identify_plugin(name, encoder) if is_class else identify(name) for _ in range(2))
     opened = encoder(spec, device) if is_class else open_encoder(spec, device)
     try:
         _check_spec(spec, again)
         _check_members(opened, spec)
-        examples = _TEXTS if spec.reads == "text" else _photos()
+        _require(examples or not spec.modality, f"give some {spec.reads} in {option('examples')}")
+        examples = list(examples) or (_TEXTS if spec.reads == "text" else _photos())
         embeddings = _check_embeddings(opened, examples)
         _check_refusals(opened)
         if spec.reads_names:
             _check_descriptions(opened)
-        if export:
+        if export and not spec.modality:
             _check_graph(opened, examples, embeddings)
     except _Broken as fault:
         raise EverkenError(f"the encoder {name}: {fault}") from None
@@ -139,6 +141,7 @@ def _check_descriptions(encoder: Encoder) -> None:
 def _check_graph(encoder: Encoder, examples: list[Any], expected: np.ndarray) -> None:
     import onnxruntime
 
+    _require(hasattr(encoder, "to_onnx"), "it lacks `to_onnx`")
     graph = encoder.to_onnx().SerializeToString()
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     outputs = [output.name for output in session.get_outputs()]

@@ -1,8 +1,7 @@
 """Preparing inputs for an exported graph, exactly as the model itself would."""
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import fields
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from everken.encoders.image.encoder import photo_pixels
 from everken.encoders.spec import Preprocessing, TextSettings
 from everken.encoders.text.tokens import TextTokenizer, padded_batch
-from everken.errors import BadExample, EverkenError
+from everken.errors import EverkenError
 from everken.sources.inputs import Reading, read_inputs
 from everken.sources.items import Media, Text
 
@@ -39,21 +38,13 @@ def prepare(inputs: Any, metadata: Any) -> dict[str, np.ndarray]:
     record = json.loads(metadata.get("preprocessing", "null"))
     if record is None:
         raise EverkenError("this graph reads neither photos nor text, so give it `embeddings`")
-    known = {field.name for field in fields(Preprocessing)}
-    preprocessing = Preprocessing(**{key: record[key] for key in known & set(record)})
-    pixels = [photo_pixels(one.load(), one.source, preprocessing) for one in _photos(examples)]
+    preprocessing, pixels = Preprocessing.from_record(record), []
+    for part in read_inputs(examples, reading=Reading(purpose="predict", reads="photos")):
+        content = part.load() if isinstance(part, Media) else None
+        pixels.append(photo_pixels(content, part.source or "input", preprocessing))
     return {"pixels": np.stack(pixels)}
 
 
 @lru_cache(maxsize=2)
 def _tokenizer(source: str, settings: str) -> TextTokenizer:
     return TextTokenizer("the encoder", source.encode(), TextSettings(**json.loads(settings)))
-
-
-def _photos(examples: list[Any]) -> Iterator[Media]:
-    for part in read_inputs(examples, reading=Reading(purpose="predict", reads="photos")):
-        if not isinstance(part, Media):
-            raise BadExample(
-                f"{part.source or 'input'}: the graph reads photos, and this is not one"
-            )
-        yield part

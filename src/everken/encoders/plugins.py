@@ -8,27 +8,24 @@ from dataclasses import replace
 from typing import Any
 
 from everken.encoders.base import Encoder
-from everken.encoders.spec import NEWEST_DECODING, EncoderSpec, require_same, with_fit
+from everken.encoders.spec import EncoderSpec, require_same, with_fit
 from everken.errors import EverkenError
 from everken.registry import ENCODERS
 
 
-def identify_plugin(name: str, plugin: Any, int8: bool, fit: str) -> EncoderSpec:
-    if int8:
-        raise EverkenError(f"{name}: int8 is for transformers backbones only")
+def identify_plugin(name: str, plugin: Any, fit: str = "crop") -> EncoderSpec:
     spec = plugin.identify() if hasattr(plugin, "identify") else None
     if not isinstance(spec, EncoderSpec):
         raise EverkenError(f"{name}: an encoder's class needs `identify()`, giving an EncoderSpec")
     spec = replace(spec, name=name, kind="plugin")
     if spec.preprocessing is None:
         return spec
-    preprocessing = replace(spec.preprocessing, fit=fit, decoding=NEWEST_DECODING)
+    preprocessing = replace(spec.preprocessing, fit=fit)
     return replace(spec, preprocessing=preprocessing, fingerprint=with_fit(spec.fingerprint, fit))
 
 
 def open_plugin(spec: EncoderSpec, device: str | None = None) -> Encoder:
     if (plugin := ENCODERS.find(spec.name)) is None:
         raise EverkenError(f"no installed package offers the model's encoder, {spec.name!r}")
-    fit = spec.preprocessing.fit if spec.preprocessing else "crop"
-    require_same(spec, identify_plugin(spec.name, plugin, False, fit), spec.name)
+    require_same(spec, identify_plugin(spec.name, plugin, spec.fit), spec.name)
     return plugin(spec, device)

@@ -1,28 +1,16 @@
-"""The encoders that have short names, each at a pinned revision."""
+"""The encoders that have short names: the bundled ones, and Hub models at a pinned revision."""
 
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from everken.encoders.spec import Preprocessing, TextSettings
-from everken.encoders.text.descriptions import PHOTO_TEMPLATES
+from everken.encoders.spec import EncoderSpec, Preprocessing, TextSettings
 
-DEFAULT_ENCODER = "siglip2"
-DEFAULT_TEXT_ENCODER = "text"
+PHOTO_TEMPLATES = ["{}", "a photo of {}."]
 
-
-@dataclass(frozen=True)
-class Backbone:
-    """What running a vision backbone and its processor shows about them."""
-
-    dim: int
-    preprocessing: Preprocessing
-    pooling: str | None = None
-    text: TextSettings | None = None
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Backbone":
-        text = record["text"] and TextSettings(**record["text"])
-        return cls(record["dim"], Preprocessing(**record["preprocessing"]), record["pooling"], text)
+BUNDLED = {name: Path(__file__).parent / name for name in ("handwriting", "handwriting2")}
+BUNDLED_PORTABLE = {name: path.with_name(f"{name}-portable") for name, path in BUNDLED.items()}
 
 
 @dataclass(frozen=True)
@@ -36,10 +24,14 @@ class Preset:
     download_bytes: int
     other_files: tuple[str, ...]
     """Those beside config.json and the weights. Knowing them, a download needs no listing."""
-    backbone: Backbone | None = None
+    backbone: EncoderSpec | None = None
+    """What inspecting a vision backbone finds."""
     head_settings: dict[str, Any] = field(default_factory=dict)
     """For new models. They never enter the fingerprint."""
 
+
+backbone_spec = partial(EncoderSpec, "", "transformers", "")
+"""A spec that has no name and no fingerprint yet."""
 
 PRESETS = {
     "dinov2": Preset(
@@ -48,7 +40,7 @@ PRESETS = {
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
         88_249_960,
         ("preprocessor_config.json",),
-        Backbone(384, Preprocessing(224, 3, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])),
+        backbone_spec(384, Preprocessing(224, 3, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])),
         head_settings={
             "ridge": 0.467,
             "scale": 13.3,
@@ -66,7 +58,7 @@ PRESETS = {
         "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
         1_500_800_904,
         ("preprocessor_config.json", "tokenizer_config.json", "tokenizer.json"),
-        Backbone(
+        backbone_spec(
             768,
             Preprocessing(224, 3, [0.5, 0.5, 0.5], [0.5, 0.5, 0.5], resample="bilinear"),
             text=TextSettings(64, lowercase=True, padded=True, templates=PHOTO_TEMPLATES),

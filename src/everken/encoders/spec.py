@@ -2,19 +2,17 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from everken.errors import EverkenError
 
 SPEC_VERSION = 3
-NEWEST_DECODING = 2
+FITS = ("crop", "pad", "squash")
 
-_VERSION_1_FIELDS = (
-    *("name", "kind", "fingerprint", "dim", "preprocessing"),
-    *("revision", "int8", "head", "prior", "head_settings"),
-)
+_DECODING = 2
+"""Raise it whenever `sources.images.decode` changes a pixel, so no cached embedding is stale."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +28,6 @@ class Preprocessing:
     std: list[float]
     fit: str = "crop"
     """How a photo becomes square: `crop`, `pad` or `squash`."""
-    decoding: int = 1
-    """Which edition of `sources.images.decode` reads the file."""
     resample: str = "bicubic"
     """The name of Pillow's filter."""
     margin: list[int] | None = None
@@ -39,9 +35,10 @@ class Preprocessing:
     bgr: bool = False
     """The network reverses the channels before it applies `mean` and `std`."""
 
-    def essentials(self) -> "Preprocessing":
-        """Without the decoding and the filter. They refine a picture, and leave it the same one."""
-        return replace(self, decoding=1, resample="bicubic")
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Preprocessing":
+        """A stored record may hold more than the fields."""
+        return cls(**{one.name: record[one.name] for one in fields(cls) if one.name in record})
 
     def basics(self) -> dict[str, Any]:
         """The fields of version 1, in the form that fingerprints have always hashed."""
@@ -103,12 +100,16 @@ class EncoderSpec:
         return self.text is not None
 
     @property
+    def fit(self) -> str:
+        return self.preprocessing.fit if self.preprocessing else "crop"
+
+    @property
     def cache_key(self) -> str:
         """Differs whenever one file's embedding could."""
         key = fingerprint_of(self.fingerprint, "fast") if self.fast else self.fingerprint
         if (photos := self.preprocessing) is None:
             return key
-        return fingerprint_of(key, photos.decoding, photos.resample)
+        return fingerprint_of(key, _DECODING, photos.resample)
 
     def to_json(self) -> str:
         return json.dumps({"version": SPEC_VERSION, **asdict(self)})
@@ -117,16 +118,13 @@ class EncoderSpec:
     def from_json(cls, text: str, where: str) -> "EncoderSpec":
         try:
             record = json.loads(text)
-            version = record.get("version", 1)
-            if version > SPEC_VERSION:
+            if record.pop("version", 1) > SPEC_VERSION:
                 raise EverkenError(f"{where}: written by a newer everken; upgrade to use it")
-            names = _VERSION_1_FIELDS if version == 1 else [f.name for f in fields(cls)]
-            record = {"fast": False, "residuals": False, "modality": None} | record
-            values = {name: record[name] for name in names}
-            for name, part in (("preprocessing", Preprocessing), ("text", TextSettings)):
-                if values.get(name) is not None:
-                    values[name] = part(**values[name])
-            return cls(**values)
+            if record["preprocessing"] is not None:
+                record["preprocessing"] = Preprocessing.from_record(record["preprocessing"])
+            if record.get("text") is not None:
+                record["text"] = TextSettings(**record["text"])
+            return cls(**record)  # a field that an earlier version lacks takes its default
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise EverkenError(f"{where}: its record of the encoder is damaged") from error
 
@@ -134,8 +132,7 @@ class EncoderSpec:
         if self.reads == "vectors":
             return f"plain vectors of width {self.dim}"
         int8 = " in int8" if self.int8 else ""
-        fit = self.preprocessing.fit if self.preprocessing else "crop"
-        fitted = "" if fit == "crop" else f" with the fit {fit}"
+        fitted = "" if self.fit == "crop" else f" with the fit {self.fit}"
         return f"{self.name}{int8}{fitted} ({self.fingerprint[:12]})"
 
 
@@ -143,15 +140,11 @@ def require_same(expected: EncoderSpec, found: EncoderSpec, where: str) -> None:
     if expected.fingerprint == found.fingerprint:
         return
     message = f"{where}: the model's encoder is {expected}, not {found}"
-    if (expected.name, expected.int8) == (found.name, found.int8) and expected.reads == "photos":
-        one, other = (_as_prepared(spec) for spec in (expected, found))
-        if one != other:
-            message += "; the two prepare photos differently"
+    is_namesake = (expected.name, expected.int8) == (found.name, found.int8)
+    differs = (expected.pooling, expected.preprocessing) != (found.pooling, found.preprocessing)
+    if is_namesake and differs and expected.reads == "photos":
+        message += "; the two prepare photos differently"
     raise EverkenError(message)
-
-
-def _as_prepared(spec: EncoderSpec) -> tuple[Any, ...]:
-    return spec.pooling, spec.preprocessing and spec.preprocessing.essentials()
 
 
 def fingerprint_of(*parts: Any) -> str:

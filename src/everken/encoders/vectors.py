@@ -1,6 +1,5 @@
 """No encoder at all: the model holds the user's own vectors."""
 
-from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from everken.encoders.spec import EncoderSpec
@@ -24,15 +23,7 @@ class NoEncoder:
     def load(self) -> None:
         pass
 
-    def prepare(self, content: Any, name: str) -> NoReturn:
-        given = "text" if isinstance(content, str) else "photos"
-        raise EverkenError(f"{name}: the model holds plain vectors, and cannot read {given}")
+    def _refuse(self, *given: Any) -> NoReturn:
+        raise EverkenError("the model holds plain vectors, and has no encoder")
 
-    def encode(self, prepared: Sequence[Any]) -> NoReturn:
-        raise EverkenError("the model holds plain vectors, and has no encoder to run")
-
-    def describe(self, texts: Sequence[str]) -> NoReturn:
-        raise EverkenError("the model holds plain vectors, and cannot read names or descriptions")
-
-    def to_onnx(self) -> NoReturn:
-        raise EverkenError("the model holds plain vectors, and has no encoder to export")
+    prepare = encode = describe = to_onnx = _refuse

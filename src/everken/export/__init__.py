@@ -6,7 +6,7 @@ from pathlib import Path
 
 from everken.classifier import Classifier, parts_of
 from everken.embed.embedder import Embedder
-from everken.encoders import Encoder, EncoderSpec, identify
+from everken.encoders import Encoder, identify
 from everken.errors import EverkenError, option, require_full_install, warn
 from everken.export.page import write_report
 from everken.files import replacing
@@ -58,9 +58,11 @@ def export_encoder(
         raise EverkenError(f"{folder.parent}: no such folder")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise EverkenError(f"{folder}: exists already; name a new folder, or an empty one")
-    own, encoder = _spec(model, embedder), _encoder(model, embedder, int8)
+    own, encoder = embedder.spec() or model.require_spec(), _encoder(model, embedder, int8)
     if own.reads == "vectors":
         raise EverkenError(f"{model.name}: holds plain vectors, and needs no encoder")
+    if own.modality:
+        raise EverkenError(f"{model.name}: reads {own.reads}, which no portable encoder can")
     from everken.export.encoder import write_portable
 
     write_portable(encoder, folder, names, like=classifier.path)
@@ -79,17 +81,15 @@ def _origin(model: Model) -> dict[str, str]:
         return marks | {key: tables.settings[key] for key in tables.settings.keys() & {"identity"}}
 
 
-def _spec(model: Model, embedder: Embedder) -> EncoderSpec:
-    return embedder.spec() or model.require_spec()
-
-
 def _encoder(model: Model, embedder: Embedder, int8: bool) -> Encoder:
-    encoder = embedder.choice.open(spec := _spec(model, embedder))
+    encoder = embedder.choice.open(spec := embedder.spec() or model.require_spec())
+    if not hasattr(encoder, "to_onnx"):
+        raise EverkenError(f"{model.name}: its encoder, {spec.name}, has no ONNX form to export")
     if spec.int8 or not int8:
         return encoder
     if spec.reads == "vectors":
         raise EverkenError(f"{model.name}: holds plain vectors, so nothing can be int8")
-    name, fit = encoder.spec.name, spec.preprocessing.fit if spec.preprocessing else None
+    name, fit = encoder.spec.name, spec.fit if spec.preprocessing else None
     in_int8 = identify(name, True, fit=fit)
     if identify(name, fit=fit).fingerprint != spec.fingerprint:
         raise EverkenError(

@@ -4,11 +4,18 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from everken.encoders import Encoder
-from everken.encoders.files import hub
-from everken.encoders.files.portable import GRAPH, NAMES_GRAPH, NAMES_WEIGHTS, write_manifest
+from everken.encoders.files.portable import (
+    GRAPH,
+    NAMES_FILES,
+    NAMES_GRAPH,
+    NAMES_WEIGHTS,
+    write_manifest,
+)
+from everken.encoders.files.pretrained import TOKENIZER
 from everken.encoders.image.pretrained import HubImageEncoder
 from everken.encoders.portable import PortableEncoder
 from everken.errors import StorageError, cause
@@ -22,8 +29,7 @@ def write_portable(encoder: Encoder, folder: Path, names: bool, like: Path | Non
         with tempfile.TemporaryDirectory(prefix=".everken-", dir=target.parent) as scratch:
             (draft := Path(scratch, "encoder")).mkdir()  # its parent is for this user alone
             _write_graph(encoder.to_onnx(), draft)
-            has_names = names and encoder.spec.reads == "photos" and encoder.spec.reads_names
-            write_manifest(draft, encoder.spec, _write_names(encoder, draft) if has_names else None)
+            write_manifest(draft, encoder.spec, _write_names(encoder, draft) if names else None)
             if target.exists():
                 shutil.copymode(target, draft)
                 target.rmdir()
@@ -37,33 +43,28 @@ def write_portable(encoder: Encoder, folder: Path, names: bool, like: Path | Non
 def _write_graph(graph: onnx.ModelProto, folder: Path) -> None:
     for entry in graph.metadata_props:
         if entry.key == "tokenizer":
-            (folder / hub.TOKENIZER).write_bytes(entry.value.encode())
+            (folder / TOKENIZER).write_bytes(entry.value.encode())
     del graph.metadata_props[:]  # the manifest says the rest
     (folder / GRAPH).write_bytes(graph.SerializeToString())
 
 
 def _write_names(encoder: Encoder, folder: Path) -> int | None:
     """An image-text model's text side. Returns the token that it pads with, if it does."""
-    if isinstance(encoder, PortableEncoder) and NAMES_GRAPH in encoder.folder().hashes:
-        for name in (NAMES_GRAPH, NAMES_WEIGHTS, hub.TOKENIZER):
-            shutil.copyfile(encoder.folder().checked(name), folder / name)
-        return encoder.folder().padding_token
-    if not isinstance(encoder, HubImageEncoder):
+    if isinstance(encoder, PortableEncoder) and NAMES_GRAPH in encoder.folder.hashes:
+        for name in NAMES_FILES:
+            shutil.copyfile(encoder.folder.checked(name), folder / name)
+        return encoder.folder.padding_token
+    if not isinstance(encoder, HubImageEncoder) or (text := encoder.spec.text) is None:
         return None
-    import torch
+    from everken.encoders.image.networks import TextTower
+    from everken.encoders.runtimes.convert import to_onnx
 
-    from everken.encoders.image.text_side import TextSide
-    from everken.encoders.runtimes.convert import _export
-
-    spec = encoder.spec
-    assert spec.text is not None
-    source = hub.locate(spec.name, spec.revision, with_tokenizer=True)
-    side = TextSide(spec.name, encoder.checked_folder(), spec.text)
-    tokens = torch.arange(3, 3 + (spec.text.max_tokens if spec.text.padded else 4))[None]
-    axes = {} if spec.text.padded else {1: "tokens"}
-    graph = _export(side.runtime.network, {"input_ids": tokens}, ["embeddings"], axes)
+    tokenize = encoder.tokenizer(text)
+    tokens = np.arange(3, 3 + (text.max_tokens if text.padded else 4))[None]
+    axes = {} if text.padded else {1: "tokens"}
+    graph = to_onnx(TextTower(encoder.checked_folder()), {"input_ids": tokens}, free_axes=axes)
     # ONNX Runtime maps a file of weights into memory, and so reads only the tokens that it needs.
     onnx.save(graph, folder / NAMES_GRAPH, save_as_external_data=True, location=NAMES_WEIGHTS)
     shutil.copymode(folder / NAMES_GRAPH, folder / NAMES_WEIGHTS)
-    shutil.copyfile(source / hub.TOKENIZER, folder / hub.TOKENIZER)
-    return side.padding
+    (folder / TOKENIZER).write_bytes(tokenize.source)
+    return tokenize.padding

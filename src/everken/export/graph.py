@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from onnx import compose
@@ -39,8 +40,9 @@ def model_graph(fitted: FittedModel, encoder: Encoder, about: dict[str, Any]) ->
     graph = None if spec.reads == "vectors" else encoder.to_onnx()
     # What the encoder's graph says of its inputs is all that `prepare` needs.
     inputs = {prop.key: prop.value for prop in graph.metadata_props} if graph else {}
+    samples = {"embeddings": np.zeros((2, spec.dim), np.float32)}
     try:
-        model = to_onnx(_CalibratedHead(fitted), torch.zeros(2, spec.dim), "embeddings", _OUTPUTS)
+        model = to_onnx(_CalibratedHead(fitted), samples, _OUTPUTS)
     except torch.onnx.OnnxExporterError as error:
         reason = cause(error.__cause__ or error)
         raise EverkenError(f"cannot export the {fitted.head.name} head: {reason}") from error
@@ -51,16 +53,15 @@ def model_graph(fitted: FittedModel, encoder: Encoder, about: dict[str, Any]) ->
         warn(message)
     model.producer_name, model.producer_version = "everken", __version__
     metadata = {
-        # Version 2 added only `keeps_end`, so other graphs stay readable wherever they were.
-        "everken_version": 2 if spec.reads == "text" and spec.text and spec.text.keeps_end else 1,
+        # Only `keeps_end` asks more of a reader than version 1 did.
+        "everken_version": 2 if spec.text and spec.text.keeps_end else 1,
         "labels": list(fitted.labels),
         **about,
-        "preprocessing": _in_words(json.loads(inputs.get("preprocessing", "null"))),
         "unknown_below": DEFAULT_REJECT_RATE,
         "encoder_fingerprint": spec.fingerprint,
     }
-    properties = inputs | {name: json.dumps(value) for name, value in metadata.items()}
-    onnx.helper.set_model_props(model, properties)
+    properties = {name: json.dumps(value) for name, value in metadata.items()}
+    onnx.helper.set_model_props(model, {"preprocessing": "null"} | inputs | properties)
     return model
 
 
@@ -76,14 +77,6 @@ def is_graph_of(fitted: FittedModel, origin: dict[str, str], path: Path) -> bool
         return shares_a_class and about["encoder_fingerprint"] == fitted.spec.fingerprint
     except Exception:  # another kind of file fails in its own way
         return False
-
-
-def _in_words(preprocessing: dict[str, Any] | None) -> dict[str, Any] | None:
-    """For a reader that prepares photos without everken."""
-    if preprocessing is None:
-        return None
-    crop = "central square" if preprocessing["fit"] == "crop" else "none"
-    return preprocessing | {"crop": crop, "resize": preprocessing["resample"]}
 
 
 def _joined(encoder: onnx.ModelProto, head: onnx.ModelProto) -> onnx.ModelProto:

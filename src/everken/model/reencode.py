@@ -33,9 +33,8 @@ def choice_like(
             return bool(identify(name, int8, fit=fit))
         return False
 
-    old_fit = was.preprocessing.fit if was.preprocessing else "crop"
-    if fit is None and old_fit != "crop" and has(bool(int8), old_fit):
-        fit = old_fit
+    if fit is None and was.fit != "crop" and has(bool(int8), was.fit):
+        fit = was.fit
     if int8 is None:
         int8 = was.int8 and not exact and has(True, fit)
     if exact is None and not int8 and with_arithmetic(was, exact=False).fast != was.fast:

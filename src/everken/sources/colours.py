@@ -1,8 +1,4 @@
-"""Any Pillow image as upright 8-bit RGB.
-
-Decoding 1 ignores colour profiles, takes 65,535 for a deep image's white, and puts transparency
-on white. Decoding 2 corrects all three. A model's embeddings depend on which it was taught with.
-"""
+"""Any Pillow image as upright 8-bit sRGB."""
 
 import io
 import sys
@@ -13,8 +9,6 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-
-NEWEST_DECODING = 2
 
 _ORIENTATION = 0x0112
 _UPRIGHT = {
@@ -31,14 +25,14 @@ _NEARLY_WHITE, _DARK = 230, 64
 _OTHER_BYTE = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
 
 
-def as_seen(image: Image.Image, decoding: int) -> Image.Image:
+def as_seen(image: Image.Image) -> Image.Image:
     """The result has no orientation or profile left to apply, so a second call changes nothing."""
-    turn, profile = _turn_of(image), image.info.get("icc_profile") if decoding > 1 else None
+    turn, profile = _turn_of(image), image.info.get("icc_profile")
     original = image
     if image.mode.startswith("I") or image.mode == "F":
-        image = _to_eight_bits(image, decoding)
+        image = _to_eight_bits(image)
     if image.has_transparency_data:
-        image = _flattened(image.convert("RGBA"), decoding)
+        image = _flattened(image.convert("RGBA"))
     if isinstance(profile, bytes):
         image = _in_srgb(image, profile)
     image = image if image.mode == "RGB" else image.convert("RGB")
@@ -56,15 +50,9 @@ def _turn_of(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _to_eight_bits(image: Image.Image, decoding: int) -> Image.Image:
+def _to_eight_bits(image: Image.Image) -> Image.Image:
     values = np.asarray(image)
-    if decoding > 1:
-        grey = _in_real_range(values)
-    else:
-        # Floating-point files have no fixed white: it is 1, unless they go higher.
-        floats = image.mode == "F"
-        white = max(1.0, float(np.nanmax(values))) if floats else max(65535, values.max())
-        grey = _rounded(values.astype(np.float32) * np.float32(255 / white))
+    grey = _in_real_range(values)
     if "transparency" in image.info:
         grey[values == image.info["transparency"]] = 255
     return Image.fromarray(grey)
@@ -78,10 +66,7 @@ def _in_real_range(values: np.ndarray) -> np.ndarray:
     whites = [1] if floats else [2**bits - 1 for bits in _SENSOR_BITS]
     fitting = [white for white in whites if brightest <= white and black == 0]
     white = fitting[0] if fitting else brightest
-    return _rounded((values.astype(np.float32) - black) * np.float32(255 / (white - black)))
-
-
-def _rounded(scaled: np.ndarray) -> np.ndarray:
+    scaled = (values.astype(np.float32) - black) * np.float32(255 / (white - black))
     return np.nan_to_num(scaled, copy=False).round().clip(0, 255).astype(np.uint8)
 
 
@@ -116,11 +101,10 @@ def _in_other_byte_order(tile: Any) -> Any:
     return tile._replace(args=(mode, *tile.args[1:]) if isinstance(tile.args, tuple) else mode)
 
 
-def _flattened(image: Image.Image, decoding: int) -> Image.Image:
-    if decoding > 1 and image.getchannel("A").getbbox() is None:
+def _flattened(image: Image.Image) -> Image.Image:
+    if image.getchannel("A").getbbox() is None:
         return image.convert("RGB")  # an alpha channel that its writer never filled
-    shade = _background(image) if decoding > 1 else 255
-    flat = Image.new("RGB", image.size, (shade,) * 3)
+    flat = Image.new("RGB", image.size, (_background(image),) * 3)
     flat.paste(image, mask=image)
     return flat
 

@@ -5,13 +5,12 @@ import io
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from everken.errors import BadExample, EverkenError, TooLarge, cause
+from everken.errors import BadExample, TooLarge, cause
 from everken.forking import ForkSafeLock
-from everken.sources.colours import NEWEST_DECODING, as_seen, deep_colour, has_deep_colour
+from everken.sources.colours import as_seen, deep_colour, has_deep_colour
 from everken.sources.formats import allow_giant, open_photo
 from everken.sources.repairs import with_repairs
 
-FITS = ("crop", "pad", "squash")
 MAX_PIXELS = 250_000_000
 
 _GIANT_PIXELS = 2**26
@@ -19,24 +18,16 @@ _loading, _one_giant = ForkSafeLock(), ForkSafeLock()
 
 
 def decode(
-    data: bytes,
-    name: str,
-    size: int | None = None,
-    max_pixels: int = MAX_PIXELS,
-    *,
-    decoding: int = NEWEST_DECODING,
+    data: bytes, name: str, size: int | None = None, max_pixels: int = MAX_PIXELS
 ) -> Image.Image:
-    """The first frame, upright, in 8-bit RGB. It may shrink towards `size` as it is read.
-
-    `decoding` is the edition of the rules in `as_seen`. A model keeps the one it was taught with.
-    """
+    """The first frame, upright, in 8-bit RGB. It may shrink towards `size` as it is read."""
     too_large = TooLarge(f"{name}: more than the limit of {max_pixels / 1e6:g} megapixels")
 
     def read(file: bytes) -> Image.Image:
         image = open_photo(file, name)
         if image.width * image.height > max_pixels:
             raise too_large
-        return _loaded(image, file, size, decoding)
+        return _loaded(image, file, size)
 
     try:
         return with_repairs(read, data)
@@ -50,28 +41,28 @@ def decode(
         raise BadExample(f"{name}: the photo is damaged ({cause(error)})") from error
 
 
-def _loaded(image: Image.Image, data: bytes, size: int | None, decoding: int) -> Image.Image:
+def _loaded(image: Image.Image, data: bytes, size: int | None) -> Image.Image:
     if size and image.format in ("JPEG", "MPO"):
         image.draft(None, (size, size))
     _mend_transparency(image, data)
     if size and image.width * image.height > _GIANT_PIXELS:
         with _one_giant:
             allow_giant(image)
-            return _shrunk(image, size, decoding)
-    if decoding > 1 and has_deep_colour(image):
-        return as_seen(deep_colour(image, lambda: open_photo(data, "")), decoding)
+            return _shrunk(image, size)
+    if has_deep_colour(image):
+        return as_seen(deep_colour(image, lambda: open_photo(data, "")))
     image.load()
-    return as_seen(image, decoding)
+    return as_seen(image)
 
 
-def _shrunk(giant: Image.Image, size: int, decoding: int) -> Image.Image:
+def _shrunk(giant: Image.Image, size: int) -> Image.Image:
     """Each copy of such a photo may take a gigabyte, so it shrinks first where its mode allows."""
     try:
         giant.load()
         factor = max(1, min(giant.size) // (4 * size))
         if giant.mode in ("L", "RGB", "CMYK") and not giant.has_transparency_data:
-            return as_seen(giant.reduce(factor), decoding)
-        return as_seen(giant, decoding).reduce(factor)
+            return as_seen(giant.reduce(factor))
+        return as_seen(giant).reduce(factor)
     finally:
         giant.close()
 
@@ -101,8 +92,6 @@ def to_pixels(
     `fit` is "crop" for the largest central square, "squash" to stretch the whole picture, or
     "pad" to keep its shape and fill the rest with the median colour of its border.
     """
-    if fit not in FITS:
-        raise EverkenError(f"fit must be crop, pad or squash, not {fit!r}")
     if image.mode != (mode := "L" if channels == 1 else "RGB"):
         image = image.convert(mode)
     if fit == "crop" and image.width != image.height:
@@ -131,22 +120,20 @@ def _padded(pixels: np.ndarray, size: int) -> np.ndarray:
     return square
 
 
-def seen_in_memory(
-    image: Image.Image, name: str, *, decoding: int = NEWEST_DECODING
-) -> Image.Image:
+def seen_in_memory(image: Image.Image, name: str) -> Image.Image:
     """`as_seen` for a caller's own image, which Pillow may not have read yet."""
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise BadExample(f"{name}: a photo must have between 1 pixel and 250 megapixels")
     try:
         with _loading:  # one lazy image may be passed twice, and so reach two threads
             image.load()
-        return as_seen(image, decoding)
+        return as_seen(image)
     except Exception as error:  # as in `decode`
         raise BadExample(f"{name}: the photo is damaged ({cause(error)})") from error
 
 
-def thumbnail(image: Image.Image, side: int, *, fit: str = "crop") -> bytes:
-    """A JPEG of the square that an encoder sees, without the photo's metadata."""
+def thumbnail(image: Image.Image, side: int) -> bytes:
+    """A JPEG of the central square, without the photo's metadata."""
     file = io.BytesIO()
-    Image.fromarray(to_pixels(image, side, fit=fit)).save(file, "JPEG", quality=80)
+    Image.fromarray(to_pixels(image, side)).save(file, "JPEG", quality=80)
     return file.getvalue()

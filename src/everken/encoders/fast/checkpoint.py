@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from everken.encoders.fast.packing import Weights, packed
-from everken.encoders.files import hub
+from everken.encoders.files.pretrained import WEIGHTS
 from everken.errors import StorageError
 from everken.files import cache_folder, replacing
 
@@ -22,7 +22,7 @@ class Checkpoint:
     def __init__(self, folder: Path, prefix: str, int8: bool, vnni: bool) -> None:
         from safetensors import safe_open
 
-        self.file, self.prefix = safe_open(folder / hub.WEIGHTS, "numpy"), prefix
+        self.file, self.prefix = safe_open(folder / WEIGHTS, "numpy"), prefix
         self.int8, self.vnni = int8, vnni
         self.weights: Weights = {}
 

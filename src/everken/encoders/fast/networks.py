@@ -9,7 +9,7 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from everken.encoders.fast import Architecture
+from everken.encoders.fast.architectures import Architecture
 from everken.encoders.fast.checkpoint import Checkpoint
 from everken.encoders.fast.layers import Layers, starts_of
 from everken.encoders.fast.packing import COLUMNS

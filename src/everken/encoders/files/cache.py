@@ -3,10 +3,14 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from everken.encoders.spec import file_hash, fingerprint_of
 from everken.errors import StorageError
 from everken.files import cache_folder, replacing
+
+_SLOW_TO_HASH = 200_000_000
 
 
 def remembered(topic: str, key: str, find: Callable[[], Any]) -> Any:
@@ -20,3 +24,12 @@ def remembered(topic: str, key: str, find: Callable[[], Any]) -> Any:
         with replacing(path) as file:
             file.write(json.dumps(found).encode())
     return found
+
+
+def remembered_hash(path: Path) -> str:
+    """A gigabyte takes seconds to hash, so that is done again only once the file has changed."""
+    stat = path.stat()
+    if stat.st_size < _SLOW_TO_HASH:
+        return file_hash(path)
+    stamp = (str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return remembered("hashes", fingerprint_of(*stamp), lambda: file_hash(path))

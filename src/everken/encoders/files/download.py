@@ -12,26 +12,12 @@ from typing import Any
 from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, model_info
 from huggingface_hub.utils import tqdm
 
-from everken.encoders.files.hub import (
-    CONFIG,
-    INDEX,
-    MODULES,
-    PROCESSORS,
-    TOKENIZER,
-    WEIGHTS,
-    remembered_hash,
-)
-from everken.encoders.portable import BUNDLED
-from everken.encoders.presets import PRESETS, find_preset
+from everken.encoders.files.cache import remembered_hash
+from everken.encoders.files.pretrained import CONFIG, OTHER_FILES, WEIGHTS
+from everken.encoders.presets import BUNDLED, PRESETS, find_preset
 from everken.encoders.quiet import only_errors_from
-from everken.encoders.text.sentence_settings import MODEL_CARD, TRANSFORMER_SETTINGS
 from everken.errors import EverkenError, cause, option
 
-_OTHER_FILES = [
-    *(*PROCESSORS, INDEX, MODULES, MODEL_CARD, *TRANSFORMER_SETTINGS),
-    *("config_sentence_transformers.json", "tokenizer_config.json", TOKENIZER),
-    *(f"[0-9]_*/{CONFIG}", f"[0-9]_Dense/{WEIGHTS}"),
-]
 _WEIGHTS_NAME = re.compile(r"model[\w.-]*\.safetensors")
 _BUSY = (429, 500, 502, 503, 504)
 _PAUSES = (1, 2, 4, 8)
@@ -88,7 +74,7 @@ def _files(name: str, commit: str) -> list[str]:
     weights = sorted(filter(_WEIGHTS_NAME.fullmatch, listed), key=lambda file: file.count("."))
     if not weights:
         raise EverkenError(f"{name}: holds no {WEIGHTS}, and everken loads no pickles")
-    others = [file for file in listed if any(fnmatch(file, kind) for kind in _OTHER_FILES)]
+    others = [file for file in listed if any(fnmatch(file, kind) for kind in OTHER_FILES)]
     return [*others, *reversed(weights)]
 
 

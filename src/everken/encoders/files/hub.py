@@ -1,18 +1,19 @@
 """Finding a pretrained model's files: in a folder, in the Hub's cache, or by downloading them."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from everken.encoders.files.cache import remembered
-from everken.encoders.spec import file_hash, fingerprint_of
-from everken.errors import EverkenError, cause, option
-
-CONFIG, MODULES, TOKENIZER = "config.json", "modules.json", "tokenizer.json"
-WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
-PROCESSORS = ("preprocessor_config.json", "processor_config.json")
-_SLOW_TO_HASH = 200_000_000
+from everken.encoders.files.pretrained import (
+    CONFIG,
+    MODULES,
+    TOKENIZER,
+    WEIGHTS,
+    has_processor,
+    read_json,
+    weight_files,
+)
+from everken.encoders.presets import PRESETS
+from everken.errors import EverkenError, option
 
 
 def existing_folder(name: str) -> Path:
@@ -41,18 +42,19 @@ def revision_of(name: str, folder: Path) -> str | None:
     return None if Path(name) == folder else folder.name
 
 
-def bytes_downloaded(name: str, revision: str, sha256: str) -> int:
-    """How much of a model's weights is on this machine. It asks nothing of the network."""
+def download_progress(short_name: str) -> tuple[int, int]:
+    """The bytes of its weights that are on this machine, and their whole size."""
     from huggingface_hub import try_to_load_from_cache
 
-    config = try_to_load_from_cache(name, CONFIG, revision=revision)
+    preset = PRESETS[short_name]
+    config = try_to_load_from_cache(preset.name, CONFIG, revision=preset.revision)
     if isinstance(config, str):
         snapshot = Path(config).parent
         # The Hub's cache names a file after its hash, with a suffix until it is whole.
-        for path in (snapshot / WEIGHTS, *snapshot.parents[1].glob(f"blobs/{sha256}*")):
+        for path in (snapshot / WEIGHTS, *snapshot.parents[1].glob(f"blobs/{preset.weights}*")):
             with suppress(OSError):
-                return path.stat().st_size
-    return 0
+                return path.stat().st_size, preset.download_bytes
+    return 0, preset.download_bytes
 
 
 def _cached(name: str, revision: str | None) -> Path | None:
@@ -76,45 +78,3 @@ def _is_whole(folder: Path) -> bool:
     elif not has_processor(folder):
         return False
     return all(path.exists() for path in needed)
-
-
-def weight_files(folder: Path) -> list[Path]:
-    """Those that a whole snapshot has. An index cannot point outside the folder."""
-    index = read_json(folder / INDEX)
-    names = {Path(file).name for file in index["weight_map"].values()} if index else {WEIGHTS}
-    return [folder / name for name in sorted(names)]
-
-
-def has_processor(folder: Path) -> bool:
-    """timm keeps its preprocessing in the model's own configuration."""
-    named = any((folder / name).exists() for name in PROCESSORS)
-    return named or "pretrained_cfg" in read_json(folder / CONFIG)
-
-
-def read_json(path: Path) -> Any:
-    """An empty dictionary if there is no such file."""
-    try:
-        return json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return {}
-    except (OSError, ValueError) as error:
-        raise EverkenError(f"{path}: cannot be read ({cause(error)})") from error
-
-
-def weight_hashes(name: str, folder: Path) -> list[str]:
-    weights = sorted(folder.glob("model*.safetensors"))
-    if not weights:
-        raise EverkenError(f"{name}: holds no model.safetensors, and everken loads no pickles")
-    try:
-        return [remembered_hash(path) for path in weights]
-    except OSError as error:
-        raise EverkenError(f"{error.filename}: {cause(error)}") from error
-
-
-def remembered_hash(path: Path) -> str:
-    """A gigabyte takes seconds to hash, so that is done again only once the file has changed."""
-    stat = path.stat()
-    if stat.st_size < _SLOW_TO_HASH:
-        return file_hash(path)
-    stamp = (str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    return remembered("hashes", fingerprint_of(*stamp), lambda: file_hash(path))

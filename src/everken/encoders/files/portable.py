@@ -4,13 +4,15 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from everken.encoders.files import hub
+from everken.encoders.files.cache import remembered_hash
+from everken.encoders.files.pretrained import TOKENIZER, read_json
 from everken.encoders.spec import EncoderSpec, file_hash, with_fit
 from everken.errors import EverkenError, cause, option
 
 PORTABLE_VERSION = 1
 MANIFEST, GRAPH, NAMES_GRAPH = "portable.json", "encoder.onnx", "names.onnx"
 NAMES_WEIGHTS = "names.weights"
+NAMES_FILES = (NAMES_GRAPH, NAMES_WEIGHTS, TOKENIZER)
 
 
 @dataclass(frozen=True)
@@ -27,17 +29,13 @@ class PortableFolder:
             raise EverkenError(
                 f"{self.path}: not an int8 encoder; export the original with {option('int8')}"
             )
-        spec = self._with_fit(fit)
+        spec = self.with_fit(fit)
         if fit and spec.preprocessing and spec.preprocessing.fit != fit:
             raise EverkenError(f"{self.path}: exported for the fit {spec.preprocessing.fit} alone")
         lacks_names = spec.reads == "photos" and NAMES_GRAPH not in self.hashes
         return replace(spec, text=None) if lacks_names else spec
 
-    def matching(self, stored: EncoderSpec) -> EncoderSpec:
-        """The spec to compare with an existing model's."""
-        return self._with_fit(stored.preprocessing.fit if stored.preprocessing else None)
-
-    def _with_fit(self, fit: str | None) -> EncoderSpec:
+    def with_fit(self, fit: str | None) -> EncoderSpec:
         """The other fits' fingerprints derive from cropping's, and not the other way round."""
         spec = self.spec
         if fit is None or spec.preprocessing is None or spec.preprocessing.fit != "crop":
@@ -49,7 +47,7 @@ class PortableFolder:
         """One of its files, provided that it is as it was exported."""
         path = self.path / name
         try:
-            if hub.remembered_hash(path) != self.hashes.get(name):
+            if remembered_hash(path) != self.hashes.get(name):
                 raise EverkenError(f"{path}: damaged or changed; copy or export the folder again")
         except OSError as error:
             raise EverkenError(
@@ -64,7 +62,7 @@ def holds_portable_encoder(name: str) -> bool:
 
 def read_portable(path: Path) -> PortableFolder:
     manifest = path / MANIFEST
-    record = hub.read_json(manifest)
+    record = read_json(manifest)
     try:
         if record["version"] > PORTABLE_VERSION:
             raise EverkenError(f"{path}: written by a newer everken; upgrade to use it")

@@ -1,18 +1,19 @@
-"""What photo encoders share: turning a photo into the pixels that a network reads."""
+"""What photo encoders share, from a photo's pixels to its embedding."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from everken.encoders.base import NetworkEncoder
-from everken.encoders.spec import Preprocessing
-from everken.errors import BadExample
-
-if TYPE_CHECKING:
-    import onnx
+from everken.encoders.base import NetworkEncoder, Runtime
+from everken.encoders.spec import EncoderSpec, Preprocessing, TextSettings
+from everken.encoders.text.descriptions import embed_descriptions
+from everken.encoders.text.tokens import TextTokenizer
+from everken.errors import BadExample, EverkenError
+from everken.forking import ForkSafeLock
 
 
 def photo_pixels(content: Any, name: str, preprocessing: Preprocessing) -> np.ndarray:
@@ -21,14 +22,14 @@ def photo_pixels(content: Any, name: str, preprocessing: Preprocessing) -> np.nd
 
     from everken.sources.images import decode, seen_in_memory, to_pixels
 
-    size, decoding, fit = preprocessing.size, preprocessing.decoding, preprocessing.fit
+    size, fit = preprocessing.size, preprocessing.fit
     # The other fits exist to keep a photo's edges.
     before, after = preprocessing.margin if preprocessing.margin and fit == "crop" else (0, 0)
     side = before + size + after
     if isinstance(content, bytes):
-        image = decode(content, name, side, decoding=decoding)
+        image = decode(content, name, side)
     elif isinstance(content, Image.Image):
-        image = seen_in_memory(content, name, decoding=decoding)
+        image = seen_in_memory(content, name)
     else:
         raise BadExample(f"{name}: the encoder reads photos, and this is not one")
     resample = Image.Resampling[preprocessing.resample.upper()]
@@ -36,16 +37,19 @@ def photo_pixels(content: Any, name: str, preprocessing: Preprocessing) -> np.nd
     return pixels[before : before + size, before : before + size]
 
 
-def with_preprocessing(graph: "onnx.ModelProto", preprocessing: Preprocessing) -> "onnx.ModelProto":
-    graph.metadata_props.add(key="preprocessing", value=json.dumps(asdict(preprocessing)))
-    return graph
+class ImageEncoder(NetworkEncoder):
+    """An image-text model's text side is loaded by `describe` alone."""
 
+    def __init__(self, spec: EncoderSpec, device: str | None = None) -> None:
+        super().__init__(spec, device)
+        assert spec.preprocessing is not None
+        self.preprocessing = spec.preprocessing
+        self._text_side: tuple[TextTokenizer, Runtime] | None = None
+        self._text_lock = ForkSafeLock()  # apart, so that photos need not wait for it
 
-class PhotoNetworkEncoder(NetworkEncoder):
-    @property
-    def preprocessing(self) -> Preprocessing:
-        assert self.spec.preprocessing is not None
-        return self.spec.preprocessing
+    def open_text_side(self, settings: TextSettings) -> tuple[TextTokenizer, Runtime]:
+        """The tokenizer of descriptions, and the network that embeds one of them at a time."""
+        raise NotImplementedError
 
     @property
     def batch(self) -> int:
@@ -56,14 +60,28 @@ class PhotoNetworkEncoder(NetworkEncoder):
     def prepare(self, content: Any, name: str) -> np.ndarray:
         return photo_pixels(content, name, self.preprocessing)
 
-    def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
+    def batches(self, prepared: Sequence[np.ndarray]) -> list[range]:
         # Never more than `batch` at once: int8's ranges must not depend on other photos.
-        starts = range(0, len(prepared), self.batch)
-        run = self.run_fast if self.is_fast else lambda photos: self.run(np.stack(photos))
-        batches = [run(prepared[first : first + self.batch]) for first in starts]
-        return np.concatenate(batches or [np.empty((0, self.spec.dim), np.float32)])
+        rows = range(len(prepared))
+        return [rows[first : first + self.batch] for first in rows[:: self.batch]]
+
+    def inputs(self, prepared: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        return {"pixels": np.stack(prepared)}
 
     def sample_inputs(self, count: int) -> dict[str, np.ndarray]:
         size, channels = self.preprocessing.size, self.preprocessing.channels
         shape = (count, size, size, channels)
         return {"pixels": np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)}
+
+    def metadata(self) -> dict[str, str]:
+        return {"preprocessing": json.dumps(asdict(self.preprocessing))}
+
+    def describe(self, texts: Sequence[str]) -> np.ndarray:
+        if self.spec.text is None:
+            raise EverkenError(f"the encoder {self.spec.name} cannot read names or descriptions")
+        with self._text_lock:
+            if self._text_side is None:
+                self._text_side = self.open_text_side(self.spec.text)
+        tokenize, runtime = self._text_side
+        embed, workers = partial(self._run, runtime), self.workers if self.is_fast else 1
+        return embed_descriptions(texts, tokenize, embed, self.spec.dim, workers)

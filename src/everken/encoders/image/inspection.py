@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from everken.encoders.files import hub
+from everken.encoders.files.pretrained import CONFIG, TOKENIZER, read_json
 from everken.encoders.image.networks import MEAN, UNMASKED, Normalised, Pooled
 from everken.encoders.image.processors import match_processor
-from everken.encoders.presets import Backbone
+from everken.encoders.presets import PHOTO_TEMPLATES, backbone_spec
 from everken.encoders.runtimes.loading import load_pretrained, loading
 from everken.encoders.runtimes.torch_runtime import TorchRuntime
-from everken.encoders.spec import Preprocessing, TextSettings
-from everken.encoders.text.descriptions import PHOTO_TEMPLATES
+from everken.encoders.spec import EncoderSpec, Preprocessing, TextSettings
 from everken.errors import EverkenError
 
 # Those whose photo embedding is the vision side's pooled output, or a linear map of it.
@@ -22,8 +21,8 @@ _IMAGE_TEXT_MODELS = ("siglip", "siglip2", "clip", "chinese_clip", "metaclip_2",
 _CLASS_TOKENS = ("cls_token", "class_token", "class_embedding")
 
 
-def inspect_backbone(name: str, folder: Path, plain: Preprocessing | None) -> Backbone:
-    if "pretrained_cfg" in hub.read_json(folder / hub.CONFIG) and not find_spec("timm"):
+def inspect_backbone(name: str, folder: Path, plain: Preprocessing | None) -> EncoderSpec:
+    if "pretrained_cfg" in read_json(folder / CONFIG) and not find_spec("timm"):
         raise EverkenError(f"{name}: this is a timm model, which needs `pip install timm`")
     model, has_pooler = load_pretrained(folder)
     if not hasattr(model, "vision_model") and model.main_input_name != "pixel_values":
@@ -37,7 +36,8 @@ def inspect_backbone(name: str, folder: Path, plain: Preprocessing | None) -> Ba
         first, second = network(pixels), network(pixels)
     if not np.allclose(first, second, atol=1e-5, equal_nan=True):
         raise EverkenError(f"{name}: it embeds one photo differently each time")
-    return Backbone(first.shape[1], preprocessing, pooling, _text_settings(model.config, folder))
+    text = _text_settings(model.config, folder)
+    return backbone_spec(first.shape[1], preprocessing, pooling=pooling, text=text)
 
 
 def _pooling(pooled: Pooled, size: int) -> str | None:
@@ -53,7 +53,7 @@ def _pooling(pooled: Pooled, size: int) -> str | None:
 
 
 def _text_settings(config: Any, folder: Path) -> TextSettings | None:
-    if config.model_type not in _IMAGE_TEXT_MODELS or not (folder / hub.TOKENIZER).exists():
+    if config.model_type not in _IMAGE_TEXT_MODELS or not (folder / TOKENIZER).exists():
         return None
     # RoBERTa's positions start after its padding token's.
     unused = 2 if config.model_type == "altclip" else 0

@@ -1,10 +1,12 @@
-"""A photo encoder as one torch module, from bytes to embeddings."""
+"""The torch modules of photo encoders."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from everken.encoders.runtimes.loading import load_pretrained
 from everken.encoders.spec import Preprocessing
 
 MEAN, UNMASKED = "mean", "class token, unmasked"
@@ -58,6 +60,22 @@ class Pooled(nn.Module):
             else:
                 z = hidden.mean(1) if self.pooling == MEAN else hidden[:, 0]
         return nn.functional.normalize(z.flatten(1))
+
+
+class TextTower(nn.Module):
+    """The text side of an image-text model, which embeds descriptions beside photos."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.model = load_pretrained(folder)[0]
+        del self.model.vision_model
+
+    def forward(self, input_ids: Tensor) -> Tensor:
+        z = self.model.get_text_features(input_ids=input_ids).pooler_output
+        if hasattr(self.model, "visual_projection"):
+            # CLIP scores t·(W x). Photos are stored as x, so the text becomes Wᵀt.
+            z = z @ self.model.visual_projection.weight
+        return nn.functional.normalize(z)
 
 
 def as_patches(x: Tensor, patch: int) -> Tensor:

@@ -1,19 +1,23 @@
 """Vision backbones and image-text models from transformers, by Hub name or folder."""
 
-from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
+from everken.encoders.base import Runtime
 from everken.encoders.files import hub
 from everken.encoders.files.cache import remembered
-from everken.encoders.image.encoder import PhotoNetworkEncoder, with_preprocessing
-from everken.encoders.presets import Backbone, Preset
+from everken.encoders.files.pretrained import (
+    CONFIG,
+    PROCESSORS,
+    TOKENIZER,
+    read_json,
+    weight_hashes,
+)
+from everken.encoders.image.encoder import ImageEncoder
+from everken.encoders.presets import Preset
 from everken.encoders.spec import (
-    NEWEST_DECODING,
     SPEC_VERSION,
     EncoderSpec,
     Preprocessing,
@@ -21,12 +25,8 @@ from everken.encoders.spec import (
     fingerprint_of,
     with_fit,
 )
-from everken.encoders.text.descriptions import embed_descriptions
+from everken.encoders.text.tokens import TextTokenizer, read_tokenizer
 from everken.errors import EverkenError
-from everken.forking import ForkSafeLock
-
-if TYPE_CHECKING:
-    import onnx
 
 _PLAIN_POOLING = "pooled output or class token, unit length"
 
@@ -35,22 +35,14 @@ def identify_image_model(
     name: str, folder: Path, int8: bool, fit: str, preset: Preset | None
 ) -> EncoderSpec:
     revision = hub.revision_of(name, folder)
-    hashes = [preset.weights] if preset else hub.weight_hashes(name, folder)
-    if not preset and "text_config" in hub.read_json(folder / hub.CONFIG):
+    hashes = [preset.weights] if preset else weight_hashes(name, folder)
+    if not preset and "text_config" in read_json(folder / CONFIG):
         with suppress(EverkenError):  # offline, it still reads photos
             hub.locate(name, revision, with_tokenizer=True)
-    backbone = preset.backbone if preset and preset.backbone else _inspected(name, folder, hashes)
-    spec = EncoderSpec(
-        name,
-        "transformers",
-        fingerprint="",
-        dim=backbone.dim,
-        preprocessing=replace(backbone.preprocessing, fit=fit, decoding=NEWEST_DECODING),
-        revision=revision,
-        int8=int8,
-        pooling=backbone.pooling,
-        text=backbone.text,
-    )
+    found = preset.backbone if preset and preset.backbone else _inspected(name, folder, hashes)
+    assert found.preprocessing is not None
+    fitted = replace(found.preprocessing, fit=fit)
+    spec = replace(found, name=name, preprocessing=fitted, revision=revision, int8=int8)
     return replace(spec, fingerprint=_fingerprint(spec, folder, hashes))
 
 
@@ -59,9 +51,9 @@ def plain_preprocessing(folder: Path) -> Preprocessing | None:
 
     Version 1 did just this with every backbone, so it is the base of every fingerprint.
     """
-    if not (folder / hub.PROCESSORS[0]).exists():
+    if not (folder / PROCESSORS[0]).exists():
         return None
-    processor = hub.read_json(folder / hub.PROCESSORS[0])
+    processor = read_json(folder / PROCESSORS[0])
     try:
         size = processor.get("crop_size") or processor.get("size") or 224
         side = int(size if isinstance(size, int) else min(filter(None, size.values())))
@@ -74,40 +66,30 @@ def plain_preprocessing(folder: Path) -> Preprocessing | None:
 def _fingerprint(spec: EncoderSpec, folder: Path, hashes: list[str]) -> str:
     assert spec.preprocessing is not None
     plain = plain_preprocessing(folder)
-    model_type = hub.read_json(folder / hub.CONFIG).get("model_type")
+    model_type = read_json(folder / CONFIG).get("model_type")
     parts = [hashes, model_type, plain and plain.basics(), _PLAIN_POOLING, spec.int8]
     used = spec.preprocessing
-    if replace(used.essentials(), fit="crop") != plain or spec.pooling:
+    if replace(used, fit="crop", resample="bicubic") != plain or spec.pooling:
         parts += [used.basics(), used.margin, used.bgr, spec.pooling]
     return with_fit(fingerprint_of(*parts), used.fit)
 
 
-def _inspected(name: str, folder: Path, hashes: list[str]) -> Backbone:
+def _inspected(name: str, folder: Path, hashes: list[str]) -> EncoderSpec:
     """Inspecting needs torch, which takes seconds to import, so its findings are kept."""
-    settings = [hub.read_json(folder / file) for file in (hub.CONFIG, *hub.PROCESSORS)]
-    key = fingerprint_of(SPEC_VERSION, hashes, settings, (folder / hub.TOKENIZER).exists())
+    settings = [read_json(folder / file) for file in (CONFIG, *PROCESSORS)]
+    key = fingerprint_of(SPEC_VERSION, hashes, settings, (folder / TOKENIZER).exists())
 
-    def inspect() -> dict[str, Any]:
+    def inspect() -> str:
         from everken.encoders.image.inspection import inspect_backbone
 
-        return asdict(inspect_backbone(name, folder, plain_preprocessing(folder)))
+        return inspect_backbone(name, folder, plain_preprocessing(folder)).to_json()
 
-    return Backbone.from_record(remembered("backbones", key, inspect))
+    return EncoderSpec.from_json(remembered("specs", key, inspect), name)
 
 
-class HubImageEncoder(PhotoNetworkEncoder):
-    """An image-text model's text side is loaded by `describe` alone."""
-
-    def __init__(self, spec: EncoderSpec, device: str | None = None) -> None:
-        super().__init__(spec, device)
-        self._embed_text: Callable[[str], np.ndarray] | None = None
-        self._text_lock = ForkSafeLock()  # apart, so that photos need not wait for it
-
-    def locate(self) -> Path:
-        return hub.locate(self.spec.name, self.spec.revision)
-
+class HubImageEncoder(ImageEncoder):
     def fingerprint_in(self, folder: Path) -> str:
-        return _fingerprint(self.spec, folder, hub.weight_hashes(self.spec.name, folder))
+        return _fingerprint(self.spec, folder, weight_hashes(self.spec.name, folder))
 
     def network(self, folder: Path, *, exporting: bool = False) -> Any:
         from everken.encoders.image.networks import Normalised, Pooled
@@ -116,26 +98,18 @@ class HubImageEncoder(PhotoNetworkEncoder):
         pooled = Pooled(*load_pretrained(folder, exporting=exporting), self.spec.pooling)
         return Normalised(pooled, self.preprocessing).eval()
 
-    def describe(self, texts: Sequence[str]) -> np.ndarray:
-        if self.spec.text is None:
-            return super().describe(texts)
-        with self._text_lock:
-            if self._embed_text is None:
-                self._embed_text = self._text_side(self.spec.text)
-        workers = self.workers if self.is_fast else 1
-        return embed_descriptions(texts, self.spec.text, self.spec.dim, self._embed_text, workers)
+    def tokenizer(self, settings: TextSettings) -> TextTokenizer:
+        folder = hub.locate(self.spec.name, self.spec.revision, with_tokenizer=True)
+        return read_tokenizer(self.spec.name, folder, settings)
 
-    def _text_side(self, settings: TextSettings) -> Callable[[str], np.ndarray]:
-        hub.locate(self.spec.name, self.spec.revision, with_tokenizer=True)
+    def open_text_side(self, settings: TextSettings) -> tuple[TextTokenizer, Runtime]:
+        """It never runs as a graph: a class is described once, and converting would not pay."""
+        tokenize, folder = self.tokenizer(settings), self.checked_folder()
         if self.is_fast:
             from everken.encoders.fast.text_side import FastTextSide
 
-            return FastTextSide(self.spec, self.checked_folder(), settings)
-        from everken.encoders.image.text_side import TextSide
+            return tokenize, FastTextSide(self.spec, folder)
+        from everken.encoders.image.networks import TextTower
+        from everken.encoders.runtimes.torch_runtime import TorchRuntime
 
-        return TextSide(self.spec.name, self.checked_folder(), settings)
-
-    def to_onnx(self) -> "onnx.ModelProto":
-        import onnx
-
-        return with_preprocessing(onnx.load(self.cached_graph()), self.preprocessing)
+        return tokenize, TorchRuntime(TextTower(folder), "cpu")

@@ -13,7 +13,7 @@ import numpy as np
 import transformers
 from PIL import Image
 
-from everken.encoders.files import hub
+from everken.encoders.files.pretrained import CONFIG, PROCESSORS, read_json
 from everken.encoders.image.encoder import photo_pixels
 from everken.encoders.runtimes.loading import loading
 from everken.encoders.spec import Preprocessing
@@ -49,9 +49,9 @@ def _same_numbers(one: Preprocessing, other: Preprocessing) -> bool:
 
 
 def _load(folder: Path) -> Any:
-    if hub.read_json(folder / hub.CONFIG).get("model_type", "").startswith("dinov3"):
+    if read_json(folder / CONFIG).get("model_type", "").startswith("dinov3"):
         # Its own class needs torchvision, and takes the same steps as this one.
-        settings = hub.read_json(folder / hub.PROCESSORS[0])
+        settings = read_json(folder / PROCESSORS[0])
         steps = ("size", "resample", "image_mean", "image_std", "rescale_factor")
         return transformers.ViTImageProcessor(**{k: settings[k] for k in steps if k in settings})
     from transformers.models.auto.image_processing_auto import AutoImageProcessor

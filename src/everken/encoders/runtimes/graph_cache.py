@@ -53,7 +53,7 @@ def _run_converter(spec: EncoderSpec, folder: Path) -> tuple[int, str]:
     """In another process, so that torch's memory goes away with it."""
     if sys.stderr.isatty():
         print(f"Preparing {spec.name} for this machine (once)...", file=sys.stderr)
-    module = "everken.encoders.runtimes.convert"
+    module = "everken.encoders.converter"
     command = [sys.executable, "-P", "-m", module, spec.to_json(), str(folder)]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     return done.returncode, (done.stderr.strip().splitlines() or ["the converter was killed"])[-1]

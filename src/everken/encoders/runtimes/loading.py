@@ -9,7 +9,7 @@ import torch
 import transformers
 from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars
 
-from everken.encoders.files import hub
+from everken.encoders.files.pretrained import CONFIG, read_json
 from everken.encoders.quiet import only_errors_from
 from everken.errors import EverkenError, cause
 
@@ -47,7 +47,7 @@ def _without_progress_bars() -> Iterator[None]:
 
 def load_pretrained(folder: Path, *, exporting: bool = False) -> tuple[Any, bool]:
     """The model, and whether its pooler was trained (a classifier's ViT has none)."""
-    is_t5 = hub.read_json(folder / hub.CONFIG).get("model_type") in ("t5", "mt5", "umt5")
+    is_t5 = read_json(folder / CONFIG).get("model_type") in ("t5", "mt5", "umt5")
     with loading(folder, "load it"):
         loader = transformers.AutoModelForTextEncoding if is_t5 else transformers.AutoModel
         model, report = loader.from_pretrained(

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
-from everken.encoders.spec import TextSettings
-
-PHOTO_TEMPLATES = ["{}", "a photo of {}."]
+from everken.encoders.text.tokens import TextTokenizer
 
 _SEPARATORS = re.compile(r"[-_/\\]+|(?<=[a-z]{2})(?=[A-Z][a-z])")
 
@@ -22,18 +21,20 @@ def as_words(label: str) -> str:
 
 def embed_descriptions(
     texts: Sequence[str],
-    settings: TextSettings,
+    tokenize: TextTokenizer,
+    embed: Callable[[Any], np.ndarray],
     dim: int,
-    embed: Callable[[str], np.ndarray],
     workers: int = 1,
 ) -> np.ndarray:
-    """Unit rows. Each phrase is embedded alone, so no row depends on the other classes."""
+    """Unit rows. Each phrase is a batch of its own, so no row depends on the other classes."""
+    templates = tokenize.settings.templates
     phrases = [
         template.replace("{}", words.rstrip(".") if template.endswith("{}.") else words)
         for words in map(as_words, texts)
-        for template in settings.templates
+        for template in templates
     ]
+    batches = [tokenize(phrase, f"the description {phrase[:40]!r}")[None] for phrase in phrases]
     with ThreadPoolExecutor(workers) as pool:
-        embedded = list((pool.map if workers > 1 else map)(embed, phrases))
-    rows = np.array(embedded, np.float32).reshape(-1, len(settings.templates), dim).sum(axis=1)
+        embedded = list((pool.map if workers > 1 else map)(embed, batches))
+    rows = np.array(embedded, np.float32).reshape(-1, len(templates), dim).sum(axis=1)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)

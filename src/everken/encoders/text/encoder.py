@@ -4,21 +4,19 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from everken.encoders.base import NetworkEncoder
 from everken.encoders.files import hub
+from everken.encoders.files.pretrained import CONFIG, TOKENIZER, read_json, weight_hashes
 from everken.encoders.presets import Preset
-from everken.encoders.spec import EncoderSpec, TextSettings, fingerprint_of
+from everken.encoders.spec import EncoderSpec, fingerprint_of
 from everken.encoders.text.descriptions import embed_descriptions
 from everken.encoders.text.sentence_settings import read_layout, read_text_settings
 from everken.encoders.text.tokens import TextTokenizer, padded_batch, read_tokenizer
 from everken.errors import EverkenError
-
-if TYPE_CHECKING:
-    import onnx
 
 # Tokens in one run, padding included. A core gains nothing from more, and a GPU does.
 _CPU_TOKENS, _GPU_TOKENS = 512, 16_384
@@ -27,9 +25,9 @@ _CPU_TOKENS, _GPU_TOKENS = 512, 16_384
 def identify_text_model(name: str, folder: Path, int8: bool, preset: Preset | None) -> EncoderSpec:
     revision = hub.revision_of(name, folder)
     layout = read_layout(name, folder)
-    if not (hub.locate(name, revision, with_tokenizer=True) / hub.TOKENIZER).exists():
+    if not (hub.locate(name, revision, with_tokenizer=True) / TOKENIZER).exists():
         raise EverkenError(
-            f"{name}: holds no {hub.TOKENIZER}; saving it again with sentence-transformers adds one"
+            f"{name}: holds no {TOKENIZER}; saving it again with sentence-transformers adds one"
         )
     spec = EncoderSpec(
         name,
@@ -42,7 +40,7 @@ def identify_text_model(name: str, folder: Path, int8: bool, preset: Preset | No
         text=read_text_settings(name, folder),
         residuals=any(layer.residual for layer in layout.dense),
     )
-    hashes = [preset.weights] if preset else hub.weight_hashes(name, folder)
+    hashes = [preset.weights] if preset else weight_hashes(name, folder)
     return replace(spec, fingerprint=_fingerprint(spec, folder, hashes))
 
 
@@ -51,9 +49,9 @@ def _fingerprint(spec: EncoderSpec, folder: Path, hashes: list[str]) -> str:
     text = spec.text
     assert text is not None
     layout = read_layout(spec.name, folder)
-    dense = [hub.weight_hashes(spec.name, folder / layer.path) for layer in layout.dense]
-    tokenizer = hub.read_json(folder / hub.TOKENIZER)
-    model_type = hub.read_json(folder / hub.CONFIG).get("model_type")
+    dense = [weight_hashes(spec.name, folder / layer.path) for layer in layout.dense]
+    tokenizer = read_json(folder / TOKENIZER)
+    model_type = read_json(folder / CONFIG).get("model_type")
     settings = {
         "poolings": layout.poolings,
         "dense": [{"path": layer.path, "activation": layer.activation} for layer in layout.dense],
@@ -69,37 +67,25 @@ def _fingerprint(spec: EncoderSpec, folder: Path, hashes: list[str]) -> str:
     return fingerprint_of(hashes, dense, model_type, tokenizer, settings, text.prefix, spec.int8)
 
 
-class HubTextEncoder(NetworkEncoder):
+class TextEncoder(NetworkEncoder):
     batch = 256
     """Enough texts to find ones of like length among them."""
 
     _tokenizer: TextTokenizer | None = None
 
-    @property
-    def settings(self) -> TextSettings:
-        assert self.spec.text is not None
-        return self.spec.text
-
-    def locate(self) -> Path:
-        return hub.locate(self.spec.name, self.spec.revision, with_tokenizer=True)
-
     def fingerprint_in(self, folder: Path) -> str:
-        return _fingerprint(self.spec, folder, hub.weight_hashes(self.spec.name, folder))
+        return _fingerprint(self.spec, folder, weight_hashes(self.spec.name, folder))
 
     def network(self, folder: Path, *, exporting: bool = False) -> Any:
         from everken.encoders.text.networks import SentenceNetwork
 
         return SentenceNetwork(folder, self.spec, exporting).eval()
 
-    def sample_inputs(self, count: int) -> dict[str, np.ndarray]:
-        lengths = [min(3 + 2 * count + row, self.settings.max_tokens) for row in range(count)]
-        return padded_batch([np.arange(3, 3 + length) for length in lengths])
-
     def tokenizer(self) -> TextTokenizer:
+        assert self.spec.text is not None
         with self._lock:
             if self._tokenizer is None:
-                source = read_tokenizer(self.locate())
-                self._tokenizer = TextTokenizer(self.spec.name, source, self.settings)
+                self._tokenizer = read_tokenizer(self.spec.name, self.locate(), self.spec.text)
             return self._tokenizer
 
     def load(self) -> None:
@@ -109,40 +95,29 @@ class HubTextEncoder(NetworkEncoder):
     def prepare(self, content: Any, name: str) -> np.ndarray:
         return self.tokenizer()(content, name)
 
-    def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
-        embeddings = np.empty((len(prepared), self.spec.dim), np.float32)
-        for rows in batches_by_length([len(tokens) for tokens in prepared], self._tokens_per_run()):
-            texts = [prepared[row] for row in rows]
-            if self.is_fast:
-                embeddings[rows] = self.run_fast(texts)
-            else:
-                embeddings[rows] = self.run(*padded_batch(texts).values())
-        return embeddings
-
-    def _tokens_per_run(self) -> int:
+    def batches(self, prepared: Sequence[np.ndarray]) -> Iterator[list[int]]:
+        most_tokens = _CPU_TOKENS if self.device.endswith("cpu") else _GPU_TOKENS
         if self.spec.int8 and not self.is_fast:
-            return 0  # its ranges would depend on the other texts
-        return _CPU_TOKENS if self.device.endswith("cpu") else _GPU_TOKENS
+            most_tokens = 0  # its ranges would depend on the other texts
+        return batches_by_length([len(tokens) for tokens in prepared], most_tokens)
+
+    def inputs(self, prepared: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        return padded_batch(prepared)
+
+    def sample_inputs(self, count: int) -> dict[str, np.ndarray]:
+        most = self.tokenizer().settings.max_tokens
+        lengths = [min(3 + 2 * count + row, most) for row in range(count)]
+        return padded_batch([np.arange(3, 3 + length) for length in lengths])
+
+    def metadata(self) -> dict[str, str]:
+        tokenize = self.tokenizer()
+        settings = asdict(tokenize.settings)
+        if not settings["keeps_end"]:
+            del settings["keeps_end"]  # a graph of version 1 has no such key
+        return {"text": json.dumps(settings), "tokenizer": tokenize.source.decode()}
 
     def describe(self, texts: Sequence[str]) -> np.ndarray:
-        def embed(phrase: str) -> np.ndarray:
-            return self.encode([self.prepare(phrase, f"the description {phrase[:40]!r}")])[0]
-
-        return embed_descriptions(texts, self.settings, self.spec.dim, embed)
-
-    def to_onnx(self) -> "onnx.ModelProto":
-        import onnx
-
-        return with_tokenizer(onnx.load(self.cached_graph()), self.tokenizer())
-
-
-def with_tokenizer(graph: "onnx.ModelProto", tokenizer: TextTokenizer) -> "onnx.ModelProto":
-    settings = asdict(tokenizer.settings)
-    if not settings["keeps_end"]:
-        del settings["keeps_end"]  # so that it is still a graph of version 1
-    graph.metadata_props.add(key="text", value=json.dumps(settings))
-    graph.metadata_props.add(key="tokenizer", value=tokenizer.source.decode())
-    return graph
+        return embed_descriptions(texts, self.tokenizer(), self.encode, self.spec.dim)
 
 
 def batches_by_length(lengths: Sequence[int], most_tokens: int) -> Iterator[list[int]]:

@@ -8,6 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from everken.encoders.files import hub
+from everken.encoders.files.pretrained import (
+    CONFIG,
+    MODEL_CARD,
+    MODEL_SETTINGS,
+    MODULES,
+    TOKENIZER,
+    TOKENIZER_SETTINGS,
+    TRANSFORMER_SETTINGS,
+    read_json,
+)
 from everken.encoders.spec import TextSettings
 from everken.errors import EverkenError
 
@@ -21,12 +31,6 @@ POOLINGS = {
     "lasttoken": "lasttoken",
 }
 ACTIVATIONS = ("Identity", "Tanh", "ReLU", "GELU", "Sigmoid")
-MODEL_CARD, _MODEL_SETTINGS = "README.md", "config_sentence_transformers.json"
-# Early releases named this file after the architecture.
-TRANSFORMER_SETTINGS = [
-    f"sentence_{family}_config.json"
-    for family in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
-]
 # E5's settings name no prompt. Only its model card asks for one.
 _E5_PREFIX = "query: "
 _E5_CARD = b'Use "query: " prefix if you want to use embeddings as features'
@@ -70,13 +74,13 @@ def read_text_settings(name: str, folder: Path) -> TextSettings:
 
 
 def _read_layout(name: str, folder: Path) -> Layout:
-    modules = hub.read_json(folder / hub.MODULES)
+    modules = read_json(folder / MODULES)
     kinds = " ".join(module["type"].rpartition(".")[2] for module in modules)
     if not re.fullmatch("Transformer Pooling( Dense)*( Normalize)?", kinds) or modules[0]["path"]:
         raise EverkenError(
             f"{name}: everken runs a transformer with pooling and dense layers, not {kinds}"
         )
-    pooling = hub.read_json(folder / modules[1]["path"] / hub.CONFIG)
+    pooling = read_json(folder / modules[1]["path"] / CONFIG)
     poolings = _poolings(pooling)
     if not poolings or not set(poolings) <= set(POOLINGS.values()):
         raise EverkenError(f"{name}: everken does not know its pooling, {poolings}")
@@ -85,12 +89,12 @@ def _read_layout(name: str, folder: Path) -> Layout:
     )
     dense = []
     for module in modules[2 : 2 + kinds.count("Dense")]:
-        layer = hub.read_json(folder / module["path"] / hub.CONFIG)
+        layer = read_json(folder / module["path"] / CONFIG)
         dim, activation = layer["out_features"], layer["activation_function"].rpartition(".")[2]
         if activation not in ACTIVATIONS:
             raise EverkenError(f"{name}: everken does not know its activation, {activation}")
         dense.append(Dense(module["path"], activation, bool(layer.get("use_residual"))))
-    asked = hub.read_json(folder / _MODEL_SETTINGS).get("truncate_dim") or dim
+    asked = read_json(folder / MODEL_SETTINGS).get("truncate_dim") or dim
     return Layout(poolings, dense, min(dim, asked))
 
 
@@ -101,27 +105,27 @@ def _poolings(config: dict[str, Any]) -> list[str]:
 
 
 def _read_text_settings(name: str, folder: Path) -> TextSettings:
-    files = (hub.read_json(folder / file) for file in TRANSFORMER_SETTINGS)
+    files = (read_json(folder / file) for file in TRANSFORMER_SETTINGS)
     settings: dict[str, Any] = next(filter(None, files), {})
     # The tokenizer has its own settings, then those for loading it, then those for each call.
     loading = settings.get("tokenizer_args") or settings.get("processor_kwargs") or {}
-    tokenizer = hub.read_json(folder / "tokenizer_config.json") | loading
+    tokenizer = read_json(folder / TOKENIZER_SETTINGS) | loading
     calling = settings.get("processing_kwargs") or {}
     calling = (calling.get("text") or {}) | (calling.get("common") or {})
     if others := sorted(set(calling) - {"max_length", "truncation", "padding"}):
         raise EverkenError(f"{name}: everken cannot follow its tokenizer's setting {others[0]}")
-    positions = hub.read_json(folder / hub.CONFIG).get("max_position_embeddings") or 512
+    positions = read_json(folder / CONFIG).get("max_position_embeddings") or 512
     max_tokens = (
         calling.get("max_length")
         or loading.get("model_max_length")
         or settings.get("max_seq_length")
         or int(min(positions, tokenizer.get("model_max_length") or positions))
     )
-    saved = hub.read_json(folder / hub.TOKENIZER).get("truncation") or {}
+    saved = read_json(folder / TOKENIZER).get("truncation") or {}
     side = tokenizer.get("truncation_side") or saved.get("direction", "right")
-    pooling = folder / hub.read_json(folder / hub.MODULES)[1]["path"] / hub.CONFIG
+    pooling = folder / read_json(folder / MODULES)[1]["path"] / CONFIG
     prefix = _prefix(name, folder)
-    if prefix and not hub.read_json(pooling).get("include_prompt", True):
+    if prefix and not read_json(pooling).get("include_prompt", True):
         raise EverkenError(f"{name}: everken cannot leave its prompt out of the pooling")
     lowercase = bool(settings.get("do_lower_case"))
     return TextSettings(max_tokens, prefix, lowercase, keeps_end=side.lower() == "left")
@@ -129,7 +133,7 @@ def _read_text_settings(name: str, folder: Path) -> TextSettings:
 
 def _prefix(name: str, folder: Path) -> str:
     """The model's prompt for classification, or else its default one."""
-    settings = hub.read_json(folder / _MODEL_SETTINGS)
+    settings = read_json(folder / MODEL_SETTINGS)
     prompts = {key.lower(): text for key, text in (settings.get("prompts") or {}).items()}
     default = (settings.get("default_prompt_name") or "").lower()
     prompt = prompts.get("classification") or prompts.get(default)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from everken.encoders.files.hub import TOKENIZER, read_json
+from everken.encoders.files.pretrained import TOKENIZER, TOKENIZER_SETTINGS, read_json
 from everken.encoders.spec import TextSettings
-from everken.errors import BadExample, EverkenError, cause, warn
+from everken.errors import BadExample, EverkenError, cause, require_full_install, warn
 from everken.forking import ForkSafeLock
 
 # No token is this long, so a text may be cut here before the cost of tokenizing the rest.
@@ -17,9 +17,15 @@ _CHARACTERS_PER_TOKEN = 100
 
 
 class TextTokenizer:
-    """`source` is the content of a tokenizer.json."""
+    """`source` is the content of a tokenizer.json. SigLIP's would take 130 MB as a string."""
+
+    padding: int | None = None
+    """The token that fills each text up to `max_tokens`, if one does."""
 
     def __init__(self, encoder: str, source: bytes, settings: TextSettings) -> None:
+        require_full_install(
+            "reading text or class names", "tokenizers", "run `pip install tokenizers`"
+        )
         from tokenizers import Tokenizer
 
         self.encoder, self.source, self.settings = encoder, source, settings
@@ -52,37 +58,26 @@ class TextTokenizer:
                 "reads; of this and any other long text, "
                 f"only the {'end' if keeps_end else 'start'} is used"
             )
-        return np.array(encoding.ids, np.int64)
+        missing = 0 if self.padding is None else self.settings.max_tokens - len(encoding.ids)
+        return np.array(encoding.ids + [self.padding] * missing, np.int64)
 
 
-class PhraseTokenizer:
-    """A class's description, as the text side of an image-text model reads it."""
-
-    def __init__(self, encoder: str, folder: Path, settings: TextSettings) -> None:
-        self.tokenize = TextTokenizer(encoder, read_tokenizer(folder), settings)
-        self.padding = self._padding_token(folder) if settings.padded else None
-
-    def _padding_token(self, folder: Path) -> int:
-        token = read_json(folder / "tokenizer_config.json").get("pad_token") or "<pad>"
-        token = token["content"] if isinstance(token, dict) else token
-        if (number := self.tokenize.tokenizer.token_to_id(token)) is None:
-            raise EverkenError(f"{folder}: its tokenizer has no padding token")
-        return number
-
-    def __call__(self, phrase: str) -> np.ndarray:
-        tokens = self.tokenize(phrase, f"the description {phrase[:40]!r}")
-        if self.padding is None:
-            return tokens
-        missing = self.tokenize.settings.max_tokens - len(tokens)
-        return np.pad(tokens, (0, missing), constant_values=self.padding)
-
-
-def read_tokenizer(folder: Path) -> bytes:
-    """Left as bytes, since SigLIP's would take 130 MB as a string."""
+def read_tokenizer(
+    encoder: str, folder: Path, settings: TextSettings, padding: int | None = None
+) -> TextTokenizer:
+    """If it pads, it does so with the token `padding`, or else the one that its files name."""
     try:
-        return (folder / TOKENIZER).read_bytes().removeprefix(codecs.BOM_UTF8)
+        source = (folder / TOKENIZER).read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise EverkenError(f"{folder / TOKENIZER}: {cause(error)}") from error
+    tokenize = TextTokenizer(encoder, source, settings)
+    if settings.padded and padding is None:
+        token = read_json(folder / TOKENIZER_SETTINGS).get("pad_token") or "<pad>"
+        token = token["content"] if isinstance(token, dict) else token
+        if (padding := tokenize.tokenizer.token_to_id(token)) is None:
+            raise EverkenError(f"{folder}: its tokenizer has no padding token")
+    tokenize.padding = padding
+    return tokenize
 
 
 def padded_batch(texts: Sequence[np.ndarray]) -> dict[str, np.ndarray]:

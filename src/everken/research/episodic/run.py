@@ -5,7 +5,6 @@ from typing import Any
 
 from torch import Tensor
 
-from everken.encoders.files.trained import save_encoder
 from everken.maths.gamma import Prior
 from everken.research.compute.device import work_seconds
 from everken.research.compute.state import Tree, nest, unnest
@@ -23,6 +22,7 @@ from everken.research.episodic.settings import EpisodicSettings
 from everken.research.episodic.toy import TOY
 from everken.research.episodic.tuning import Tuned, tune
 from everken.research.experiments import Experiment
+from everken.research.runs.encoder_folder import save_encoder
 from everken.research.runs.folder import Run
 from everken.research.runs.loop import Figures, train_steps
 from everken.research.runs.records import Record

@@ -1,12 +1,15 @@
 """A growing mixture of GeMCL encoders, which adapt to a task in closed form."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
+from everken.heads.base import Hints
 from everken.heads.gemcl import scores
 from everken.maths.gamma import Prior
 from everken.maths.moments import moments_of
@@ -15,6 +18,8 @@ from everken.nets.functional import BLOCKS, ConvNet
 from everken.research.compute.muon import orthogonalise
 from everken.research.compute.ranks import Ranks
 from everken.research.compute.state import nest, unnest
+from everken.research.data.episodes import EpisodeShape
+from everken.research.data.images import ImageSet
 from everken.research.data.stream import Examples, Tasks
 from everken.research.stream.learners.base import (
     ALONE,
@@ -77,7 +82,6 @@ class Experts(StreamLearner[ExpertsSettings]):
     settings_type = ExpertsSettings
     any_ways = True
     shaping = ("width", "size", "ways", "gate", "backbone")
-    final_figures, export = learn_all_classes, export_experts
 
     def __init__(self, settings: ExpertsSettings, rng: Rng, ranks: Ranks = ALONE) -> None:
         super().__init__(settings, rng, ranks)
@@ -213,6 +217,14 @@ class Experts(StreamLearner[ExpertsSettings]):
             return Opinions(votes, log_weights, geometric=True)
 
         return predict
+
+    def final_figures(self, tests: Mapping[str, ImageSet], shape: EpisodeShape) -> dict[str, Any]:
+        return learn_all_classes(self.embed, Hints(self.prior, self.head_settings()), tests, shape)
+
+    def export(self, folder: Path, about: Mapping[str, Any]) -> None:
+        settings, hints = self.settings, Hints(self.prior, self.head_settings())
+        expert = {"name": settings.backbone, "channels": 3, "widths": [settings.width] * BLOCKS}
+        export_experts(expert, self.net, settings.size, self.averaged, hints, folder, about)
 
     def head_settings(self) -> dict[str, float]:
         return {"experts": len(self.rows), "tau": self.settings.tau}

@@ -1,0 +1,136 @@
+"""From an encoder's name to its spec, and from a spec to the encoder."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from everken.encoders import portable
+from everken.encoders.base import Encoder, NetworkEncoder
+from everken.encoders.fast.architectures import architecture_of
+from everken.encoders.files import hub
+from everken.encoders.files.portable import holds_portable_encoder, read_portable
+from everken.encoders.files.pretrained import CONFIG, MODULES, PROCESSORS, has_processor
+from everken.encoders.files.trained import holds_trained_encoder, identify_folder
+from everken.encoders.image.pretrained import HubImageEncoder, identify_image_model
+from everken.encoders.image.trained import TrainedEncoder
+from everken.encoders.plugins import identify_plugin, open_plugin
+from everken.encoders.portable import PortableImageEncoder, PortableTextEncoder
+from everken.encoders.presets import BUNDLED, find_preset
+from everken.encoders.spec import FITS, EncoderSpec, require_same
+from everken.encoders.text.encoder import TextEncoder, identify_text_model
+from everken.encoders.vectors import VECTORS, NoEncoder
+from everken.errors import EverkenError, option
+from everken.registry import ENCODERS
+
+_KINDS: dict[str, Callable[[EncoderSpec, str | None], Encoder]] = {
+    "transformers": HubImageEncoder,
+    "sentence-transformers": TextEncoder,
+    "folder": TrainedEncoder,
+    "plugin": open_plugin,
+    "vectors": NoEncoder,
+}
+
+
+def identify(name: str, int8: bool = False, *, fit: str | None = None) -> EncoderSpec:
+    """The spec for a new model, from a short name, a plug-in's name, a folder or a Hub name."""
+    if fit not in (None, *FITS):
+        raise EverkenError(f"{option('fit')} must be one of {', '.join(FITS)}, not {fit!r}")
+    if holds_portable_encoder(name := _full_name(name)):
+        spec = read_portable(Path(name)).for_new_model(int8, fit)
+    else:
+        spec = _identify(name, int8, fit or "crop")
+    if fit and spec.reads != "photos":
+        raise EverkenError(f"{name}: reads {spec.reads}, and {option('fit')} is for photos")
+    return with_arithmetic(spec, exact=False)
+
+
+def with_arithmetic(spec: EncoderSpec, exact: bool | None) -> EncoderSpec:
+    """The same encoder in exact float32, on the fast path if it has one, or for None as it is."""
+    if exact and spec.int8:
+        raise EverkenError(f"{spec}: an int8 encoder cannot take {option('exact')}")
+    if exact is None:
+        return spec
+    return replace(spec, fast=not exact and architecture_of(spec) is not None)
+
+
+def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:
+    """A model's own spec at the place that `name` gives, which must hold the same encoder."""
+    name = _full_name(name)
+    if name == stored.name:
+        return stored
+    if name == VECTORS or stored.reads == "vectors":
+        raise EverkenError(f"{where}: the model's encoder is {stored}, not {name}")
+    if holds_portable_encoder(name):
+        found = read_portable(Path(name)).with_fit(stored.fit)
+    elif _is_trained(name) or ENCODERS.find(name):
+        found = _identify(name, False, stored.fit)
+    else:
+        found = _with_stored_settings(stored, name)
+    require_same(stored, found, where)
+    return replace(stored, name=name, revision=found.revision)
+
+
+def open_encoder(spec: EncoderSpec, device: str | None = None) -> Encoder:
+    """`device` is `cpu`, `torch-cpu`, a torch device, or None for the fastest one that works."""
+    if spec.kind not in _KINDS:
+        raise EverkenError(f"{spec.name}: this kind of encoder needs a newer everken")
+    if portable.runs(spec):
+        kind = PortableTextEncoder if spec.preprocessing is None else PortableImageEncoder
+        return kind(spec, device)
+    return _KINDS[spec.kind](portable.at_origin(spec), device)
+
+
+def _full_name(name: str) -> str:
+    """A folder that holds an encoder wins over a short name, and a folder of data does not."""
+    if name == VECTORS:
+        return name
+    if holds_trained_encoder(name) or holds_portable_encoder(name) or Path(name, CONFIG).exists():
+        return str(Path(name).resolve())
+    if preset := find_preset(name):
+        return preset.name
+    is_path = Path(name).is_dir() and name not in BUNDLED and not ENCODERS.find(name)
+    return str(Path(name).resolve()) if is_path else name
+
+
+def _is_trained(name: str) -> bool:
+    return name in BUNDLED or holds_trained_encoder(name)
+
+
+def _locate(name: str) -> Path:
+    portable.require_torch(name)
+    preset = find_preset(name)
+    return hub.locate(name, preset.revision if preset else None)
+
+
+def _identify(name: str, int8: bool, fit: str) -> EncoderSpec:
+    preset = find_preset(name)
+    plugin = None if preset or _is_trained(name) else ENCODERS.find(name)
+    if int8 and (plugin or _is_trained(name)):
+        raise EverkenError(f"{name}: int8 is for transformers backbones only")
+    if _is_trained(name):
+        return identify_folder(name, BUNDLED.get(name, Path(name)), fit)
+    if plugin:
+        return identify_plugin(name, plugin, fit)
+    folder = _locate(name)
+    if has_processor(folder):
+        spec = identify_image_model(name, folder, int8, fit, preset)
+    elif (folder / MODULES).exists():
+        spec = identify_text_model(name, folder, int8, preset)
+    else:
+        raise EverkenError(
+            f"{name}: not an encoder; a vision backbone needs {CONFIG} and "
+            f"{PROCESSORS[0]}, and a sentence-transformers model {MODULES}"
+        )
+    return replace(spec, head_settings=dict(preset.head_settings)) if preset else spec
+
+
+def _with_stored_settings(stored: EncoderSpec, name: str) -> EncoderSpec:
+    """An older model keeps its own preprocessing, so only the files are compared."""
+    folder = _locate(name)
+    moved = replace(stored, name=name, revision=hub.revision_of(name, folder))
+    kind = "transformers" if has_processor(folder) else "sentence-transformers"
+    if kind != stored.kind:
+        return _identify(name, stored.int8, "crop")
+    encoder = open_encoder(moved)
+    assert isinstance(encoder, NetworkEncoder)
+    return replace(moved, fingerprint=encoder.fingerprint_in(folder))
