@@ -1,11 +1,9 @@
 """What a training step of each queued run costs: core-seconds on a CPU, seconds on a GPU.
 
 It takes a few steps of each run, and so says how long a run would take here without doing it.
-The figures are added to cost-cpu.json or cost-cuda.json beside the queue.
 """
 
 import argparse
-import json
 import os
 from pathlib import Path
 from statistics import median
@@ -50,7 +48,7 @@ def cost(run, count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("only", nargs="+", metavar="PATTERN", help="such as 'wide/*-seed-0'")
+    add("only", nargs="+", metavar="PATTERN", help="such as 'wide/omniglot-*'")
     add("--queue", type=Path, default=common.ROOT / "results" / "gemcl" / "queue.toml")
     add("--data", type=Path, default=os.environ.get("EVERKEN_DATA"), help="the folder of data sets")
     add("--steps", type=int, default=10, help="how many to time")
@@ -60,12 +58,8 @@ def main():
         plan = plan_job(job, {tuning: winner(queue, tuning) for tuning in job.tuned})
         with joined(plan) as ranks:
             figures = cost(Run(Path(), plan, options.data, ranks), options.steps)
-        print(job.name, figures, flush=True)
-        path = queue.folder / f"cost-{ranks.device.type}.json"
-        costs = json.loads(path.read_text()) if path.exists() else {}
-        costs[job.name] = figures | describe_machine(ranks.device, ranks.count)
-        lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in costs.items())
-        path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        name = f"speed/step-{ranks.device.type}-{job.name.replace('/', '-')}"
+        common.record(name, figures | {"gpu": describe_machine(ranks.device, 1)["hardware"]["gpu"]})
 
 
 if __name__ == "__main__":

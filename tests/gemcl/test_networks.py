@@ -103,7 +103,7 @@ def test_image_norm_is_instance_norm_with_the_right_gradient_for_a_lone_image():
     assert torch.autograd.gradcheck(lambda x: nn.MaxPool2d(2)(norm(x)), x.requires_grad_())
 
 
-@pytest.mark.filterwarnings("ignore:Dynamo detected")
+@pytest.mark.filterwarnings("error:Dynamo detected")
 def test_gemcls_loss_compiles_as_one_graph(learner_of):
     plain, traced = learner_of(), learner_of()
     traced.score = torch.compile(traced.episode_loss, backend="eager", fullgraph=True)

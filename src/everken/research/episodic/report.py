@@ -29,6 +29,18 @@ def _marker(record: Record) -> float | None:
     return (own_network and _published(record, settings["data"]["size"])) or _published(record)
 
 
+def _title(settings: Record) -> str:
+    train = settings["train"]
+    details = {
+        "learnt prior": train.get("learn_prior"),
+        "pretrained first": train.get("pretrain_steps"),
+        "training classes only": train.get("pretrain_on") == "training",
+        "untrained": not train["steps"],
+    }
+    name = method_title(settings["method"], settings["test"])
+    return ", ".join([name, *(detail for detail, applies in details.items() if applies)])
+
+
 def _accuracy(seeds: list[Record]) -> float:
     return fmean(record["accuracy"] for record in seeds)
 
@@ -38,15 +50,16 @@ def _row(seeds: list[Record]) -> list[object]:
     settings, figure = record["settings"], _published(record)
     train, test = (fmean(run["seconds"][part] for run in seeds) for part in ("train", "test"))
     shared = any(run["hardware"].get("shared") for run in seeds)
+    optimiser = "Muon" if settings["train"]["muon_rate"] else "Adam"
     method, size = settings["method"], settings["data"]["size"]
     paper = "" if figure is None else str(figure)
     if size != published.SIZE and (at_size := _published(record, size)):
         paper += f"; {at_size} at {size} px"
     times = published.times_on(_key(record), method, settings["backbone"]["name"])
     return [
-        method_title(method, settings["test"]),
+        _title(settings),
         f"{settings['backbone']['name']}, {size} px",
-        f"{record['recipe']}, {record['scale']}, {record['steps']:,} steps",
+        f"{record['recipe']}, {record['scale']}, {record['steps']:,} {optimiser} steps",
         seed_list(seeds),
         over_seeds([run["accuracy"] for run in seeds]),
         paper,
@@ -60,7 +73,7 @@ def _label(record: Record, group: list[Record]) -> str:
     settings = record["settings"]
     alike = [other for other in group if other["settings"]["method"] == settings["method"]]
     detail = f"\n{settings['backbone']['name']}, {record['recipe']}" if len(alike) > 1 else ""
-    return method_title(settings["method"], settings["test"]) + detail
+    return _title(settings) + detail
 
 
 def _plot(methods: list[list[Record]], heading: str, out: Path, name: str) -> str:

@@ -1,5 +1,6 @@
 """Meta-train a backbone through any head: learn an episode's support, then score its queries."""
 
+import warnings
 from dataclasses import replace
 from typing import cast
 
@@ -73,7 +74,10 @@ class HeadLearner(EpisodicLearner):
             self.pretraining = not self.pretraining
             self.begin_phase()
         try:
-            return super().step(index)
+            with warnings.catch_warnings():
+                # Of array-api-compat's caches, which compiling may safely skip.
+                warnings.filterwarnings("ignore", "Dynamo detected a call to a `functools")
+                return super().step(index)
         except BackendCompilerFailed as error:
             raise EverkenError(
                 f"torch.compile failed ({cause(error.inner_exception)}). Repeat the command with "
