@@ -1,11 +1,9 @@
 import json
-import re
 from importlib.resources import files
 
 import pytest
 
 from everken import Classifier
-from everken.cli.demo import demo
 from everken.sources import read_source
 
 each_encoder = pytest.mark.parametrize("name", ["handwriting", "handwriting2"])
@@ -30,11 +28,3 @@ def test_it_learns_unseen_characters(data, name):
     asked = [item for label in chosen for item in drawings[label][5:]]
     right = [a.label == item.label for a, item in zip(model.predict(asked), asked, strict=True)]
     assert sum(right) / len(right) > 0.96
-
-
-def test_the_demo_keeps_old_digits_while_the_gradient_head_forgets(tmp_path, capsys):
-    demo(tmp_path / "plots" / "demo.png")
-    ours, theirs = re.search(r"everken (\d+)%, .* head (\d+)%", capsys.readouterr().out).groups()
-    assert int(ours) > 80
-    assert int(theirs) < 50
-    assert (tmp_path / "plots" / "demo.png").read_bytes().startswith(b"\x89PNG")

@@ -1,5 +1,6 @@
 """`everken demo`: an encoder that has never seen a digit learns them, one class at a time."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,17 +19,39 @@ def demo(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a file there that is not a plot.")
     ] = False,
+    photos: Annotated[
+        bool, typer.Option("--photos", help="Teach real photos. This downloads the photo encoder.")
+    ] = False,
 ) -> None:
     """Learn handwritten digits one class at a time, beside a head that forgets. No download."""
+    if out.is_file() and not (overwrite or _is_plot(out)):
+        raise EverkenError(
+            f"{out}: exists, and is not a plot; name another file, or replace it with --overwrite"
+        )
+    if photos:
+        from everken.cli import demo_photos
+
+        draw = partial(demo_photos.draw, demo_photos.teach_and_ask())
+    else:
+        draw = partial(_plot, _teach_digits())
+    try:
+        require_full_install("the plot")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        draw().savefig(out, dpi=120, format=out.suffix[1:] or "png")
+    except NeedsFullInstall as error:
+        note(str(error))
+    except ValueError as error:
+        raise EverkenError(f"{out}: {error}") from error
+    else:
+        typer.echo(f"wrote {out}")
+
+
+def _teach_digits() -> dict[str, Curves]:
     import numpy as np
 
     from everken import Classifier
     from everken.cli.digits import drawn_digits, scanned_digits
 
-    if out.is_file() and not (overwrite or _is_plot(out)):
-        raise EverkenError(
-            f"{out}: exists, and is not a plot; name another file, or replace it with --overwrite"
-        )
     if is_installed("sklearn"):
         images, labels = scanned_digits()
     else:
@@ -36,7 +59,7 @@ def demo(
         images, labels = drawn_digits()
     taught = np.concatenate([np.flatnonzero(labels == digit)[:SHOTS] for digit in range(10)])
     held_out = np.setdiff1d(np.arange(len(labels)), taught)
-    model = Classifier(encoder="handwriting")
+    model = Classifier(encoder="handwriting2")
     embeddings = model.embed(images)
     features = np.column_stack([embeddings, np.ones(len(embeddings))])
     weights = np.zeros((features.shape[1], 10))
@@ -63,12 +86,7 @@ def demo(
         typer.echo(line.rstrip())
     finals = [f"{name} {curve['All digits so far'][-1]:.0%}" for name, curve in curves.items()]
     typer.echo(f"\nOn all {len(held_out):,} other images: {', '.join(finals)}.")
-    try:
-        _plot(curves, out)
-    except NeedsFullInstall as error:
-        note(str(error))
-    else:
-        typer.echo(f"wrote {out}")
+    return curves
 
 
 def _descend(weights: Any, features: Any, digit: int) -> None:
@@ -87,8 +105,7 @@ def _is_plot(path: Path) -> bool:
     return not content or b"matplotlib.org" in content
 
 
-def _plot(curves: dict[str, Curves], out: Path) -> None:
-    require_full_install("the plot")
+def _plot(curves: dict[str, Curves]) -> Any:
     from everken.research.reports.layout import new_plot
 
     figure, panels = new_plot(2, width=4.5)
@@ -98,8 +115,4 @@ def _plot(curves: dict[str, Curves], out: Path) -> None:
             axes.set(title=title, xlabel="Digits learnt", ylim=(-3, 103), xticks=range(1, 11))
     panels[0].set_ylabel("Accuracy, %")
     panels[0].legend(frameon=False, loc="lower left")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        figure.savefig(out, dpi=120, format=out.suffix[1:] or "png")
-    except ValueError as error:
-        raise EverkenError(f"{out}: {error}") from error
+    return figure
