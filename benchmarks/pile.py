@@ -17,12 +17,12 @@ from sklearn.linear_model import LogisticRegression
 
 from everken.heads.base import find_head
 from everken.inference.fitted import FittedModel
+from everken.maths.arrays import unit_rows
 from everken.maths.moments import statistics_of
 from everken.pile import confidence as weighing
 from everken.pile import sort as sorting
 from everken.pile import suggest as suggesting
-from everken.pile.geometry import unit_rows
-from everken.pile.survey import Survey
+from everken.pile.sample import PileSample
 from everken.store.rows import Rows
 
 SETS = {"grocery": "siglip2", "steel": "siglip2", "cifar100": "siglip2", "banking77": "text"}
@@ -70,8 +70,8 @@ class Pile:
 
 
 def suggested(pile, asked, count, rng=None):
-    survey = Survey(pile.taught(asked), pile.rows)
-    return survey.untaught[suggesting.choose(pile.fitted(asked), survey, pile.rows, count)].tolist()
+    sample = PileSample(pile.taught(asked), pile.rows)
+    return sample.untaught[suggesting.choose(pile.fitted(asked), sample, pile.rows, count)].tolist()
 
 
 def at_random(pile, asked, count, rng):
@@ -231,9 +231,9 @@ def confidence(options):
         pile = Pile(options, encoder, examples.pick(np.isin(examples.labels, chosen)), names)
         best = suggested(pile, [], 3 * classes)
         for asked in (best[:classes], best[: 2 * classes], best, *map(pile.first, (1, 2, 5))):
-            fitted, survey = pile.fitted(asked), Survey(pile.taught(asked), pile.rows)
-            ((votes, _),) = sorting.votes_of(fitted, survey, pile.rows)
-            truth = fitted.numbers(pile.truth[survey.untaught])
+            fitted, sample = pile.fitted(asked), PileSample(pile.taught(asked), pile.rows)
+            ((votes, _),) = sorting.votes_of(fitted, sample, pile.rows)
+            truth = fitted.numbers(pile.truth[sample.untaught])
             taught = truth >= 0
             evidence.append(weighing.evidence(votes)[taught])
             right.append((votes.winner == truth)[taught])

@@ -72,10 +72,10 @@ def student_t(options):
     """600 classes × 3,000 queries × 1,600 features."""
     import torch
 
-    from everken.heads import gemcl
     from everken.maths.gamma import Prior
     from everken.maths.moments import Moments, moments_of
     from everken.maths.normal_gamma import predictive
+    from everken.research.episodic.fused import log_density
 
     rng, prior = np.random.default_rng(0), Prior(10.0, 10.0)
     support, queries = (rng.normal(size=(rows, 1600)).astype("f4") for rows in (9000, 3000))
@@ -88,7 +88,7 @@ def student_t(options):
         scores["torch"] = torch.cat([density.log_density(block) for block in blocks]).numpy()
 
     def fused():
-        scores["everken"] = gemcl.scores(moments, queries, prior)
+        scores["everken"] = log_density(predictive(moments, prior), queries)
 
     chunk = min((1, 2, 4, 16), key=lambda size: median_seconds(lambda: broadcast(size, 64), 3))
     theirs, ours = median_seconds(lambda: broadcast(chunk, 3000), 1), median_seconds(fused, 3)

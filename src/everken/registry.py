@@ -46,7 +46,8 @@ class Registry:
         if name in self._modules() and (module := self._built_in(name)):
             return module
         if name in self.table:
-            return self.table[name]
+            found = self.table[name]
+            return import_file(found, self.kind) if isinstance(found, Path) else found
         if (entry := self._entry_points().get(name)) is None:
             return None
         try:
@@ -126,6 +127,8 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> EverkenError:
     return EverkenError(f"unknown {kind} {name!r}{hint}{choices}")
 
 
-HEADS = Registry("head", "everken.heads", marker="fit", package="everken.heads")
+# By its file, since the light install cannot import research and must still open such models.
+_EXPERTS = Path(__file__).with_name("research") / "stream" / "experts_head.py"
+HEADS = Registry("head", "everken.heads", "fit", "everken.heads", table={"experts": _EXPERTS})
 MODALITIES = Registry("modality", "everken.modalities")
 ENCODERS = Registry("encoder", "everken.encoders")

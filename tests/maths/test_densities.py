@@ -7,9 +7,10 @@ from scipy import stats
 
 from everken.heads import gemcl, gemcl_map, prototype
 from everken.maths import gamma
-from everken.maths.fused import fused_log_sums
 from everken.maths.moments import merge, moments_of, statistics_of, subtract
 from everken.maths.normal_gamma import log_sums
+from everken.research.episodic import priors
+from everken.research.episodic.fused import fused_log_sums
 
 PRIOR = gamma.Prior(3.0, 1.5)
 RNG = np.random.default_rng(0)
@@ -90,10 +91,10 @@ def test_estimators_observe_what_the_paper_says():
     variances[:, 0] = 0
     naive = gamma.fit_gamma(1 / variances[:, 1:])
     assert gamma.naive_prior(variances) == pytest.approx(naive)
-    assert gamma.scaled_prior(variances, 3) == pytest.approx((3 * naive.shape, 3 * naive.rate))
-    assert gamma.mean_variance_prior(variances) == gamma.fit_gamma(1 / variances.mean(1))
+    assert priors.scaled_prior(variances, 3) == pytest.approx((3 * naive.shape, 3 * naive.rate))
+    assert priors.mean_variance_prior(variances) == gamma.fit_gamma(1 / variances.mean(1))
     middle = np.sort(variances)[:, 2:7]
-    assert gamma.filtered_prior(variances, 2, 1) == pytest.approx(gamma.fit_gamma(1 / middle))
+    assert priors.filtered_prior(variances, 2, 1) == pytest.approx(gamma.fit_gamma(1 / middle))
 
 
 def test_equal_precisions_give_a_capped_shape():

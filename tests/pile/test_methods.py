@@ -6,9 +6,10 @@ from scipy.linalg import fractional_matrix_power
 
 from everken import Classifier
 from everken.errors import EverkenError
+from everken.maths.arrays import unit_rows
+from everken.pile import sample as piles
 from everken.pile import sort as sorting
-from everken.pile import survey as piles
-from everken.pile.geometry import Directions, unit_rows
+from everken.pile.geometry import Directions
 from everken.pile.spreading import random_walk, spread
 
 

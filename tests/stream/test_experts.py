@@ -8,11 +8,12 @@ from scipy.special import log_softmax, softmax
 from everken import Classifier
 from everken.encoders.files.trained import load_backbone
 from everken.errors import EverkenError
-from everken.heads import experts, gemcl
+from everken.heads import gemcl
 from everken.heads.base import Hints
 from everken.maths.gamma import Prior
 from everken.maths.moments import Statistics, moments_of
 from everken.research.data.toys import toy_images
+from everken.research.stream import experts_head as experts
 from everken.research.stream.learners.base import Rng
 from everken.research.stream.learners.experts import Experts
 from everken.research.stream.learners.gate import STATISTICS, WAIT, Gate, class_sums

@@ -57,8 +57,21 @@ def squared_distances(points: Array, centres: Array) -> Array:
     )
 
 
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, 1)
+
+
+def blocks(rows: int, width: int, values: int = 2**21) -> list[slice]:
+    """So many rows, cut so that `width` values for each take a few megabytes."""
+    step = max(32, values // max(width, 1))
+    return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
+
+
 def best_columns(values: np.ndarray, count: int) -> np.ndarray:
-    """Each row's `count` largest columns, largest first. No value may be −∞."""
+    """Each row's `count` largest columns, largest first. Only those left out may be −∞."""
+    if count == 1:
+        return values.argmax(axis=1)[:, None]
     if count >= values.shape[1] // 4:
         return np.argsort(-values, axis=1, kind="stable")[:, :count]
     if count > _PICKED_ONE_BY_ONE:

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from everken.maths.arrays import unit_rows
 from everken.maths.moments import moments_of, usual_variance
+from everken.maths.neighbours import nearest
 
 _DUPLICATE = 0.1
 # While no class has two examples, the only yardstick is the far larger distance between classes.
@@ -12,8 +14,6 @@ _DUPLICATE_AMONG_CLASSES = 0.005
 # Beyond this many rows, comparing within cells, in fewer dimensions, replaces comparing all pairs.
 _ALL_PAIRS_UP_TO = 8192
 _ROUNDS, _CELL_ROWS, _DIMENSIONS = 12, 192, 64
-_BLOCK = 256
-_SELF_OR_LATER = np.triu(np.ones((_BLOCK, _BLOCK), bool))
 
 
 def near_pairs(z: np.ndarray, y: np.ndarray) -> Iterator[tuple[float, int, int]]:
@@ -25,36 +25,23 @@ def near_pairs(z: np.ndarray, y: np.ndarray) -> Iterator[tuple[float, int, int]]
     if not spread:
         spread = float(np.einsum("nd,nd->n", centred, centred).mean()) or 1.0
         limit = _DUPLICATE_AMONG_CLASSES
-    if len(z) <= _ALL_PAIRS_UP_TO:
-        earlier = _nearest_earlier(centred, [np.arange(len(z))])
-    else:
+    cells: Iterable[np.ndarray] = [np.arange(len(z))]
+    if len(z) > _ALL_PAIRS_UP_TO:
         rng = np.random.default_rng(0)
         if z.shape[1] > _DIMENSIONS:  # a random projection keeps near things near
             basis, _ = np.linalg.qr(rng.normal(size=(z.shape[1], _DIMENSIONS)))
             centred = centred @ basis.astype(np.float32)
-        earlier = _nearest_earlier(centred, _cells(centred, rng))
+        cells = _cells(centred, rng)
+    earlier, apart = np.zeros(len(z), int), np.full(len(z), np.inf)
+    for cell in cells:
+        rows = centred[cell]
+        found = nearest(rows, rows, among="earlier")[:, 0]
+        distances = np.linalg.norm(rows - rows[found], axis=1)
+        better = (distances < apart[cell]) & (cell[found] < cell)
+        earlier[cell[better]], apart[cell[better]] = cell[found[better]], distances[better]
     relative = np.linalg.norm(z[1:] - z[earlier[1:]], axis=1) / np.sqrt(spread)
     for n in np.flatnonzero(relative**2 < limit).tolist():
         yield float(relative[n]), int(earlier[n + 1]), n + 1
-
-
-def _nearest_earlier(centred: np.ndarray, cells: Iterable[np.ndarray]) -> np.ndarray:
-    """For each row, the nearest earlier one that shares a cell with it, or else the first."""
-    half_lengths = np.einsum("nd,nd->n", centred, centred) / 2
-    earlier, nearness = np.zeros(len(centred), int), np.full(len(centred), -np.inf, np.float32)
-    for cell in cells:
-        rows, halves = centred[cell], half_lengths[cell]
-        for first in range(1, len(cell), _BLOCK):
-            last = min(first + _BLOCK, len(cell))
-            near = rows[first:last] @ rows[:last].T
-            near -= halves[:last]
-            size = last - first
-            np.copyto(near[:, first:], -np.inf, where=_SELF_OR_LATER[:size, :size])
-            best, later = near.argmax(axis=1), cell[first:last]
-            found = near[np.arange(len(best)), best]
-            better = found > nearness[later]
-            earlier[later[better]], nearness[later[better]] = cell[best[better]], found[better]
-    return earlier
 
 
 def _cells(centred: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -62,11 +49,8 @@ def _cells(centred: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray
 
     Each round draws some rows as centres, and gives every row to the centre nearest in direction.
     """
-    count = len(centred)
     for _ in range(_ROUNDS):
-        centres = centred[rng.choice(count, count // _CELL_ROWS, replace=False)]
-        centres /= np.linalg.norm(centres, axis=1, keepdims=True) + np.float32(1e-30)
-        blocks = np.array_split(centred, count // _BLOCK)
-        nearest = np.concatenate([(block @ centres.T).argmax(axis=1) for block in blocks])
-        order = np.argsort(nearest, kind="stable")
-        yield from np.split(order, np.flatnonzero(np.diff(nearest[order])) + 1)
+        centres = centred[rng.choice(len(centred), len(centred) // _CELL_ROWS, replace=False)]
+        cell = nearest(centred, unit_rows(centres))[:, 0]
+        order = np.argsort(cell, kind="stable")
+        yield from np.split(order, np.flatnonzero(np.diff(cell[order])) + 1)

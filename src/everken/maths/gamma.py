@@ -1,4 +1,4 @@
-"""The Gamma prior over precisions, and GeMCL's four ways to estimate it."""
+"""The Gamma prior over precisions, and how to estimate it."""
 
 from typing import NamedTuple
 
@@ -16,9 +16,6 @@ class Prior(NamedTuple):
 
     shape: float
     rate: float
-
-
-TRAINING_PRIOR = Prior(100.0, 1000.0)
 
 
 def fit_gamma(precisions: ArrayLike) -> Prior:
@@ -40,23 +37,6 @@ def naive_prior(variances: ArrayLike) -> Prior:
     """Fitted to every class's precision in every feature, from unbiased variances [C, D]."""
     values = np.asarray(variances, dtype=np.float64)
     return fit_gamma(1 / values[values > DEAD_VARIANCE])
-
-
-def mean_variance_prior(variances: ArrayLike) -> Prior:
-    """Fitted to one precision per class, which dead features cannot send to infinity."""
-    return naive_prior(np.asarray(variances, dtype=np.float64).mean(axis=-1))
-
-
-def filtered_prior(variances: ArrayLike, low: int, high: int) -> Prior:
-    """The naive fit without each class's `low` smallest and `high` largest variances."""
-    ranked = np.sort(np.asarray(variances, dtype=np.float64), axis=-1)
-    return naive_prior(ranked[..., low : ranked.shape[-1] - high])
-
-
-def scaled_prior(variances: ArrayLike, factor: float) -> Prior:
-    """The naive fit, made `factor` times as confident about the same mean."""
-    shape, rate = naive_prior(variances)
-    return Prior(shape * factor, rate * factor)
 
 
 def own_prior(moments: Moments) -> Prior:

@@ -1,18 +1,16 @@
 """The Normal-Gamma posterior of each class and feature, with a flat prior on the mean."""
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from everken.errors import is_installed
-from everken.maths.arrays import Array, like, log_gamma, namespace
+from everken.maths.arrays import Array, blocks, like, log_gamma, namespace
 from everken.maths.gamma import Prior
 from everken.maths.moments import Moments
 
-# Below this many terms, loading the compiled loop costs more than it saves.
-_FUSED_FROM = 2**25
-_CHUNK_VALUES = 2**20
+_CACHED_VALUES = 2**15
 
 
 def posterior(moments: Moments, prior: Prior) -> tuple[Array, Array]:
@@ -54,12 +52,9 @@ def log_sums(z: Array, mean: Array, sharpness: Array) -> Array:
 
 
 def _chunked_log_sums(z: np.ndarray, mean: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
-    if len(z) * mean.size >= _FUSED_FROM and is_installed("numba"):
-        from everken.maths.fused import fused_log_sums
-
-        return fused_log_sums(z, mean, sharpness)
+    """One query at a time, against as many classes as fit the cache."""
     sums = np.empty((len(z), len(mean)))
-    step = max(1, _CHUNK_VALUES // mean.size)
-    for first in range(0, len(z), step):
-        sums[first : first + step] = log_sums(z[first : first + step], mean, sharpness)
+    for classes, n in product(blocks(*mean.shape, _CACHED_VALUES), range(len(z))):
+        terms = np.square(z[n] - mean[classes]) * sharpness[classes]
+        sums[n, classes] = np.log1p(terms, out=terms).sum(axis=1)
     return sums

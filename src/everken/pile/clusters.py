@@ -6,8 +6,8 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from everken.maths.arrays import squared_distances
-from everken.pile.geometry import denoised, unit_rows
+from everken.maths.arrays import squared_distances, unit_rows
+from everken.pile.geometry import denoised
 
 SMALLEST_GROUP = 3
 _CLUSTERS_PER_CLASS = 2

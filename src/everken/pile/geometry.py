@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from everken.maths.arrays import unit_rows
+from everken.maths.moments import scatter_rows
+from everken.maths.neighbours import nearest
+
 _RIDGE, _WHITENED_AXES = 1.5, 256
-_COSINES_AT_ONCE = 2**22
 _DENOISING_NEIGHBOURS = 3
 
 
@@ -19,10 +22,10 @@ class Directions:
     def __init__(self, pile: np.ndarray, examples: np.ndarray, labels: Sequence[str]) -> None:
         self.centre = pile.mean(axis=0, dtype=np.float64)
         self.axes, self.shrinkage = np.empty((0, pile.shape[1]), np.float32), np.empty(0, "f4")
-        residuals, freedom = _residuals(examples, labels)
+        residuals = scatter_rows(examples, np.unique(list(labels), return_inverse=True)[1])
         if residuals.any():
             _, lengths, axes = np.linalg.svd(residuals, full_matrices=False)
-            ridge = _RIDGE * np.sum(lengths**2) / freedom
+            ridge = _RIDGE * np.sum(lengths**2) / len(residuals)
             shrinkage = 1 - np.sqrt(ridge / (ridge + lengths**2))
             self.axes = axes[:_WHITENED_AXES].astype(np.float32)
             self.shrinkage = shrinkage[:_WHITENED_AXES].astype(np.float32)
@@ -32,38 +35,10 @@ class Directions:
         return unit_rows(points - (points @ self.axes.T * self.shrinkage) @ self.axes)
 
 
-def _residuals(examples: np.ndarray, labels: Sequence[str]) -> tuple[np.ndarray, int]:
-    """Each example less its class's mean, and their degrees of freedom."""
-    _, numbers, counts = np.unique(list(labels), return_inverse=True, return_counts=True)
-    sums = np.zeros((len(counts), examples.shape[1]))
-    np.add.at(sums, numbers, examples)
-    residuals = examples - (sums / counts[:, None])[numbers]
-    return residuals[counts[numbers] > 1], len(numbers) - len(counts)
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    return rows / np.where(lengths > 0, lengths, 1)
-
-
 def neighbours(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The cosines and row numbers of each unit row's nearest others, both [N, up to `count`]."""
-    if len(points) == 1:
-        return np.empty((1, 0), points.dtype), np.empty((1, 0), int)
-    count, step = min(count, len(points) - 1), max(1, _COSINES_AT_ONCE // len(points))
-    found = [_nearest(points, first, step, count) for first in range(0, len(points), step)]
-    cosines, rows = zip(*found, strict=True)
-    return np.concatenate(cosines), np.concatenate(rows)
-
-
-def _nearest(points: np.ndarray, first: int, size: int, count: int) -> tuple[np.ndarray, ...]:
-    """`neighbours` for one block of rows, the nearest first."""
-    cosines = np.clip(points[first : first + size] @ points.T, -1, 1)
-    np.fill_diagonal(cosines[:, first:], -np.inf)
-    rows = np.argpartition(-cosines, count - 1)[:, :count]
-    order = np.argsort(-np.take_along_axis(cosines, rows, 1), kind="stable")
-    rows = np.take_along_axis(rows, order, 1)
-    return np.take_along_axis(cosines, rows, 1), rows
+    rows = nearest(points, points, count, among="others")
+    return np.einsum("nd,nkd->nk", points, points[rows]), rows
 
 
 def denoised(points: np.ndarray) -> np.ndarray:
@@ -71,5 +46,5 @@ def denoised(points: np.ndarray) -> np.ndarray:
 
     They count by their likeness, so that a rare class is not absorbed by its distant neighbours.
     """
-    cosines, nearest = neighbours(points, _DENOISING_NEIGHBOURS)
-    return unit_rows(points + np.einsum("nk,nkd->nd", np.maximum(cosines, 0), points[nearest]))
+    cosines, rows = neighbours(points, _DENOISING_NEIGHBOURS)
+    return unit_rows(points + np.einsum("nk,nkd->nd", np.maximum(cosines, 0), points[rows]))

@@ -8,14 +8,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.vq import vq
 
 from everken.errors import EverkenError, option
 from everken.inference.fitted import FittedModel
+from everken.maths.arrays import blocks
+from everken.maths.neighbours import nearest
 from everken.pile import clusters, confidence
 from everken.pile.results import NEW_PREFIX, UNSURE, SortedItem, Sorting
+from everken.pile.sample import SAMPLE_ITEMS, PileSample, item_fields
 from everken.pile.spreading import Votes, vote
-from everken.pile.survey import SAMPLE_ITEMS, Survey, blocks, particulars
 from everken.store.rows import Rows
 
 DEFAULT_MIN_PROBABILITY = 0.7
@@ -27,7 +28,7 @@ _SCORES_PER_BATCH = 2**23
 
 
 class Guesses(NamedTuple):
-    """For each of a survey's untaught items."""
+    """For each of a sample's untaught items."""
 
     labels: Sequence[str | None]
     probabilities: np.ndarray
@@ -53,22 +54,22 @@ def sort(
     `fitted` is None for a model with no classes, which can only group the pile.
     """
     check_min_probability(min_probability)
-    survey = Survey(taught, pile)
+    sample = PileSample(taught, pile)
     # A content that is held under several labels takes the first by name.
     held = dict(sorted(zip(taught.digests, taught.labels, strict=True), reverse=True))
-    verdicts: dict[bytes, tuple[str | None, float | None, str | None]]
-    verdicts = {digest: (label, 1.0, None) for digest, label in held.items()}
-    if len(survey.untaught):
-        guesses = _guess(fitted, survey, pile)
-        for index, label, chance, number in zip(survey.untaught, *guesses, strict=True):
+    answers: dict[bytes, tuple[str | None, float | None, str | None]]
+    answers = {digest: (label, 1.0, None) for digest, label in held.items()}
+    if len(sample.untaught):
+        guesses = _guess(fitted, sample, pile)
+        for index, label, chance, number in zip(sample.untaught, *guesses, strict=True):
             probability = None if label is None else float(chance)
             aside = None if chance >= min_probability else UNSURE
             group = f"{NEW_PREFIX}{number}" if number else aside
-            verdicts[pile.digests[index]] = label, probability, group
+            answers[pile.digests[index]] = label, probability, group
     items = []
     for index, digest in enumerate(pile.digests):
-        label, probability, group = verdicts[digest]
-        fields, known = particulars(pile, index), digest in held
+        label, probability, group = answers[digest]
+        fields, known = item_fields(pile, index), digest in held
         items.append(
             SortedItem(**fields, label=label, probability=probability, taught=known, group=group)
         )
@@ -77,33 +78,36 @@ def sort(
     return Sorting(items, _expected(items), _expected([one for one in items if not one.group]))
 
 
-def votes_of(fitted: FittedModel, survey: Survey, pile: Rows) -> Iterator[tuple[Votes, np.ndarray]]:
+def votes_of(
+    fitted: FittedModel, sample: PileSample, pile: Rows
+) -> Iterator[tuple[Votes, np.ndarray]]:
     """The votes and typicality of the untaught items, in batches that each make their own graph."""
     size = int(np.clip(_SCORES_PER_BATCH // len(fitted.labels), 256, SAMPLE_ITEMS))
-    classes = fitted.numbers(survey.anchors.labels)
-    for batch in np.array_split(survey.untaught, -(-len(survey.untaught) // size)):
+    classes = fitted.numbers(sample.anchors.labels)
+    for batch in np.array_split(sample.untaught, -(-len(sample.untaught) // size)):
         embeddings = pile.embeddings[batch]
         scores, typicality = fitted.scorer(embeddings.astype(np.float64))
-        yield vote(survey.directions(embeddings), scores, survey.anchor_points, classes), typicality
+        yield vote(sample.directions(embeddings), scores, sample.anchor_points, classes), typicality
 
 
-def _guess(fitted: FittedModel | None, survey: Survey, pile: Rows) -> Guesses:
-    size = len(survey.untaught)
+def _guess(fitted: FittedModel | None, sample: PileSample, pile: Rows) -> Guesses:
+    size = len(sample.untaught)
     if fitted is None:
-        return Guesses([None] * size, np.full(size, np.nan), _new_groups(None, None, survey, pile))
-    batches, typicalities = zip(*votes_of(fitted, survey, pile), strict=True)
+        return Guesses([None] * size, np.full(size, np.nan), _new_groups(None, None, sample, pile))
+    batches, typicalities = zip(*votes_of(fitted, sample, pile), strict=True)
     votes, typicality = (
         Votes(*map(np.concatenate, zip(*batches, strict=True))),
         np.concatenate(typicalities),
     )
     chances = confidence.chance_if_taught(votes)
     # No neighbour can vouch for a class that has no example here, so the model speaks alone.
-    unanchored = np.flatnonzero(~np.isin(votes.winner, fitted.numbers(survey.anchors.labels)))
-    for block in blocks(unanchored, len(fitted.labels)):
-        probabilities, _ = fitted.judge(pile.embeddings[survey.untaught[block]])
+    unanchored = np.flatnonzero(~np.isin(votes.winner, fitted.numbers(sample.anchors.labels)))
+    for rows in blocks(len(unanchored), len(fitted.labels)):
+        block = unanchored[rows]
+        probabilities, _ = fitted.judge(pile.embeddings[sample.untaught[block]])
         chances[block] = probabilities[np.arange(len(block)), votes.winner[block]]
 
-    new_group = _new_groups(fitted, typicality, survey, pile)
+    new_group = _new_groups(fitted, typicality, sample, pile)
     labels = [fitted.labels[number] for number in votes.winner]
     return Guesses(
         labels, chances * _chance_of_taught(fitted, typicality, new_group > 0), new_group
@@ -121,16 +125,17 @@ def _chance_of_taught(fitted: FittedModel, typicality: np.ndarray, new: np.ndarr
 
 
 def _new_groups(
-    fitted: FittedModel | None, typicality: np.ndarray | None, survey: Survey, pile: Rows
+    fitted: FittedModel | None, typicality: np.ndarray | None, sample: PileSample, pile: Rows
 ) -> np.ndarray:
     """Clusters that hold no taught example, and whose items are unfamiliar on the whole."""
-    points = np.vstack([survey.sample_points, survey.anchor_points])
+    points = np.vstack([sample.points, sample.anchor_points])
     cluster = clusters.clusters(points, len(fitted.labels) if fitted else 0)
     centres = clusters.centres(points, cluster)
-    of_sample, of_anchors = np.split(cluster, [len(survey.sample_points)])
+    of_sample, of_anchors = np.split(cluster, [len(sample.points)])
+    rest = sample.untaught[len(of_sample) :]
     beyond_sample = [
-        vq(survey.directions(pile.embeddings[block]), centres)[0]
-        for block in blocks(survey.untaught[len(of_sample) :], centres.shape[1])
+        nearest(sample.directions(pile.embeddings[rest[rows]]), centres)[:, 0]
+        for rows in blocks(len(rest), centres.shape[1])
     ]
     of_items = np.concatenate([of_sample, *beyond_sample])
 

@@ -4,10 +4,12 @@ import numpy as np
 
 from everken.errors import EverkenError
 from everken.inference.fitted import FittedModel
+from everken.maths.arrays import blocks, unit_rows
+from everken.maths.neighbours import nearest
 from everken.pile.cover import greedy_cover
-from everken.pile.geometry import denoised, unit_rows
+from everken.pile.geometry import denoised
 from everken.pile.results import Suggestion
-from everken.pile.survey import Survey, blocks, particulars
+from everken.pile.sample import PileSample, item_fields
 from everken.store.rows import Rows
 
 MAX_COUNT = 2000
@@ -25,16 +27,16 @@ def check_count(count: int) -> None:
 def suggest(fitted: FittedModel | None, taught: Rows, pile: Rows, count: int) -> list[Suggestion]:
     """Up to `count` untaught items, best first. `fitted` is None for a model with no classes."""
     check_count(count)
-    survey = Survey(taught, pile)
-    if not len(survey.untaught):
+    sample = PileSample(taught, pile)
+    if not len(sample.untaught):
         return []
-    chosen = choose(fitted, survey, pile, count)
-    similar = _similar(survey, pile, chosen)
-    indices = survey.untaught[chosen].tolist()
+    chosen = choose(fitted, sample, pile, count)
+    similar = _similar(sample, pile, chosen)
+    indices = sample.untaught[chosen].tolist()
     guesses = _guesses(fitted, pile.embeddings[indices])
     return [
         Suggestion(
-            **particulars(pile, index),
+            **item_fields(pile, index),
             label=label,
             probability=probability,
             stands_for=len(others) + 1,
@@ -44,15 +46,15 @@ def suggest(fitted: FittedModel | None, taught: Rows, pile: Rows, count: int) ->
     ]
 
 
-def choose(fitted: FittedModel | None, survey: Survey, pile: Rows, count: int) -> list[int]:
-    """Places among the survey's untaught items, best first."""
-    size = len(survey.sample_points)
-    points = np.vstack([survey.sample_points, survey.anchor_points])
+def choose(fitted: FittedModel | None, sample: PileSample, pile: Rows, count: int) -> list[int]:
+    """Places among the sample's untaught items, best first."""
+    size = len(sample.points)
+    points = np.vstack([sample.points, sample.anchor_points])
     items = denoised(points)
     # A label teaches the example as it is, so a candidate keeps most of its own noise.
     likeness = np.maximum(unit_rows(items + _OWN_WEIGHT * points) @ items[:size].T, 0)
     likeness *= likeness * likeness  # cubed, so that only a close likeness counts
-    likeness *= _doubt(fitted, pile.embeddings[survey.untaught[:size]]).astype(np.float32)
+    likeness *= _doubt(fitted, pile.embeddings[sample.untaught[:size]]).astype(np.float32)
     return greedy_cover(likeness[:size], likeness[size:].max(axis=0, initial=0), count)
 
 
@@ -68,25 +70,25 @@ def _doubt(fitted: FittedModel | None, embeddings: np.ndarray) -> np.ndarray:
     if not strength:
         return np.ones(len(embeddings))
     leads = []
-    for block in blocks(embeddings, len(fitted.labels)):
-        best = np.partition(fitted.scorer(block.astype(np.float64)).scores, -2, axis=1)
+    for rows in blocks(len(embeddings), len(fitted.labels)):
+        best = np.partition(fitted.scorer(embeddings[rows].astype(np.float64)).scores, -2, axis=1)
         leads.append(best[:, -1] - best[:, -2])
     lead = np.concatenate(leads)
     return np.exp(-strength * lead / (np.median(lead) or 1.0))
 
 
-def _similar(survey: Survey, pile: Rows, chosen: list[int]) -> list[list[int]]:
+def _similar(sample: PileSample, pile: Rows, chosen: list[int]) -> list[list[int]]:
     """For each choice, the other items whose nearest labelled one it would be, nearest first."""
-    labelled = np.vstack([survey.sample_points[chosen], survey.anchor_points])
-    untaught = {pile.digests[index] for index in survey.untaught}
+    labelled = np.vstack([sample.points[chosen], sample.anchor_points])
+    untaught = {pile.digests[index] for index in sample.untaught}
     others = np.flatnonzero([digest in untaught for digest in pile.digests])
-    others = np.setdiff1d(others, survey.untaught[chosen])
+    others = np.setdiff1d(others, sample.untaught[chosen])
     found: list[list[tuple[float, int]]] = [[] for _ in chosen]
-    for block in blocks(others, max(labelled.shape)):
-        cosines = survey.directions(pile.embeddings[block]) @ labelled.T
-        nearest = cosines.argmax(axis=1)
-        for row in np.flatnonzero(nearest < len(chosen)):
-            found[nearest[row]].append((1 - cosines[row, nearest[row]], int(block[row])))
+    for rows in blocks(len(others), labelled.shape[1]):
+        points = sample.directions(pile.embeddings[others[rows]])
+        for point, index, (n,) in zip(points, others[rows], nearest(points, labelled), strict=True):
+            if n < len(chosen):
+                found[n].append((-point @ labelled[n], int(index)))
     return [[index for _, index in sorted(members)] for members in found]
 
 
@@ -97,6 +99,6 @@ def _guesses(
         return [(None, None)] * len(embeddings)
     return [
         (fitted.labels[chances.argmax()], float(chances.max()))
-        for block in blocks(embeddings, len(fitted.labels))
-        for chances in fitted.judge(block)[0]
+        for rows in blocks(len(embeddings), len(fitted.labels))
+        for chances in fitted.judge(embeddings[rows])[0]
     ]

@@ -5,9 +5,10 @@ from torch import Tensor
 
 from everken.heads import gemcl
 from everken.maths.moments import Moments
+from everken.maths.normal_gamma import predictive
 from everken.research.episodic.heads import MomentHead, Options
 
-# Terms (queries x classes x features) at once, and those from which NumPy's fused loop wins.
+# Terms (queries x classes x features) at once, and those from which the compiled loop wins.
 CHUNK_TERMS = {"cpu": 2**20, "cuda": 2**27}
 FUSED_TERMS = 2**25
 
@@ -17,8 +18,12 @@ def build(options: Options) -> MomentHead:
         return gemcl.scores(moments, z, options.prior, options.exact)
 
     def fused(moments: Moments, z: Tensor) -> Tensor:
+        from everken.research.episodic.fused import log_density  # numba is slow to import
+
         arrays = Moments(*(part.double().numpy() for part in moments))
-        return torch.from_numpy(gemcl.scores(arrays, z.numpy(), options.prior, options.exact))
+        return torch.from_numpy(
+            log_density(predictive(arrays, options.prior, options.exact), z.numpy())
+        )
 
     def bounded(moments: Moments, z: Tensor) -> Tensor:
         if z.requires_grad:

@@ -10,8 +10,9 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from everken.maths.gamma import TRAINING_PRIOR, Prior
+from everken.maths.gamma import Prior
 from everken.maths.moments import Moments, merge, moments_of
+from everken.research.episodic.priors import TRAINING_PRIOR
 from everken.research.episodic.settings import EpisodicSettings
 from everken.research.settings import Settings
 

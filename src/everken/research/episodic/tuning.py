@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from everken.maths import gamma
-from everken.maths.gamma import Prior
+from everken.maths.gamma import Prior, naive_prior
 from everken.research.episodic.embeddings import Trained
 from everken.research.episodic.heads import EpisodeHead, Options
 from everken.research.episodic.meta_testing import Episodes, accuracies
 from everken.research.episodic.methods import find_episode_head
+from everken.research.episodic.priors import filtered_prior, mean_variance_prior, scaled_prior
 from everken.research.runs.folder import Run
 from everken.research.runs.records import Record
 
@@ -33,10 +33,10 @@ def candidate_priors(estimator: str, variances: Tensor) -> list[tuple[Prior, Rec
     values, dim = variances.numpy(), variances.shape[1]
     if estimator == "filtering":
         cuts = sorted({(int(a * dim), int(b * dim)) for a in FILTERED_LOW for b in FILTERED_HIGH})
-        return [(gamma.filtered_prior(values, a, b), {"low": a, "high": b}) for a, b in cuts]
+        return [(filtered_prior(values, a, b), {"low": a, "high": b}) for a, b in cuts]
     if estimator == "scaling":
-        return [(gamma.scaled_prior(values, c), {"factor": c}) for c in SCALING_FACTORS]
-    fit = gamma.naive_prior if estimator == "naive" else gamma.mean_variance_prior
+        return [(scaled_prior(values, c), {"factor": c}) for c in SCALING_FACTORS]
+    fit = naive_prior if estimator == "naive" else mean_variance_prior
     return [(fit(values), {})]
 
 
@@ -50,7 +50,7 @@ def tune(
     kind, variances = find_episode_head(name), trained.variances
     start = replace(start, kept_layer=trained.kept_layer)
     if kind.rates:
-        start = replace(start, prior=gamma.mean_variance_prior(variances.numpy()))
+        start = replace(start, prior=mean_variance_prior(variances.numpy()))
         candidates = [(replace(start, rate=rate), {"rate": rate}) for rate in kind.rates]
     else:
         priors = candidate_priors(estimator, variances)

@@ -9,7 +9,6 @@ import torch
 from torch import nn
 
 from everken.heads.base import Hints
-from everken.heads.experts import fit
 from everken.maths.moments import Moments, Statistics, moments_of
 from everken.nets.backbones import build_backbone
 from everken.nets.functional import BLOCKS, ConvNet
@@ -17,6 +16,7 @@ from everken.research.compute.randomness import generator
 from everken.research.data.episodes import EpisodeSampler, EpisodeShape
 from everken.research.data.images import ImageSet
 from everken.research.runs.encoder_folder import save_encoder
+from everken.research.stream.experts_head import fit
 
 
 def export_experts(

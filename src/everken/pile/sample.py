@@ -1,6 +1,5 @@
-"""What `suggest` and `sort` both ask of a pile."""
+"""The sample of a pile, and of a model's examples, that `suggest` and `sort` work on."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,9 @@ from everken.store.rows import Rows
 SAMPLE_ITEMS = 4096
 """Work that compares every item with every other takes this many at a time."""
 _ANCHORS = 2048
-_VALUES_PER_BLOCK = 2**22
 
 
-class Survey:
+class PileSample:
     """A pile beside a model's examples."""
 
     def __init__(self, taught: Rows, pile: Rows) -> None:
@@ -36,16 +34,10 @@ class Survey:
         examples = self.anchors.embeddings.reshape(-1, pile.embeddings.shape[1])
         self.directions = Directions(np.vstack([sample, examples]), examples, self.anchors.labels)
         self.anchor_points = self.directions(examples)
-        self.sample_points = self.directions(sample)
+        self.points = self.directions(sample)
 
 
-def blocks(indices: np.ndarray, width: int) -> Iterator[np.ndarray]:
-    """`indices` cut so that `width` values for each take a few megabytes."""
-    step = max(32, _VALUES_PER_BLOCK // width)
-    return (indices[first : first + step] for first in range(0, len(indices), step))
-
-
-def particulars(pile: Rows, index: int) -> dict[str, Any]:
+def item_fields(pile: Rows, index: int) -> dict[str, Any]:
     """The fields of a `PileItem` that do not depend on the model."""
     text = pile.texts[index] if pile.texts else None
     location = pile.locations[index] if pile.locations else None

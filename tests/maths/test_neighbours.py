@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from everken.maths import duplicates
+from everken.maths.neighbours import nearest
 
 
 @pytest.mark.parametrize(("all_pairs_up_to", "least_found"), [(8192, 1), (0, 0.97)])
@@ -18,3 +19,11 @@ def test_near_pairs_are_those_of_a_plain_search(monkeypatch, all_pairs_up_to, le
     found = {(a, b): distance for distance, a, b in duplicates.near_pairs(z, np.zeros(1500, int))}
     assert len(expected) == 200 and set(found) <= expected and len(found) >= least_found * 200
     assert list(found.values()) == pytest.approx([apart[b, a] for a, b in found], abs=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 3, 20, 5000])
+@pytest.mark.parametrize("among", ["all", "others"])
+def test_nearest_neighbours_are_those_of_a_plain_search(among, count):
+    points = np.random.default_rng(0).normal(size=(1500, 5))  # more than one block
+    expected = cdist(points, points).argsort(axis=1)[:, int(among == "others") :][:, :count]
+    np.testing.assert_array_equal(nearest(points, points, count, among), expected)

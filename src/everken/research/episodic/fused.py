@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from everken.maths.cores import thread_count
+from everken.maths.normal_gamma import StudentT
 
 _TERMS_PER_LOG = 512
 _QUERIES_PER_BLOCK = 32
@@ -36,6 +37,11 @@ def _fill(z: np.ndarray, mean: np.ndarray, sharpness: np.ndarray, sums: np.ndarr
             centre, weight = mean[c, first:last], sharpness[c, first:last]
             for n in range(len(z)):
                 sums[n, c] += _log_product(z[n, first:last], centre, weight)
+
+
+def log_density(density: StudentT, z: np.ndarray) -> np.ndarray:
+    """`density.log_density(z)`, about ten times as fast."""
+    return density.constant - density.power * fused_log_sums(z, density.mean, density.sharpness)
 
 
 def fused_log_sums(z: np.ndarray, mean: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
