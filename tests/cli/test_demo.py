@@ -20,8 +20,7 @@ def test_old_digits_are_kept_while_the_gradient_head_forgets(run, tmp_path):
 
 def test_photos_are_taught_asked_and_drawn(run, tiny_encoder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "siglip2").symlink_to(tiny_encoder)  # A folder wins over the download.
-    said = answers(run("demo", "--photos").out)
+    said = answers(run("demo", "--photos", "--encoder", tiny_encoder).out)
     assert list(said) == PRODUCTS
     for lesson, taught in enumerate((3, 6, 7)):
         assert {row[lesson] for row in said.values()} <= {*PRODUCTS[:taught], "unknown"}

@@ -22,16 +22,17 @@ def demo(
     photos: Annotated[
         bool, typer.Option("--photos", help="Teach real photos. This downloads the photo encoder.")
     ] = False,
+    encoder: Annotated[str | None, typer.Option(help="For photos, such as dinov2.")] = None,
 ) -> None:
     """Learn handwritten digits one class at a time, beside a head that forgets. No download."""
     if out.is_file() and not (overwrite or _is_plot(out)):
         raise EverkenError(
             f"{out}: exists, and is not a plot; name another file, or replace it with --overwrite"
         )
-    if photos:
+    if photos or encoder:
         from everken.cli import demo_photos
 
-        draw = partial(demo_photos.draw, demo_photos.teach_and_ask())
+        draw = partial(demo_photos.draw, demo_photos.teach_and_ask(encoder))
     else:
         draw = partial(_plot, _teach_digits())
     try:

@@ -19,9 +19,9 @@ PRODUCTS = [*(product for lesson in LESSONS for product in lesson), STRANGER]
 GREEN, GREY, RED = "#d3f0d8", "#ececec", "#f9cfcb"
 
 
-def teach_and_ask() -> list[list[str]]:
+def teach_and_ask(encoder: str | None) -> list[list[str]]:
     """After each lesson, the answer for a new photo of every product."""
-    model, answers = Classifier(), []
+    model, answers = Classifier(encoder=encoder), []
     for number, lesson in enumerate(LESSONS, 1):
         model.learn([PHOTOS / "taught" / product for product in lesson])
         say(f"Lesson {number} teaches {', '.join(lesson)}.")
