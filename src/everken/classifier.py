@@ -55,7 +55,6 @@ from everken.store.ids import ID_DIGITS, is_id
 from everken.store.leftovers import forget_outside
 from everken.store.log import Log
 from everken.store.rows import Rows
-from everken.store.schema import FORMAT_VERSION
 
 PathLike = str | os.PathLike[str]
 
@@ -160,7 +159,7 @@ class Classifier:
                 "names": uses_names(tables),
                 "head": tables.settings.get("head"),
                 "encoder": spec and asdict(spec),
-                "format_version": FORMAT_VERSION if tables.records.checked else 1,
+                "format_version": tables.format_version,
             }
 
     def examples(

@@ -18,10 +18,8 @@ import pytest
 
 from everken import Classifier, EverkenError, EverkenWarning
 from everken.errors import StorageError
-from everken.store import database
 from everken.store.connection import uri_of
 from everken.store.database import Database
-from everken.store.sweeping import sweep
 
 ROOT = Path(__file__).parents[2]
 VERSION_1 = ROOT / "tests" / "fixtures" / "release-0.1" / "pooled.ken"
@@ -272,8 +270,7 @@ def test_a_scrub_that_failed_is_finished_by_a_check(model, monkeypatch):
     assert execute(model.path, due) == [(0,)]
 
 
-def test_a_large_file_is_swept_of_stale_copies_in_place(tmp_path, monkeypatch):
-    monkeypatch.setattr(database, "_SWEPT_FROM_PAGES", 0)
+def test_forgetting_leaves_no_stale_copy_in_any_kind_of_page(tmp_path):
     z, model = np.random.default_rng(0).normal(size=(1500, 8)), Classifier(tmp_path / "m.ken")
     model.learn(z, np.arange(1500) % 3)
     gone, *kept = (bytes.fromhex(example.id) for example in model.examples())
@@ -288,19 +285,9 @@ def test_a_large_file_is_swept_of_stale_copies_in_place(tmp_path, monkeypatch):
     model.path.write_bytes(data)
     model.forget(examples=gone.hex())
     after = model.path.read_bytes()
-    assert kinds == {2, 5, 10, 13} and len(after) == len(data) and gone not in after
-    assert {after.count(id_) for id_ in kept} == {2}  # in its row, and in the index
+    assert kinds == {2, 5, 10, 13} and gone not in after
+    assert all(id_ in after for id_ in kept)
     assert model.check().examples == 1499
-
-
-def test_a_sweep_spares_cells_that_a_damaged_header_calls_unused(model):
-    data = bytearray(model.path.read_bytes())
-    leaf = next(page for page in range(8192, len(data), 8192) if data[page] == 13)
-    data[leaf + 5 : leaf + 7] = (8191).to_bytes(2)
-    model.path.write_bytes(data)
-    with pytest.raises(EverkenError, match="damaged"):
-        sweep(model.path, len(data) // 8192, 8192, "m.ken")
-    assert model.path.read_bytes() == data
 
 
 def test_other_systems_paths_and_new_files(tmp_path):

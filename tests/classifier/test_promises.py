@@ -1,4 +1,4 @@
-"""The promises of docs/concepts/how-it-works.md. Equal models give equal answers, calibration included."""
+"""The promises of the manual. Equal models give equal answers, calibration included."""
 
 import tempfile
 from pathlib import Path

@@ -13,7 +13,7 @@ from everken.maths.moments import Moments, Statistics
 from everken.maths.patched import carried_over, new_numbers, patched
 from everken.maths.statistics import scatter_of
 from everken.model.names import class_vectors
-from everken.model.verify import require_sound_version_1, spec_of
+from everken.model.verify import spec_of
 from everken.store.rows import Rows
 from everken.store.tables import Class, Tables
 
@@ -29,7 +29,6 @@ def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
     """None if there is nothing to predict."""
     if (spec := spec_of(tables)) is None:
         return None
-    require_sound_version_1(tables)
     head, classes = find_head(tables.settings["head"]), tables.existing()
     names = class_vectors(tables, classes, spec.dim) if head.reads_names else None
     scored = np.array(list(map(attrgetter("examples"), classes)), bool)

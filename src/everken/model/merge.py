@@ -13,7 +13,6 @@ from everken.model.model import Founding, Model
 from everken.model.names import TextEmbeddings, descriptions, stored_embeddings, uses_names
 from everken.model.staging import Staging
 from everken.model.teach import concluded, conflicts_note, name_embeddings
-from everken.model.verify import require_sound_version_1
 from everken.results import Lesson
 from everken.sources.labels import a_few
 from everken.store.log import Action, Log
@@ -41,7 +40,6 @@ def merge(
         # They are read before this model is locked, or crossed merges would wait for each other.
         for other in others:
             with other.reading() as tables:
-                require_sound_version_1(tables)
                 staging.gather(tables.chunks())
                 known |= stored_embeddings(tables)
                 dismissed |= Log(tables).dismissed()

@@ -29,7 +29,7 @@ from everken.model.edit import Edit, digests_with_id
 from everken.model.history import change_of, summarise
 from everken.model.load import Loaded, load
 from everken.model.names import TextEmbeddings, name_classes
-from everken.model.verify import require_sound_version_1, spec_of
+from everken.model.verify import require_sound, spec_of
 from everken.store.database import Database
 from everken.store.leftovers import remove_drafts
 from everken.store.lineage import is_earlier_state
@@ -59,7 +59,7 @@ _expected: ContextVar[Expectation | None] = ContextVar("expected", default=None)
 
 class Model:
     def __init__(self, path: Path | None, name: str | None = None, scratch: bool = False) -> None:
-        self.database = Database(path, name, scratch)
+        self.database = Database(path, name, scratch, require_sound)
         self.path, self.name = self.database.path, self.database.name
         self.reading = self.database.reading
         self._loaded: tuple[str | None, Loaded | None] = ("", None)
@@ -162,8 +162,7 @@ class Model:
         """One change, in one transaction. `texts` embeds the names of the classes that it makes."""
         message = checked_message(message)
         spec = founding.spec if founding else self.require_spec()
-        with self.reading() as tables:  # or a migration would give damage a checksum
-            require_sound_version_1(tables, at_any_size=True)
+        with self.reading() as tables:
             unscrubbed = tables.settings.get("scrub")
             self._require_expected(tables)  # here too, or a refusal would leave a new, empty file
         if founding and founding.head:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from everken.errors import EverkenError
 from everken.model.model import Model
-from everken.model.verify import require_sound_version_1
 from everken.sources import read_source
 from everken.sources.archives import ZIP_SUFFIXES
 from everken.sources.folders import suffix_of
@@ -26,7 +25,6 @@ def find_originals(model: Model, root: Path | None) -> tuple[list[Item], list[Ro
     A file counts only if its bytes are still the ones that were taught.
     """
     with model.reading() as tables:
-        require_sound_version_1(tables)
         rows = [
             row._replace(embedding=row.embedding[:0].copy())
             for row in tables.listing(None, 0, None)

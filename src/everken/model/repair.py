@@ -10,7 +10,6 @@ from everken.results import Checkup
 from everken.store.database import write_pages
 from everken.store.leftovers import free_damaged_name
 from everken.store.salvage import Losses, salvage
-from everken.store.version1 import reseal
 
 
 def check(model: Model, repair: bool) -> Checkup:
@@ -32,15 +31,15 @@ def check(model: Model, repair: bool) -> Checkup:
 
 def _repair(model: Model, path: Path) -> tuple[Losses, str | None]:
     """What was lost and, if anything was, where the damaged file is kept."""
-    with model.database.rebuilding() as (old, new):
+    with model.database.rebuilding() as (damaged, old, new):
         with new.writing() as tables:
             losses = salvage(old, tables)
             rebuild_statistics(tables)
-            reseal(tables)
+            tables.reseal()
         if not any(losses):
             return losses, None
         with replacing(kept := free_damaged_name(path), like=path) as file:
-            write_pages(old.connection, file, kept, compact=False)
+            write_pages(damaged, file, kept, compact=False)
         return losses, str(kept)
 
 

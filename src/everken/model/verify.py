@@ -1,4 +1,4 @@
-"""Verifying a model file from end to end, and rebuilding one from what is still sound."""
+"""Verifying a model from end to end, and counting its statistics afresh."""
 
 import numpy as np
 
@@ -10,35 +10,21 @@ from everken.store import schema
 from everken.store.tables import Tables
 
 _TOLERANCE = 1e-6
-# Past this many values, recounting a version 1 file would make its predictions slow to start.
-_QUICKLY_RECOUNTED = 2**23
 
 
 def spec_of(tables: Tables) -> EncoderSpec | None:
     text = tables.settings.get("encoder")
-    whole = not tables.settings or {"encoder", "head"} <= set(tables.settings)
-    tables.records.require(whole or tables.records.checked, "its settings are missing")
     return EncoderSpec.from_json(text, tables.records.where) if text else None
 
 
 def require_sound(tables: Tables) -> None:
     """Read every row, and count the statistics afresh."""
-    _require_structure(tables)
+    tables.records.require_structure()
     for table in schema.COLUMNS:
         for _ in tables.records.whole(table):
             pass
     tables.sample()
     _require_statistics(tables, _dim(tables))
-
-
-def require_sound_version_1(tables: Tables, at_any_size: bool = False) -> None:
-    """Version 1 has no checksums, but its examples and statistics bear witness to each other."""
-    if tables.records.checked:
-        return
-    dim = _dim(tables)
-    if at_any_size or tables.total() * dim <= _QUICKLY_RECOUNTED:
-        _require_structure(tables)
-        _require_statistics(tables, dim)
 
 
 def rebuild_statistics(tables: Tables) -> None:
@@ -51,14 +37,9 @@ def rebuild_statistics(tables: Tables) -> None:
 
 
 def _dim(tables: Tables) -> int:
-    if (spec := spec_of(tables)) is None:
+    if (spec := spec_of(tables)) is None or "head" not in tables.settings:
         raise Damaged(tables.records.where, "its settings are missing")
     return spec.dim
-
-
-def _require_structure(tables: Tables) -> None:
-    (verdict,) = tables.records.connection.execute("PRAGMA main.integrity_check(1)").fetchone()
-    tables.records.require(verdict == "ok", "its pages or indexes are broken")
 
 
 def _require_statistics(tables: Tables, dim: int) -> None:

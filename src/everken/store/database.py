@@ -7,21 +7,19 @@ import tempfile
 import threading
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from everken.errors import Damaged, StorageError, cause
+from everken.errors import Damaged, StorageError
 from everken.files import draft_name, replacing
 from everken.forking import delaying_forks
 from everken.store import schema, version1
 from everken.store.connection import Connection, explained, uri_of
 from everken.store.records import Records
-from everken.store.sweeping import MOST_PAGES, sweep
 from everken.store.tables import KnownClasses, Tables
 
-_SWEPT_FROM_PAGES, _MOST_FREE = 2048, 0.25
 _WRITING = (
     # EXTRA also syncs the journal's removal, without which a power cut undoes a commit.
     *("synchronous = EXTRA", "fullfsync = ON", "secure_delete = ON"),
@@ -36,15 +34,23 @@ class Database:
     is noticed. The rollback journal, unlike a write-ahead log, leaves the model one file that
     can be copied, read from a read-only disk, and cleared of what it forgot.
 
-    A `scratch` database overflows from memory into a temporary file that has no name.
+    A `scratch` database overflows from memory into a temporary file that has no name. `verify`
+    finds damage in a migrated file, whose old format had no checksums.
     """
 
-    def __init__(self, path: Path | None, name: str | None = None, scratch: bool = False) -> None:
-        self.path = path and path.absolute()
+    def __init__(
+        self,
+        path: Path | None,
+        name: str | None = None,
+        scratch: bool = False,
+        verify: Callable[[Tables], None] = lambda tables: None,
+    ) -> None:
+        self.path, self._verify = path and path.absolute(), verify
         self.name = name or ("the model" if path is None else str(path))
         self._memory = None if path else Connection("" if scratch else ":memory:")
         self._lock = threading.RLock()
         self._known: KnownClasses | None = None
+        self._migrated: tuple[object, Database] | None = None
         if self._memory is not None:
             weakref.finalize(self, self._memory.close).atexit = False
 
@@ -54,16 +60,37 @@ class Database:
         if self.path is None or self.path.exists():
             with self._connection("rw") as connection:
                 connection.execute("BEGIN")
-                if version := self._version(connection):
-                    if version == 1:
-                        version1.add_views(connection)
-                    records = Records(connection, self.name, checked=version > 1)
-                    yield (tables := Tables(records, self._known))
+                if (version := self._version(connection)) == 1:
+                    with self._verified_migration(connection).reading() as tables:
+                        tables.format_version = 1
+                        yield tables
+                elif version:
+                    yield (tables := Tables(Records(connection, self.name), self._known))
                     self._known = tables.known_classes() or self._known
+                if version:
                     return
         with closing(Connection(":memory:")) as blank:
             schema.create(blank)
             yield Tables(Records(blank, self.name))
+
+    def _verified_migration(self, old: Connection) -> "Database":
+        """An old file is read through a copy, so that opening it changes nothing."""
+        status = self.path and self.path.stat()
+        stamp = status and (status.st_ino, status.st_size, status.st_mtime_ns)
+        if self._migrated is None or self._migrated[0] != stamp:
+            Records(old, self.name).require_structure()
+            with (copy := self._migration(old)).reading() as tables:
+                self._verify(tables)
+            self._migrated = stamp, copy
+        return self._migrated[1]
+
+    def _migration(self, old: Connection) -> "Database":
+        with (copy := Database(None, self.name, scratch=True))._connection("rw") as new:
+            new.execute("BEGIN")
+            schema.create(new)
+            version1.migrate(old, Records(new, self.name))
+            new.execute("COMMIT")
+        return copy
 
     @contextmanager
     def writing(self) -> Iterator[Tables]:
@@ -77,7 +104,8 @@ class Database:
             if version == 0:
                 schema.create(connection)
             elif version == 1:
-                version1.migrate(connection, self.name)
+                self._verified_migration(connection)  # or damage would be given a checksum
+                version1.migrate_in_place(connection, self.name)
             tables = Tables(Records(connection, self.name), self._known)
             if version == 1:
                 tables.set_setting("scrub", "due")  # to give back the old tables' space
@@ -89,8 +117,8 @@ class Database:
                 self._known = tables.known_classes()
 
     @contextmanager
-    def rebuilding(self) -> Iterator[tuple[Records, "Database"]]:
-        """A damaged file, as far as SQLite can read it, and a new database to take its place.
+    def rebuilding(self) -> Iterator[tuple[Connection, Records, "Database"]]:
+        """A damaged file, those of its rows that can be read, and a database to take its place.
 
         The file is rewritten where it is, in one transaction, and stays locked throughout.
         """
@@ -100,33 +128,22 @@ class Database:
             connection.patiently("BEGIN EXCLUSIVE")
             connection.execute("PRAGMA locking_mode = EXCLUSIVE")
             connection.rollback()
-            if not (checked := connection.pragmas("user_version") != [1]):
-                version1.add_views(connection)
             new = Database(None, self.name, scratch=True)
-            yield Records(connection, self.name, checked), new
+            if connection.pragmas("user_version") == [1]:
+                with self._migration(connection).reading() as tables:
+                    yield connection, tables.records, new
+            else:
+                yield connection, Records(connection, self.name), new
             connection.rollback()
             with new._connection("rw") as rebuilt:
                 rebuilt.copy_pages_to(connection)
 
     def erase_stale_copies(self) -> None:
-        """Secure deletion alone misses copies left where rows once moved.
-
-        A small file is rewritten, as is one with much space to give back. Any other is swept.
-        """
-        if self.path is None:
-            return
-        with delaying_forks(), self._lock, self._connection("rw") as connection:
-            for pragma in _WRITING[:3]:
-                connection.patiently(f"PRAGMA {pragma}")
-            connection.patiently("BEGIN EXCLUSIVE")
-            pages, free, page_size = connection.pragmas("page_count", "freelist_count", "page_size")
-            if _SWEPT_FROM_PAGES <= pages <= MOST_PAGES and free < _MOST_FREE * pages:
-                try:
-                    sweep(self.path, pages, page_size, self.name)
-                except OSError as error:
-                    raise StorageError(f"{self.name}: {cause(error)}") from error
-            else:
-                connection.rollback()
+        """Secure deletion alone misses copies left where rows once moved."""
+        if self.path is not None:
+            with delaying_forks(), self._lock, self._connection("rw") as connection:
+                for pragma in _WRITING[:3]:
+                    connection.patiently(f"PRAGMA {pragma}")
                 connection.patiently("VACUUM")
 
     def copy_to(self, target: Path, like: Path | None = None) -> None:
@@ -147,6 +164,7 @@ class Database:
             file.write(copy)
             file.flush()
             stored.copy_pages_to(connection)
+        self._migrated = None
 
     @contextmanager
     def _connection(self, mode: str, blame: str | None = None) -> Iterator[Connection]:

@@ -5,9 +5,11 @@ ends in a checksum, and each table has a seal: the sum of its rows' checksums. A
 or subtracts from a seal, so it can never make earlier damage look sound.
 """
 
+import sqlite3
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
@@ -18,12 +20,6 @@ from everken.store.schema import COLUMNS, column_names
 CHUNK_ROWS = 4096
 ROWS_AT_ONCE = 256
 Record = tuple[Any, ...]
-# All that can be told of a single row without a checksum.
-_VERSION_1_TYPES = {
-    "settings": (str, str),
-    "classes": (int, str, int),
-    "contents": (int, bytes, str, object, object, bytes),
-}
 # Without blobs, what `checksum` joins can be spelt in one step, which is four times as quick.
 _TEMPLATES = {
     table: "\x1f".join(["%s"] * len(columns))
@@ -44,46 +40,56 @@ def in_chunks(values: Iterable[Any]) -> Iterator[list[Any]]:
     return (values[first : first + CHUNK_ROWS] for first in range(0, len(values), CHUNK_ROWS))
 
 
-class Records:
-    """One transaction. `checked` is off for format 1, which has no checksums."""
+def readable_rows(connection: Connection, ordered: str) -> Iterator[Record]:
+    """Reading from both ends reaches the rows on either side of a broken page."""
+    seen = set()
+    for order in ("", "DESC"):
+        with suppress(sqlite3.Error, UnicodeDecodeError):
+            for row in connection.execute(f"{ordered} {order}"):
+                if row[0] not in seen:
+                    seen.add(row[0])
+                    yield row
+            return
 
-    def __init__(self, connection: Connection, where: str, checked: bool = True) -> None:
-        self.connection, self.where, self.checked = connection, where, checked
+
+def is_sound(row: Record) -> bool:
+    return checksum(*row[:-1]) == row[-1]
+
+
+class Records:
+    """One transaction."""
+
+    def __init__(self, connection: Connection, where: str) -> None:
+        self.connection, self.where = connection, where
         self.seal_changes: Counter[str] = Counter()
 
     def require(self, sound: object, what: str) -> None:
         if not sound:
             raise Damaged(self.where, what)
 
-    def verified(self, table: str, row: Record) -> Record:
-        """The row without its checksum."""
-        if not self.is_sound(table, row):
-            raise Damaged(self.where, f"a row of its {table} has changed")
-        return row[:-1]
-
     def all_verified(self, table: str, rows: list[Record]) -> list[Record]:
-        if not self.checked or table not in _TEMPLATES:
-            return [self.verified(table, row) for row in rows]
+        """The rows without their checksums."""
         values = [row[:-1] for row in rows]
-        texts = map(str.encode, map(_TEMPLATES[table].__mod__, values))
-        sound = list(map(zlib.crc32, texts)) == list(map(itemgetter(-1), rows))
+        if table in _TEMPLATES:
+            texts = map(str.encode, map(_TEMPLATES[table].__mod__, values))
+            sound = list(map(zlib.crc32, texts)) == list(map(itemgetter(-1), rows))
+        else:
+            sound = all(map(is_sound, rows))
         self.require(sound, f"a row of its {table} has changed")
         return values
 
-    def is_sound(self, table: str, row: Record) -> bool:
-        if self.checked:
-            return checksum(*row[:-1]) == row[-1]
-        return all(map(isinstance, row, _VERSION_1_TYPES.get(table, ())))
+    def require_structure(self) -> None:
+        (verdict,) = self.connection.execute("PRAGMA integrity_check(1)").fetchone()
+        self.require(verdict == "ok", "its pages or indexes are broken")
 
     def seal(self, name: str) -> int:
         """As the transaction found it."""
         query = "SELECT total FROM seals WHERE name = ?"
-        row = self.connection.execute(query, (name,)).fetchone() if self.checked else None
+        row = self.connection.execute(query, (name,)).fetchone()
         return row[0] if row else 0
 
     def require_seal(self, name: str, total: int) -> None:
-        sound = not self.checked or self.seal(name) == total - self.seal_changes[name]
-        self.require(sound, f"its {name} lost a row")
+        self.require(self.seal(name) == total - self.seal_changes[name], f"its {name} lost a row")
 
     def whole(self, table: str) -> Iterator[Record]:
         """Every row. The seal is checked after the last."""

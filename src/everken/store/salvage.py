@@ -3,15 +3,12 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
-
-import numpy as np
 
 from everken.errors import Damaged, StorageError
 from everken.store.log import Log
-from everken.store.records import Record, Records
-from everken.store.tables import Class, Content, Tables
+from everken.store.records import Record, Records, is_sound, readable_rows
+from everken.store.tables import Class, Tables
 
 _HISTORY = ("changes", "steps", "dismissed")
 
@@ -33,9 +30,8 @@ def salvage(old: Records, new: Tables) -> Losses:
         new.set_setting(name, value)
     contents = set()
     for row in _sound_rows(old, "contents"):
-        if old.checked or _is_plausible(Content(*row)):
-            new.records.insert("contents", [row])
-            contents.add(row[0])
+        new.records.insert("contents", [row])
+        contents.add(row[0])
     examples = sorted(row for row in _sound_rows(old, "examples") if row[2] in contents)
     new.records.insert("examples", examples)
 
@@ -50,7 +46,7 @@ def salvage(old: Records, new: Tables) -> Losses:
     history_lost = not all(
         _is_whole(old, t) for t in ("classes", "contents", "examples", *_HISTORY)
     )
-    if history_lost or not old.checked:
+    if history_lost:
         Log(new).begin_afresh()
     else:
         for table in _HISTORY:
@@ -59,21 +55,13 @@ def salvage(old: Records, new: Tables) -> Losses:
         sum(max(0, one.examples - counts[one.id]) for one in classes.values()),
         len(nameless),
         len({one.description for one in classes.values()} - contents - {None}),
-        history_lost and old.checked,
+        history_lost,
     )
 
 
 def _sound_rows(records: Records, table: str) -> Iterator[Record]:
-    """Reading from both ends reaches the rows on either side of a broken page."""
-    seen = set()
-    key = "rowid" if records.checked else "1"
-    for order in ("", "DESC"):
-        with suppress(sqlite3.Error, UnicodeDecodeError):
-            for row in records.connection.execute(f"SELECT * FROM {table} ORDER BY {key} {order}"):
-                if row[0] not in seen and records.is_sound(table, row):
-                    seen.add(row[0])
-                    yield row[:-1]
-            return
+    rows = readable_rows(records.connection, f"SELECT * FROM {table} ORDER BY rowid")
+    return (row[:-1] for row in rows if is_sound(row))
 
 
 def _is_whole(records: Records, table: str) -> bool:
@@ -83,8 +71,3 @@ def _is_whole(records: Records, table: str) -> bool:
     except (Damaged, sqlite3.Error, UnicodeDecodeError):
         return False
     return True
-
-
-def _is_plausible(content: Content) -> bool:
-    """All that can be told of a version 1 example."""
-    return len(content.embedding) % 4 == 0 and bool(np.isfinite(content.vector).all())

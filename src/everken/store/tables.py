@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from everken.store import schema
 from everken.store.records import CHUNK_ROWS, ROWS_AT_ONCE, Records, in_chunks
 from everken.store.rows import Row, Rows
 
@@ -87,6 +88,8 @@ class Tables:
         self.records, self._run, self._known = records, records.connection.execute, known
         self._ids: dict[str, int] = {}
         self._existing: list[Class] | None = None
+        self.format_version = schema.FORMAT_VERSION
+        """That of the file, which may be older than these tables."""
         self.abandoned = False
         """Set to roll the transaction back quietly, where it turned out to change nothing."""
 
@@ -112,7 +115,7 @@ class Tables:
 
     def known_classes(self) -> KnownClasses | None:
         """None unless this transaction has read them."""
-        if "classes" not in vars(self) or not self.records.checked:
+        if "classes" not in vars(self):
             return None
         return KnownClasses(self.settings.get("revision"), self.classes, self.ids, self._existing)
 
@@ -260,6 +263,16 @@ class Tables:
     def sample_total(self) -> int:
         sample = f"SELECT e.checksum {_BY_CONTENT} {_DIGEST_ORDER} LIMIT {SAMPLE_ROWS}"
         return self._run(f"SELECT sum(checksum) FROM ({sample})").fetchone()[0] or 0
+
+    def reseal(self) -> None:
+        """Take the rows that are there now as the whole model."""
+        self._run("DELETE FROM seals")
+        for table in schema.COLUMNS:
+            self._run(
+                f"INSERT INTO seals SELECT '{table}', coalesce(sum(checksum), 0) FROM {table}"
+            )
+        self._run("INSERT INTO seals VALUES ('sample', ?)", (self.sample_total(),))
+        self.records.seal_changes.clear()
 
     def may_be_sampled(self, digest: bytes) -> bool:
         """Whether an example with this digest is in the sample, or could enter it."""

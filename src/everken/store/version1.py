@@ -1,58 +1,49 @@
-"""Format version 1, read through views in today's shape, and migrated through the same."""
+"""Format version 1, which had no checksums and no history, as the newest format."""
+
+from collections.abc import Iterator
+
+import numpy as np
 
 from everken.store import schema
 from everken.store.connection import Connection
-from everken.store.records import Records, checksum
+from everken.store.records import Record, Records, readable_rows
 from everken.store.tables import Tables
 
-_TABLES = ("settings", "classes", "examples", "scatter")
-# Today's columns. `{}` is what precedes the name of a version 1 table.
-_QUERIES = {
-    "settings": "SELECT name, value FROM {0}settings",
-    "classes": "SELECT id, label, count, NULL, NULL FROM {0}classes",
-    "moments": "SELECT id, 0.0, mean, squares FROM {0}classes",
-    "scatter": "SELECT id, 0.0, matrix FROM {0}scatter",
-    "contents": "SELECT id, digest, source, NULL, NULL, embedding FROM {0}examples",
-    "examples": "SELECT id, class, id FROM {0}examples",
-    # Change 0 is whatever the model held before it had a history.
-    "steps": "SELECT id, 0, 'teach', class, id, NULL FROM {0}examples",
+_TABLES = {
+    "settings": ("name, value", (str, str)),
+    "classes": ("id, label, count, mean, squares", (int, str, int, object, object)),
+    "examples": ("id, class, digest, source, embedding", (int, int, bytes, str, bytes)),
+    "scatter": ("id, matrix", (int, object)),
 }
 
 
-def add_views(connection: Connection) -> None:
-    """Temporary views hide the tables of the same name, and write nothing to the file."""
-    connection.execute("PRAGMA temp_store = MEMORY")
-    for table in schema.COLUMNS:
-        columns = schema.column_names(table)
-        query = _QUERIES.get(table, f"SELECT {', '.join('0' * len(columns))} WHERE 0")
-        connection.execute(
-            f"CREATE TEMP VIEW {table} ({', '.join(columns)}, checksum) "
-            f"AS SELECT *, 0 FROM ({query.format('main.')})"
-        )
-
-
-def migrate(connection: Connection, where: str) -> None:
-    """Rewrite the model in today's format, inside the caller's transaction."""
-    connection.create_function("checksum", -1, checksum, deterministic=True)
+def migrate_in_place(connection: Connection, where: str) -> None:
+    """Inside the caller's transaction."""
     for table in _TABLES:
         connection.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
     schema.create(connection)
-    for table, query in _QUERIES.items():
-        columns = ", ".join(schema.column_names(table))
-        connection.execute(
-            f"WITH old ({columns}) AS ({query.format('old_')}) "
-            f"INSERT INTO {table} SELECT *, checksum({columns}) FROM old"
-        )
+    migrate(connection, Records(connection, where), prefix="old_")
     for table in _TABLES:
         connection.execute(f"DROP TABLE old_{table}")
-    reseal(Tables(Records(connection, where)))
 
 
-def reseal(tables: Tables) -> None:
-    """Take the rows that are there now as the whole model."""
-    run = tables.records.connection.execute
-    run("DELETE FROM seals")
-    for table in schema.COLUMNS:
-        run(f"INSERT INTO seals SELECT '{table}', coalesce(sum(checksum), 0) FROM {table}")
-    run("INSERT INTO seals VALUES ('sample', ?)", (tables.sample_total(),))
-    tables.records.seal_changes.clear()
+def migrate(old: Connection, new: Records, prefix: str = "") -> None:
+    """Copy what can be read. Whether that was all, the examples and their statistics must tell."""
+
+    def rows(table: str) -> Iterator[Record]:
+        columns, types = _TABLES[table]
+        found = readable_rows(old, f"SELECT {columns} FROM {prefix}{table} ORDER BY 1")
+        return (row for row in found if all(map(isinstance, row, types)))
+
+    new.insert("settings", list(rows("settings")))
+    new.insert("scatter", [(id_, 0.0, matrix) for id_, matrix in rows("scatter")])
+    for id_, label, count, mean, squares in rows("classes"):
+        new.insert("classes", [(id_, label, count, None, None)])
+        new.insert("moments", [(id_, 0.0, mean, squares)])
+    for id_, class_id, digest, source, embedding in rows("examples"):
+        if len(embedding) % 4 == 0 and np.isfinite(np.frombuffer(embedding, "<f4")).all():
+            new.insert("contents", [(id_, digest, source, None, None, embedding)])
+            new.insert("examples", [(id_, class_id, id_)])
+            # Change 0 is whatever the model held before it had a history.
+            new.insert("steps", [(id_, 0, "teach", class_id, id_, None)])
+    Tables(new).reseal()
