@@ -121,7 +121,7 @@ def test_a_damaged_version_1_file_is_not_migrated(tmp_path):
     )
     with pytest.raises(EverkenError, match="damaged"):
         Classifier(path).learn(np.ones(8), "new")
-    assert Classifier(path).info()["format_version"] == 1
+    assert execute(path, "PRAGMA user_version") == [(1,)]
     assert Classifier(path).check(repair=True).lost == ["1 example"]
 
 

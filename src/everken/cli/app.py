@@ -25,6 +25,7 @@ from everken.cli import (
     teaching,
     upkeep,
 )
+from everken.cli.groups import with_groups
 from everken.cli.interrupts import end_promptly_on_ctrl_c
 from everken.cli.output import note
 from everken.errors import EverkenError, EverkenWarning, cause
@@ -46,7 +47,7 @@ _COMMANDS: list[Callable[..., None]] = [
     *(research.recipes, research.train, research.report, adapt.adapt),
 ]
 for _command in _COMMANDS:
-    app.command()(_command)
+    app.command()(with_groups(_command))
 
 
 def _print_version(asked: bool) -> None:

@@ -1,7 +1,7 @@
 """Commands that read a model and leave it as it is."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -13,8 +13,8 @@ from everken.cli.output import (
     print_json,
     print_predictions,
     print_table,
+    reading_progress,
 )
-from everken.cli.reading import reading_progress, reads_sources
 from everken.errors import EverkenError, counted
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ _UNCALIBRATED = (
 _NO_EXAMPLES = "`unknown` is not judged where the best class has no examples"
 
 
-@reads_sources
 def predict(
     model: options.Model,
     sources: options.OptionalSources = None,
@@ -42,15 +41,13 @@ def predict(
         bool, Option("--explain", help="List the three nearest taught examples.")
     ] = False,
     skip_bad: options.SkipBad = False,
-    encoder: options.MovedEncoder = None,
-    device: options.Device = None,
-    exact: options.Exact = None,
-    **reading: Any,
+    reading: options.Group = options.READING,
+    encoding: options.Group = options.OWN_ENCODER,
 ) -> None:
     """Give each photo, text or vector a label and a probability, or call it unknown."""
     inputs = options.inputs_of(sources, texts)
     with reading_progress("Predicting", "predict", sources, reading) as progress:
-        classifier = everken.Classifier(model, encoder=encoder, device=device, exact=exact)
+        classifier = everken.Classifier(model, **encoding)
         predictions = classifier.predict(
             inputs,
             top=top,
@@ -68,7 +65,6 @@ def predict(
     print_predictions(predictions, format)
 
 
-@reads_sources
 def evaluate(
     model: options.Model,
     sources: options.OptionalSources = None,
@@ -81,17 +77,15 @@ def evaluate(
     label: options.Label = None,
     reject_rate: options.RejectRate = 0.05,
     skip_bad: options.SkipBad = False,
-    encoder: options.MovedEncoder = None,
-    device: options.Device = None,
-    exact: options.Exact = None,
-    **reading: Any,
+    reading: options.Group = options.READING,
+    encoding: options.Group = options.OWN_ENCODER,
 ) -> None:
     """Measure accuracy and calibration on labelled examples."""
     inputs = options.inputs_of(sources, texts)
     if report and (report.suffix.lower() not in (".html", ".htm") or not report.parent.is_dir()):
         raise EverkenError(f"{report}: the report must end in .html, in a folder that exists")
     with reading_progress("Evaluating", "evaluate", sources, reading) as progress:
-        result = everken.Classifier(model, encoder=encoder, device=device, exact=exact).evaluate(
+        result = everken.Classifier(model, **encoding).evaluate(
             inputs, label, reject_rate=reject_rate, skip_bad=skip_bad, progress=progress, **reading
         )
     if report:

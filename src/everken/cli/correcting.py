@@ -2,21 +2,19 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, confirm
 
 import everken
 from everken.cli import options
 from everken.cli.output import print_size, say
-from everken.cli.reading import reads_sources
 from everken.errors import EverkenError, counted, printable
 
 if TYPE_CHECKING:
     from everken.results import Forgotten
 
 
-@reads_sources
 def forget(
     model: options.Model,
     # As text, since `Path` would take an empty variable for the working folder.
@@ -36,7 +34,7 @@ def forget(
     ] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Erase a whole class without asking.")] = False,
     message: options.Message = None,
-    **reading: Any,
+    reading: options.Group = options.READING,
 ) -> None:
     """Erase a class or some examples for good, as if they had never been taught."""
     classifier = everken.Classifier(model)

@@ -1,37 +1,29 @@
 """Commands that write a file for other tools."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 import everken
 from everken.cli import options
-from everken.cli.output import say
-from everken.cli.reading import reading_progress, reads_sources
+from everken.cli.output import reading_progress, say
 from everken.errors import EverkenError, counted
 
 
-@reads_sources
 def embed(
     sources: options.Sources,
     out: Annotated[Path, Option(metavar="F.npz", help="Where to write the embeddings.")],
     overwrite: options.Overwrite = False,
     label: options.Label = None,
     shots: options.Shots = None,
-    encoder: options.NewEncoder = None,
     skip_bad: options.SkipBad = False,
-    int8: options.Int8 = False,
-    fit: options.Fit = None,
-    device: options.Device = None,
-    exact: options.Exact = None,
-    **reading: Any,
+    reading: options.Group = options.READING,
+    encoding: options.Group = options.ANY_ENCODER,
 ) -> None:
     """Encode photos or texts once, into an .npz that teaches just as they would."""
     with reading_progress("Encoding", "embed", sources, reading, shots) as progress:
-        values = everken.Classifier(
-            encoder=encoder, device=device, exact=exact, int8=int8, fit=fit
-        ).embed(
+        values = everken.Classifier(**encoding).embed(
             sources,
             label,
             out=out,

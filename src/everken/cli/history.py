@@ -1,14 +1,13 @@
 """Commands that show how a model came to be, and take changes back."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import everken
 from everken.cli import options
 from everken.cli.output import print_json, print_size, print_table, say, shown
-from everken.cli.reading import reads_sources
 from everken.errors import counted, printable
 
 if TYPE_CHECKING:
@@ -62,7 +61,6 @@ def undo(
     say(f"To bring it back: {shell_line('undo', str(model), [], [str(done.id)])}")
 
 
-@reads_sources
 def diff(
     before: Annotated[Path, Argument(metavar="A", help="The earlier model.")],
     after: Annotated[Path, Argument(metavar="B", help="The later model.")],
@@ -72,7 +70,7 @@ def diff(
     ] = None,
     format: options.Summary = options.SummaryFormat.table,
     skip_bad: options.SkipBad = False,
-    **reading: Any,
+    reading: options.Group = options.READING,
 ) -> None:
     """List the classes and examples that B has added, removed and relabelled since A."""
     found = everken.Classifier(before).diff(after, on=on or None, skip_bad=skip_bad, **reading)

@@ -1,4 +1,4 @@
-"""`everken inspect`, and the options with which every command reads a source."""
+"""`everken inspect`: how a source would be read."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -15,32 +15,6 @@ if TYPE_CHECKING:
 
 _SHOWN = 5
 
-Split = Annotated[
-    str | None,
-    Option(
-        metavar="NAME",
-        help="The split to read, such as train, validation or test, or `all`.",
-        show_default="train to learn, test to evaluate, all to predict",
-    ),
-]
-PathColumn = Annotated[
-    str | None, Option(metavar="NAME", help="The column of a table that holds or names photos.")
-]
-TextColumn = Annotated[
-    str | None, Option(metavar="NAME", help="The column of a table that holds texts.")
-]
-LabelColumn = Annotated[
-    str | None, Option(metavar="NAME", help="The column of a table that holds labels.")
-]
-LabelDepth = Annotated[
-    int | None,
-    Option(
-        metavar="N",
-        help="Label photos by one level of their folders: 1 is the first, -1 the last.",
-        show_default="the whole path",
-    ),
-]
-
 
 def inspect(
     source: Annotated[
@@ -49,27 +23,17 @@ def inspect(
     split: Annotated[
         str | None, Option(metavar="NAME", help="Only this split.", show_default="all")
     ] = None,
-    path_column: PathColumn = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    label_depth: LabelDepth = None,
     text: Annotated[
         bool, Option("--text", help="Read it as a text model would: .txt files hold texts.")
     ] = False,
     format: options.Summary = options.SummaryFormat.table,
+    columns: options.Group = options.COLUMNS,
 ) -> None:
     """Show how a source would be read: its layout, splits, classes and duplicates."""
     from everken.sources.inspection import inspect_source
     from everken.sources.reading import Reading
 
-    reading = Reading(
-        reads="text" if text else None,
-        split=split,
-        path_column=path_column,
-        text_column=text_column,
-        label_column=label_column,
-        label_depth=label_depth,
-    )
+    reading = Reading(reads="text" if text else None, split=split, **columns)
     found = inspect_source(source, reading)
     if format == "json":
         print_json(found.to_dict() | {"notes": list(map(with_flags, found.notes))})

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -84,6 +85,49 @@ RejectRate = Annotated[
 ]
 Rows = Annotated[RowFormat, Option("--format", help="How to print the predictions.")]
 Summary = Annotated[SummaryFormat, Option("--format", help="How to print the result.")]
+Split = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The split to read, such as train, validation or test, or `all`.",
+        show_default="train to learn, test to evaluate, all to predict",
+    ),
+]
+PathColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column of a table that holds or names photos.")
+]
+TextColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column of a table that holds texts.")
+]
+LabelColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column of a table that holds labels.")
+]
+LabelDepth = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="Label photos by one level of their folders: 1 is the first, -1 the last.",
+        show_default="the whole path",
+    ),
+]
+
+Group = Mapping[str, Any]
+"""Options that go together: by name, each one's type and default, and in a command its value."""
+COLUMNS: Group = {
+    "path_column": (PathColumn, None),
+    "text_column": (TextColumn, None),
+    "label_column": (LabelColumn, None),
+    "label_depth": (LabelDepth, None),
+}
+READING: Group = {"split": (Split, None), **COLUMNS}
+RUNNING: Group = {"device": (Device, None), "exact": (Exact, None)}
+OWN_ENCODER: Group = {"encoder": (MovedEncoder, None), **RUNNING}
+ANY_ENCODER: Group = {
+    "encoder": (NewEncoder, None),
+    "int8": (Int8, False),
+    "fit": (Fit, None),
+    **RUNNING,
+}
 
 
 def existing(model: Path) -> Path:

@@ -4,8 +4,9 @@ import csv
 import json
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from everken.errors import CONTROLS, counted, printable, with_flags
@@ -74,6 +75,24 @@ def progress_bar(doing: str, total: Callable[[], int | None]) -> Iterator[Callab
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(doing, total=total())
         yield lambda count: bar.advance(task, count)
+
+
+@contextmanager
+def reading_progress(
+    doing: str,
+    purpose: Any,
+    sources: list[Path] | None,
+    reading: Mapping[str, Any],
+    shots: int | None = None,
+) -> Iterator[Callable[[int], None]]:
+    def total() -> int | None:
+        from everken.sources import count_photos
+        from everken.sources.reading import Reading
+
+        return count_photos(sources, shots, Reading(purpose, **reading)) if sources else None
+
+    with progress_bar(doing, total) as progress:
+        yield progress
 
 
 def print_predictions(predictions: Iterable["Prediction"], format: str) -> None:

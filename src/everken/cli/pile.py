@@ -2,14 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import everken
 from everken.cli import options
-from everken.cli.output import note, percent, print_json, print_table, shown
-from everken.cli.reading import reading_progress, reads_sources
+from everken.cli.output import note, percent, print_json, print_table, reading_progress, shown
 from everken.errors import counted, printable
 
 if TYPE_CHECKING:
@@ -23,7 +22,6 @@ Pile = Annotated[
 ]
 
 
-@reads_sources
 def suggest(
     model: options.Model,
     pile: Pile,
@@ -32,17 +30,11 @@ def suggest(
         options.RowFormat, Option(help="csv has a blank label column to fill in for `learn`.")
     ] = options.RowFormat.table,
     skip_bad: options.SkipBad = False,
-    encoder: options.NewEncoder = None,
-    int8: options.Int8 = False,
-    fit: options.Fit = None,
-    device: options.Device = None,
-    exact: options.Exact = None,
-    **reading: Any,
+    reading: options.Group = options.READING,
+    encoding: options.Group = options.ANY_ENCODER,
 ) -> None:
     """List the items most worth labelling next, best first. MODEL need not exist yet."""
-    classifier = everken.Classifier(
-        model, encoder=encoder, device=device, exact=exact, int8=int8, fit=fit
-    )
+    classifier = everken.Classifier(model, **encoding)
     with reading_progress("Encoding", "predict", pile, reading) as progress:
         suggestions = classifier.suggest(
             pile, count=count, skip_bad=skip_bad, progress=progress, **reading
@@ -50,7 +42,7 @@ def suggest(
     if not suggestions:
         note("the model already holds every item of the pile")
     elif not model.exists():
-        same = f"; give `learn` the same --encoder {encoder}" if encoder else ""
+        same = f"; give `learn` the same --encoder {name}" if (name := encoding["encoder"]) else ""
         note(f"{model} does not exist yet, so there are no guesses{same}")
     _print_suggestions(suggestions, format)
 
@@ -70,7 +62,6 @@ def _print_suggestions(suggestions: list["Suggestion"], format: str) -> None:
         )
 
 
-@reads_sources
 def sort(
     model: options.Model,
     pile: Pile,
@@ -88,14 +79,12 @@ def sort(
     ] = None,
     format: options.Summary = options.SummaryFormat.table,
     skip_bad: options.SkipBad = False,
-    encoder: options.NewEncoder = None,
-    device: options.Device = None,
-    exact: options.Exact = None,
-    **reading: Any,
+    reading: options.Group = options.READING,
+    encoding: options.Group = options.ANY_ENCODER,
 ) -> None:
     """Sort a pile into classes, unsure items and new groups. No file of yours is changed."""
     with reading_progress("Encoding", "predict", pile, reading) as progress:
-        sorting = everken.Classifier(model, encoder=encoder, device=device, exact=exact).sort(
+        sorting = everken.Classifier(model, **encoding).sort(
             pile,
             out=out,
             link=link,

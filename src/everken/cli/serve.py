@@ -40,10 +40,7 @@ def serve(
         list[Path] | None,
         Option(metavar="FOLDER", help="Show the photos that commands taught from this folder."),
     ] = None,
-    encoder: options.NewEncoder = None,
-    int8: options.Int8 = False,
-    device: options.Device = None,
-    exact: options.Exact = None,
+    encoding: options.Group = options.ANY_ENCODER,
 ) -> None:
     """Serve an API, and a page for teaching the model live."""
     try:
@@ -54,7 +51,7 @@ def serve(
             'pip install ".[serve]"'
         ) from error
     run(
-        everken.Classifier(model, encoder=encoder, device=device, exact=exact, int8=int8),
+        everken.Classifier(model, **encoding),
         host,
         port,
         read_only=read_only,

@@ -2,28 +2,25 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import everken
 from everken.cli import options
-from everken.cli.output import note, print_size, say
-from everken.cli.reading import reading_progress, reads_sources
+from everken.cli.output import note, print_size, reading_progress, say
 from everken.errors import EverkenError, counted
 
 if TYPE_CHECKING:
     from everken.results import Lesson
 
 
-@reads_sources
 def learn(
     model: options.Model,
     sources: options.OptionalSources = None,
     texts: options.Texts = None,
     label: options.Label = None,
     shots: options.Shots = None,
-    encoder: options.NewEncoder = None,
     head: Annotated[
         str | None,
         Option(
@@ -36,28 +33,16 @@ def learn(
         bool, Option("--relabel", help="Move examples that are held under another label.")
     ] = False,
     skip_bad: options.SkipBad = False,
-    int8: options.Int8 = False,
-    fit: options.Fit = None,
     no_names: options.NoNames = False,
-    device: options.Device = None,
-    exact: options.Exact = None,
     message: options.Message = None,
-    **reading: Any,
+    reading: options.Group = options.READING,
+    encoding: options.Group = options.ANY_ENCODER,
 ) -> None:
     """Create a model, or teach an existing one more."""
     from everken.classifier import parts_of
     from everken.embed.distributed import shared_encoding
 
-    classifier = everken.Classifier(
-        model,
-        encoder=encoder,
-        head=head,
-        device=device,
-        exact=exact,
-        int8=int8,
-        fit=fit,
-        names=not no_names,
-    )
+    classifier = everken.Classifier(model, head=head, names=not no_names, **encoding)
     if not (sources or texts):
         if head is None:
             raise EverkenError("name a SOURCE or --text to learn from, or a --head to change to")
@@ -94,15 +79,9 @@ def describe(
         Path | None,
         Option("--from", metavar="FILE", help="A name a line, or a CSV of label and description."),
     ] = None,
-    encoder: Annotated[
-        str | None, Option(help="For a new model: siglip2, text, or another that reads text.")
-    ] = None,
-    int8: options.Int8 = False,
-    fit: options.Fit = None,
     no_names: options.NoNames = False,
-    device: options.Device = None,
-    exact: options.Exact = None,
     message: options.Message = None,
+    encoding: options.Group = options.ANY_ENCODER,
 ) -> None:
     """Say in words what classes are. A described class needs no examples."""
     from everken.model.teach import require_names
@@ -111,9 +90,7 @@ def describe(
     if (label is None) == (listing is None):
         raise EverkenError("give either a LABEL and its TEXT, or --from FILE")
     described = read_descriptions(listing) if listing else {str(label): text}
-    classifier = everken.Classifier(
-        model, encoder=encoder, device=device, exact=exact, int8=int8, fit=fit, names=not no_names
-    )
+    classifier = everken.Classifier(model, names=not no_names, **encoding)
     require_names(classifier.encoder, str(model), is_new=not model.exists())
     before = len(classifier.classes)
     classifier.describe(described, message=message)

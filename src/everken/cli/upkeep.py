@@ -53,11 +53,10 @@ def reencode(
         ),
     ] = None,
     no_names: options.NoNames = False,
-    device: options.Device = None,
-    exact: options.Exact = None,
+    encoding: options.Group = options.RUNNING,
 ) -> None:
     """Move a model to another encoder, keeping its settings and every correction."""
-    classifier = everken.Classifier(model, device=device, exact=exact)
+    classifier = everken.Classifier(model, **encoding)
     with progress_bar("Encoding", lambda: sum(classifier.classes.values())) as progress:
         done = classifier.reencode(
             encoder,

@@ -65,7 +65,9 @@ class Database:
                         tables.format_version = 1
                         yield tables
                 elif version:
-                    yield (tables := Tables(Records(connection, self.name), self._known))
+                    tables = Tables(Records(connection, self.name), self._known)
+                    tables.format_version = version
+                    yield tables
                     self._known = tables.known_classes() or self._known
                 if version:
                     return
