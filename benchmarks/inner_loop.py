@@ -10,12 +10,12 @@ import torch
 from torch.nn import functional
 
 from everken.nets.descend import descend
-from everken.nets.functional import BLOCKS, ConvNet
 from everken.research.compute.device import keep_freed_memory, pick_device
 from everken.research.compute.ranks import Ranks
 from everken.research.data.stream import as_tasks
 from everken.research.stream.learners.base import Rng
 from everken.research.stream.learners.vc_bml import VcBml, VcBmlSettings
+from everken.research.stream.network.functional import BLOCKS, ConvNet
 
 NET = ConvNet(width=64, outputs=5)
 STEPS, RATE = 3, 0.1

@@ -31,6 +31,7 @@ from everken.model.names import TextEmbeddings, cleaned_descriptions, descriptio
 from everken.model.neighbours import nearest
 from everken.model.reencode import choice_like, reencode
 from everken.model.repair import check
+from everken.model.save import save
 from everken.model.staging import Staging
 from everken.model.undo import undo
 from everken.model.verify import spec_of
@@ -533,7 +534,7 @@ class Classifier:
 
         It replaces an earlier copy of this model. Any other file needs `overwrite`.
         """
-        self._model.save(Path(path), overwrite)
+        save(self._model, Path(path), overwrite)
 
     def expecting(
         self,

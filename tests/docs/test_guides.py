@@ -66,8 +66,8 @@ class Reader(ExitStack):
 
     def install(self, entry_points):
         for group, entries in entry_points.items():
-            (package := Path(f"{group}-1.dist-info")).mkdir()
-            (package / "METADATA").write_text(f"Name: {group}\nVersion: 1\n")
+            (package := Path(f"{(name := min(entries).replace('-', '_'))}-1.dist-info")).mkdir()
+            (package / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
             lines = [f"[{group}]", *(f"{name} = {target}" for name, target in entries.items())]
             (package / "entry_points.txt").write_text("\n".join(lines))
 

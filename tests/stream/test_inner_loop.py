@@ -4,11 +4,11 @@ from torch import nn
 from torch.distributions import Normal, kl_divergence
 
 from everken.nets.descend import descend
-from everken.nets.functional import ConvNet
-from everken.nets.functional_conv import grouped_conv
-from everken.nets.functional_norm import batch_norm
 from everken.research.stream.learners.gaussian import divergence
 from everken.research.stream.learners.rowwise_adam import RowwiseAdam
+from everken.research.stream.network.batch_norm import batch_norm
+from everken.research.stream.network.functional import ConvNet
+from everken.research.stream.network.grouped_conv import grouped_conv
 
 NET = ConvNet(width=3, outputs=2, size=32, dtype=torch.float64)
 

@@ -3,7 +3,7 @@
 import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
@@ -13,12 +13,10 @@ import numpy as np
 from everken.encoders import EncoderSpec, require_same
 from everken.errors import (
     Conflict,
-    Damaged,
     EverkenError,
     StorageError,
     cause,
     counted,
-    option,
     warn,
 )
 from everken.files import restrict
@@ -32,7 +30,6 @@ from everken.model.names import TextEmbeddings, name_classes
 from everken.model.verify import require_sound, spec_of
 from everken.store.database import Database
 from everken.store.leftovers import remove_drafts
-from everken.store.lineage import is_earlier_state
 from everken.store.rows import Rows
 from everken.store.tables import Tables
 
@@ -65,7 +62,7 @@ class Model:
         self._loaded: tuple[str | None, Loaded | None] = ("", None)
         """The revision that was read last, and what it held."""
         self._fitting = threading.Lock()
-        self._private_as = self.path
+        self.private_as = self.path
         """The file whose permissions its copies take."""
 
     def revision(self) -> str | None:
@@ -198,40 +195,14 @@ class Model:
                 raise
             warn(str(error))
 
-    def save(self, path: Path, overwrite: bool = False) -> None:
-        self.require_spec()
-        if (target := Model(path)).is_same(self):
-            return
-        if overwrite:
-            with suppress(StorageError):  # reading it settles any interrupted write
-                target.revision()
-        elif problem := self._loss_in_replacing(target):
-            raise Conflict(f"{path}: {problem}; name a new file, or use {option('overwrite')}")
-        self.database.copy_to(path, self._private_as)
-
-    def _loss_in_replacing(self, target: "Model") -> str | None:
-        try:
-            theirs = target.spec()
-        except Damaged:
-            return "is damaged, and may be another model"
-        except StorageError as error:
-            return str(error).removeprefix(f"{target.name}: ")
-        if theirs is None:
-            return None
-        with self.reading() as new, target.reading() as old:
-            same_encoder = (ours := spec_of(new)) and ours.fingerprint == theirs.fingerprint
-            if same_encoder and is_earlier_state(old, new):
-                return None
-        return "is another model, or has changes that this one lacks"
-
     def restrict(self, like: Path | None) -> None:
         """Become no more readable than the model file `like`."""
         try:
             if self.path:
                 restrict(self.path, like)
             elif like:
-                files = [file for file in (self._private_as, like) if file and file.exists()]
-                self._private_as = min(files, key=lambda file: file.stat().st_mode & 0o044)
+                files = [file for file in (self.private_as, like) if file and file.exists()]
+                self.private_as = min(files, key=lambda file: file.stat().st_mode & 0o044)
         except OSError as error:
             raise StorageError(
                 f"{self.name}: cannot make it as private as {like} ({cause(error)})"

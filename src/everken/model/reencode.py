@@ -12,6 +12,7 @@ from everken.inference.calibrate import held_out_scores
 from everken.model.model import Founding, Model
 from everken.model.names import descriptions
 from everken.model.originals import find_originals
+from everken.model.save import save
 from everken.model.staging import Staging
 from everken.model.teach import name_embeddings
 from everken.results import Example, Lesson, Reencoding, example_id
@@ -85,7 +86,7 @@ def reencode(
             edit.summary = f"Encoded another model's {counted(len(staging), 'example')} again"
     accuracies = [_held_out_accuracy(model) for model in (old, new)]
     new.restrict(old.path)
-    new.save(out)
+    save(new, out)
     missing = [Example(example_id(row.digest), row.label, row.source) for row in lost]
     return Reencoding(len(staging), missing, *accuracies)
 

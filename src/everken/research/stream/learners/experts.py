@@ -14,7 +14,6 @@ from everken.heads.gemcl import scores
 from everken.maths.gamma import Prior
 from everken.maths.moments import moments_of
 from everken.nets.descend import Tree
-from everken.nets.functional import BLOCKS, ConvNet
 from everken.research.compute.muon import orthogonalise
 from everken.research.compute.ranks import Ranks
 from everken.research.compute.state import nest, unnest
@@ -37,6 +36,7 @@ from everken.research.stream.learners.gate import WAIT, Gate, class_sums, image_
 from everken.research.stream.learners.gradient import cross_entropy, learners_within
 from everken.research.stream.learners.pairs import Chunk, over_pairs
 from everken.research.stream.learners.rowwise_adam import RowwiseAdam
+from everken.research.stream.network.functional import BLOCKS, ConvNet
 
 PRIOR_SHAPE = 100.0
 

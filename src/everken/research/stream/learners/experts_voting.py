@@ -10,10 +10,10 @@ from torch import Tensor
 from everken.heads.gemcl import scores
 from everken.maths.gamma import Prior
 from everken.maths.moments import moments_of
-from everken.nets.functional import ConvNet
 from everken.research.data.stream import Examples
 from everken.research.stream.experts_head import held_out_fit
 from everken.research.stream.learners.gradient import QUERIES_AT_ONCE
+from everken.research.stream.network.functional import ConvNet
 
 IMAGES_AT_ONCE = {"cpu": 512, "cuda": 16384}  # counted over all networks
 MEASURED_IMAGES = 256  # of a support set, at most, for batch norm's statistics

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from everken.errors import EverkenError
 from everken.nets.descend import Tree, descend
-from everken.nets.functional import ConvNet
 from everken.research.compute.ranks import Ranks
 from everken.research.compute.state import nest, unnest
 from everken.research.data.stream import Examples, Tasks
@@ -25,6 +24,7 @@ from everken.research.stream.learners.base import (
 from everken.research.stream.learners.pairs import Chunk, Pairs, over_pairs
 from everken.research.stream.learners.replay import ReplayedGradients, tensors_of
 from everken.research.stream.learners.rowwise_adam import RowwiseAdam
+from everken.research.stream.network.functional import ConvNet
 
 QUERIES_AT_ONCE = 128
 MAX_SUPPORT = 2000

@@ -11,7 +11,6 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from everken.nets.descend import Tree, descend
-from everken.nets.functional import BLOCKS
 from everken.research.data.stream import Examples, Tasks
 from everken.research.stream.learners.base import Rng
 from everken.research.stream.learners.gradient import (
@@ -21,6 +20,7 @@ from everken.research.stream.learners.gradient import (
     unit_range,
 )
 from everken.research.stream.learners.pairs import Chunk
+from everken.research.stream.network.functional import BLOCKS
 
 LAYER_PARTS = ("kernel", "scale", "shift")
 

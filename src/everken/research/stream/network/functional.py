@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 
 from everken.nets.descend import Tree
-from everken.nets.functional_conv import grouped_conv
-from everken.nets.functional_norm import EPSILON, batch_norm
+from everken.research.stream.network.batch_norm import EPSILON, batch_norm
+from everken.research.stream.network.grouped_conv import grouped_conv
 
 BLOCKS = 4
 VARIANCE_FLOOR = 1e-5  # keeps the square root differentiable where the input is zero

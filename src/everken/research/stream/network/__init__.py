@@ -1,0 +1,1 @@
+"""The stream learners' network, as functions of their parameters."""
