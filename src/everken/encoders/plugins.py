@@ -8,24 +8,21 @@ from dataclasses import replace
 from typing import Any
 
 from everken.encoders.base import Encoder
-from everken.encoders.spec import EncoderSpec, require_same, with_fit
+from everken.encoders.spec import EncoderSpec, require_same
 from everken.errors import EverkenError
 from everken.registry import ENCODERS
 
 
-def identify_plugin(name: str, plugin: Any, fit: str = "crop") -> EncoderSpec:
+def identify_plugin(name: str, plugin: Any) -> EncoderSpec:
     spec = plugin.identify() if hasattr(plugin, "identify") else None
     if not isinstance(spec, EncoderSpec):
         raise EverkenError(f"{name}: an encoder's class needs `identify()`, giving an EncoderSpec")
-    spec = replace(spec, name=name, kind="plugin")
-    if spec.preprocessing is None:
-        return spec
-    preprocessing = replace(spec.preprocessing, fit=fit)
-    return replace(spec, preprocessing=preprocessing, fingerprint=with_fit(spec.fingerprint, fit))
+    cropping = spec.preprocessing and replace(spec.preprocessing, fit="crop")
+    return replace(spec, name=name, kind="plugin", preprocessing=cropping)
 
 
 def open_plugin(spec: EncoderSpec, device: str | None = None) -> Encoder:
     if (plugin := ENCODERS.find(spec.name)) is None:
         raise EverkenError(f"no installed package offers the model's encoder, {spec.name!r}")
-    require_same(spec, identify_plugin(spec.name, plugin, spec.fit), spec.name)
+    require_same(spec, identify_plugin(spec.name, plugin).fitted(spec.fit), spec.name)
     return plugin(spec, device)

@@ -56,7 +56,7 @@ class PortableEncoder(NetworkEncoder):
         if not (path / portable.MANIFEST).exists():
             require_torch(name)
         folder = portable.read_portable(path)
-        require_same(self.spec, folder.with_fit(self.spec.fit), name)
+        require_same(self.spec, folder.spec.fitted(self.spec.fit), name)
         return folder
 
     @cached_property

@@ -38,10 +38,10 @@ def identify(name: str, int8: bool = False, *, fit: str | None = None) -> Encode
     if holds_portable_encoder(name := _full_name(name)):
         spec = read_portable(Path(name)).for_new_model(int8, fit)
     else:
-        spec = _identify(name, int8, fit or "crop")
+        spec = _identify(name, int8)
     if fit and spec.reads != "photos":
         raise EverkenError(f"{name}: reads {spec.reads}, and {option('fit')} is for photos")
-    return with_arithmetic(spec, exact=False)
+    return with_arithmetic(spec.fitted(fit or "crop"), exact=False)
 
 
 def with_arithmetic(spec: EncoderSpec, exact: bool | None) -> EncoderSpec:
@@ -61,9 +61,9 @@ def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:
     if name == VECTORS or stored.reads == "vectors":
         raise EverkenError(f"{where}: the model's encoder is {stored}, not {name}")
     if holds_portable_encoder(name):
-        found = read_portable(Path(name)).with_fit(stored.fit)
+        found = read_portable(Path(name)).spec.fitted(stored.fit)
     elif _is_trained(name) or ENCODERS.find(name):
-        found = _identify(name, False, stored.fit)
+        found = _identify(name, False).fitted(stored.fit)
     else:
         found = _with_stored_settings(stored, name)
     require_same(stored, found, where)
@@ -102,18 +102,18 @@ def _locate(name: str) -> Path:
     return hub.locate(name, preset.revision if preset else None)
 
 
-def _identify(name: str, int8: bool, fit: str) -> EncoderSpec:
+def _identify(name: str, int8: bool) -> EncoderSpec:
     preset = find_preset(name)
     plugin = None if preset or _is_trained(name) else ENCODERS.find(name)
     if int8 and (plugin or _is_trained(name)):
         raise EverkenError(f"{name}: int8 is for transformers backbones only")
     if _is_trained(name):
-        return identify_folder(name, BUNDLED.get(name, Path(name)), fit)
+        return identify_folder(name, BUNDLED.get(name, Path(name)))
     if plugin:
-        return identify_plugin(name, plugin, fit)
+        return identify_plugin(name, plugin)
     folder = _locate(name)
     if has_processor(folder):
-        spec = identify_image_model(name, folder, int8, fit, preset)
+        spec = identify_image_model(name, folder, int8, preset)
     elif (folder / MODULES).exists():
         spec = identify_text_model(name, folder, int8, preset)
     else:
@@ -130,7 +130,7 @@ def _with_stored_settings(stored: EncoderSpec, name: str) -> EncoderSpec:
     moved = replace(stored, name=name, revision=hub.revision_of(name, folder))
     kind = "transformers" if has_processor(folder) else "sentence-transformers"
     if kind != stored.kind:
-        return _identify(name, stored.int8, "crop")
+        return _identify(name, stored.int8)
     encoder = open_encoder(moved)
     assert isinstance(encoder, NetworkEncoder)
     return replace(moved, fingerprint=encoder.fingerprint_in(folder))

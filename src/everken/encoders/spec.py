@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -102,6 +102,13 @@ class EncoderSpec:
     @property
     def fit(self) -> str:
         return self.preprocessing.fit if self.preprocessing else "crop"
+
+    def fitted(self, fit: str) -> "EncoderSpec":
+        """Each other fit derives from the encoder that crops, and not the other way round."""
+        if self.preprocessing is None or self.fit != "crop":
+            return self
+        photos = replace(self.preprocessing, fit=fit)
+        return replace(self, preprocessing=photos, fingerprint=with_fit(self.fingerprint, fit))
 
     @property
     def cache_key(self) -> str:

@@ -8,13 +8,7 @@ import numpy as np
 import onnx
 
 from everken.encoders import Encoder
-from everken.encoders.files.portable import (
-    GRAPH,
-    NAMES_FILES,
-    NAMES_GRAPH,
-    NAMES_WEIGHTS,
-    write_manifest,
-)
+from everken.encoders.files import portable
 from everken.encoders.files.pretrained import TOKENIZER
 from everken.encoders.image.pretrained import HubImageEncoder
 from everken.encoders.portable import PortableEncoder
@@ -29,7 +23,8 @@ def write_portable(encoder: Encoder, folder: Path, names: bool, like: Path | Non
         with tempfile.TemporaryDirectory(prefix=".everken-", dir=target.parent) as scratch:
             (draft := Path(scratch, "encoder")).mkdir()  # its parent is for this user alone
             _write_graph(encoder.to_onnx(), draft)
-            write_manifest(draft, encoder.spec, _write_names(encoder, draft) if names else None)
+            padding = _write_names(encoder, draft) if names else None
+            portable.write_manifest(draft, encoder.spec, padding)
             if target.exists():
                 shutil.copymode(target, draft)
                 target.rmdir()
@@ -45,13 +40,13 @@ def _write_graph(graph: onnx.ModelProto, folder: Path) -> None:
         if entry.key == "tokenizer":
             (folder / TOKENIZER).write_bytes(entry.value.encode())
     del graph.metadata_props[:]  # the manifest says the rest
-    (folder / GRAPH).write_bytes(graph.SerializeToString())
+    (folder / portable.GRAPH).write_bytes(graph.SerializeToString())
 
 
 def _write_names(encoder: Encoder, folder: Path) -> int | None:
     """An image-text model's text side. Returns the token that it pads with, if it does."""
-    if isinstance(encoder, PortableEncoder) and NAMES_GRAPH in encoder.folder.hashes:
-        for name in NAMES_FILES:
+    if isinstance(encoder, PortableEncoder) and portable.NAMES_GRAPH in encoder.folder.hashes:
+        for name in portable.NAMES_FILES:
             shutil.copyfile(encoder.folder.checked(name), folder / name)
         return encoder.folder.padding_token
     if not isinstance(encoder, HubImageEncoder) or (text := encoder.spec.text) is None:
@@ -64,7 +59,8 @@ def _write_names(encoder: Encoder, folder: Path) -> int | None:
     axes = {} if text.padded else {1: "tokens"}
     graph = to_onnx(TextTower(encoder.checked_folder()), {"input_ids": tokens}, free_axes=axes)
     # ONNX Runtime maps a file of weights into memory, and so reads only the tokens that it needs.
-    onnx.save(graph, folder / NAMES_GRAPH, save_as_external_data=True, location=NAMES_WEIGHTS)
-    shutil.copymode(folder / NAMES_GRAPH, folder / NAMES_WEIGHTS)
+    path, weights = folder / portable.NAMES_GRAPH, portable.NAMES_WEIGHTS
+    onnx.save(graph, path, save_as_external_data=True, location=weights)
+    shutil.copymode(path, folder / weights)
     (folder / TOKENIZER).write_bytes(tokenize.source)
     return tokenize.padding

@@ -49,8 +49,7 @@ def model_graph(fitted: FittedModel, encoder: Encoder, about: dict[str, Any]) ->
     if graph is not None:
         model = _joined(graph, model)
     if fitted.calibration.familiarity is None:
-        message = "too few distinct examples to calibrate, so the graph's familiarity is NaN"
-        warn(message)
+        warn("too few distinct examples to calibrate, so the graph's familiarity is NaN")
     model.producer_name, model.producer_version = "everken", __version__
     metadata = {
         # Only `keeps_end` asks more of a reader than version 1 did.

@@ -17,16 +17,13 @@ _GIANT_PIXELS = 2**26
 _loading, _one_giant = ForkSafeLock(), ForkSafeLock()
 
 
-def decode(
-    data: bytes, name: str, size: int | None = None, max_pixels: int = MAX_PIXELS
-) -> Image.Image:
+def decode(data: bytes, name: str, size: int | None = None) -> Image.Image:
     """The first frame, upright, in 8-bit RGB. It may shrink towards `size` as it is read."""
-    too_large = TooLarge(f"{name}: more than the limit of {max_pixels / 1e6:g} megapixels")
 
     def read(file: bytes) -> Image.Image:
         image = open_photo(file, name)
-        if image.width * image.height > max_pixels:
-            raise too_large
+        if image.width * image.height > MAX_PIXELS:
+            raise TooLarge(f"{name}: more than the limit of {MAX_PIXELS / 1e6:g} megapixels")
         return _loaded(image, file, size)
 
     try:

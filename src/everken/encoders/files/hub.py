@@ -3,15 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from everken.encoders.files.pretrained import (
-    CONFIG,
-    MODULES,
-    TOKENIZER,
-    WEIGHTS,
-    has_processor,
-    read_json,
-    weight_files,
-)
+from everken.encoders.files.pretrained import CONFIG, TOKENIZER, WEIGHTS, is_whole
 from everken.encoders.presets import PRESETS
 from everken.errors import EverkenError, option
 
@@ -29,7 +21,8 @@ def locate(name: str, revision: str | None = None, *, with_tokenizer: bool = Fal
     is_path = Path(name).is_absolute() or name.startswith(".") or name.count("/") > 1
     if is_path or (revision is None and Path(name).is_dir()):
         return existing_folder(name)
-    cached = _cached(name, revision)
+    snapshot = _snapshot(name, revision)
+    cached = snapshot if snapshot and is_whole(snapshot) else None
     if cached and ((cached / TOKENIZER).exists() or not with_tokenizer):
         return cached
     from everken.encoders.files.download import download
@@ -44,12 +37,8 @@ def revision_of(name: str, folder: Path) -> str | None:
 
 def download_progress(short_name: str) -> tuple[int, int]:
     """The bytes of its weights that are on this machine, and their whole size."""
-    from huggingface_hub import try_to_load_from_cache
-
     preset = PRESETS[short_name]
-    config = try_to_load_from_cache(preset.name, CONFIG, revision=preset.revision)
-    if isinstance(config, str):
-        snapshot = Path(config).parent
+    if snapshot := _snapshot(preset.name, preset.revision):
         # The Hub's cache names a file after its hash, with a suffix until it is whole.
         for path in (snapshot / WEIGHTS, *snapshot.parents[1].glob(f"blobs/{preset.weights}*")):
             with suppress(OSError):
@@ -57,24 +46,12 @@ def download_progress(short_name: str) -> tuple[int, int]:
     return 0, preset.download_bytes
 
 
-def _cached(name: str, revision: str | None) -> Path | None:
+def _snapshot(name: str, revision: str | None) -> Path | None:
+    """Its folder in the Hub's cache, whole or not. It asks nothing of the network."""
     from huggingface_hub import try_to_load_from_cache
 
     try:
         config = try_to_load_from_cache(name, CONFIG, revision=revision)
     except ValueError:  # not a valid name, which `download` explains
         return None
-    if isinstance(config, str) and _is_whole(Path(config).parent):
-        return Path(config).parent
-    return None
-
-
-def _is_whole(folder: Path) -> bool:
-    """Another program may have fetched only some of the files."""
-    needed = weight_files(folder)
-    if (folder / MODULES).exists() and not has_processor(folder):
-        modules = read_json(folder / MODULES)
-        needed += [folder / m["path"] / CONFIG for m in modules if m["type"].endswith("Pooling")]
-    elif not has_processor(folder):
-        return False
-    return all(path.exists() for path in needed)
+    return Path(config).parent if isinstance(config, str) else None

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from everken.encoders.files.cache import remembered_hash
-from everken.encoders.files.pretrained import TOKENIZER, read_json
-from everken.encoders.spec import EncoderSpec, file_hash, with_fit
-from everken.errors import EverkenError, cause, option
+from everken.encoders.files.pretrained import TOKENIZER, read_json, reading
+from everken.encoders.spec import EncoderSpec, file_hash
+from everken.errors import EverkenError, option
 
 PORTABLE_VERSION = 1
 MANIFEST, GRAPH, NAMES_GRAPH = "portable.json", "encoder.onnx", "names.onnx"
@@ -25,34 +25,23 @@ class PortableFolder:
     padding_token: int | None
 
     def for_new_model(self, int8: bool, fit: str | None) -> EncoderSpec:
-        if int8 and not self.spec.int8:
+        spec = self.spec
+        if int8 and not spec.int8:
             raise EverkenError(
                 f"{self.path}: not an int8 encoder; export the original with {option('int8')}"
             )
-        spec = self.with_fit(fit)
-        if fit and spec.preprocessing and spec.preprocessing.fit != fit:
-            raise EverkenError(f"{self.path}: exported for the fit {spec.preprocessing.fit} alone")
+        if fit and spec.fit not in ("crop", fit):
+            raise EverkenError(f"{self.path}: exported for the fit {spec.fit} alone")
         lacks_names = spec.reads == "photos" and NAMES_GRAPH not in self.hashes
         return replace(spec, text=None) if lacks_names else spec
-
-    def with_fit(self, fit: str | None) -> EncoderSpec:
-        """The other fits' fingerprints derive from cropping's, and not the other way round."""
-        spec = self.spec
-        if fit is None or spec.preprocessing is None or spec.preprocessing.fit != "crop":
-            return spec
-        preprocessing, fingerprint = replace(spec.preprocessing, fit=fit), spec.fingerprint
-        return replace(spec, preprocessing=preprocessing, fingerprint=with_fit(fingerprint, fit))
 
     def checked(self, name: str) -> Path:
         """One of its files, provided that it is as it was exported."""
         path = self.path / name
-        try:
-            if remembered_hash(path) != self.hashes.get(name):
-                raise EverkenError(f"{path}: damaged or changed; copy or export the folder again")
-        except OSError as error:
-            raise EverkenError(
-                f"{path}: {cause(error)}; copy or export the folder again"
-            ) from error
+        with reading(path):
+            if not path.exists() or remembered_hash(path) != self.hashes.get(name):
+                fault = "missing, damaged or changed"
+                raise EverkenError(f"{path}: {fault}; copy or export the folder again")
         return path
 
 
@@ -63,13 +52,11 @@ def holds_portable_encoder(name: str) -> bool:
 def read_portable(path: Path) -> PortableFolder:
     manifest = path / MANIFEST
     record = read_json(manifest)
-    try:
+    with reading(manifest):
         if record["version"] > PORTABLE_VERSION:
             raise EverkenError(f"{path}: written by a newer everken; upgrade to use it")
         spec = EncoderSpec.from_json(json.dumps(record["encoder"]), str(manifest))
         hashes, padding_token = dict(record["files"]), record["padding_token"]
-    except (ValueError, TypeError, KeyError) as error:
-        raise EverkenError(f"{manifest}: damaged or incomplete ({error})") from error
     return PortableFolder(path, replace(spec, name=str(path)), hashes, padding_token)
 
 

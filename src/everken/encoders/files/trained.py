@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from everken.encoders.spec import EncoderSpec, Preprocessing, file_hash, fingerprint_of, with_fit
+from everken.encoders.files.pretrained import reading
+from everken.encoders.spec import EncoderSpec, Preprocessing, file_hash, fingerprint_of
 from everken.errors import EverkenError, cause
 
 FOLDER_VERSION = 1
@@ -19,28 +20,24 @@ def read_settings(folder: Path) -> dict[str, Any]:
     return json.loads((folder / SETTINGS).read_text(encoding="utf-8-sig"))
 
 
-def identify_folder(name: str, folder: Path, fit: str) -> EncoderSpec:
-    try:
+def identify_folder(name: str, folder: Path) -> EncoderSpec:
+    with reading(folder / SETTINGS):
         record = read_settings(folder)
         if record["version"] > FOLDER_VERSION:
             raise EverkenError(f"{folder}: written by a newer everken; upgrade to use it")
-        preprocessing = Preprocessing(**record["preprocessing"], fit=fit)
+        preprocessing = Preprocessing(**record["preprocessing"])
         prior = record["prior"] and [record["prior"]["shape"], record["prior"]["rate"]]
         settings = [record["architecture"], preprocessing.basics(), prior, record["head_settings"]]
         return EncoderSpec(
             name,
             "folder",
-            with_fit(fingerprint_of(file_hash(folder / WEIGHTS), *settings), fit),
+            fingerprint_of(file_hash(folder / WEIGHTS), *settings),
             record["dim"],
             preprocessing,
             head=record["head"],
             prior=prior,
             head_settings=record["head_settings"],
         )
-    except OSError as error:
-        raise EverkenError(f"{error.filename}: {cause(error)}") from error
-    except (ValueError, TypeError, KeyError) as error:
-        raise EverkenError(f"{folder / SETTINGS}: damaged or incomplete ({error})") from error
 
 
 def load_backbone(folder: Path) -> Any:

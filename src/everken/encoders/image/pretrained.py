@@ -12,55 +12,28 @@ from everken.encoders.files.pretrained import (
     CONFIG,
     PROCESSORS,
     TOKENIZER,
+    plain_preprocessing,
     read_json,
     weight_hashes,
 )
 from everken.encoders.image.encoder import ImageEncoder
 from everken.encoders.presets import Preset
-from everken.encoders.spec import (
-    SPEC_VERSION,
-    EncoderSpec,
-    Preprocessing,
-    TextSettings,
-    fingerprint_of,
-    with_fit,
-)
+from everken.encoders.spec import SPEC_VERSION, EncoderSpec, TextSettings, fingerprint_of, with_fit
 from everken.encoders.text.tokens import TextTokenizer, read_tokenizer
 from everken.errors import EverkenError
 
 _PLAIN_POOLING = "pooled output or class token, unit length"
 
 
-def identify_image_model(
-    name: str, folder: Path, int8: bool, fit: str, preset: Preset | None
-) -> EncoderSpec:
+def identify_image_model(name: str, folder: Path, int8: bool, preset: Preset | None) -> EncoderSpec:
     revision = hub.revision_of(name, folder)
     hashes = [preset.weights] if preset else weight_hashes(name, folder)
     if not preset and "text_config" in read_json(folder / CONFIG):
         with suppress(EverkenError):  # offline, it still reads photos
             hub.locate(name, revision, with_tokenizer=True)
     found = preset.backbone if preset and preset.backbone else _inspected(name, folder, hashes)
-    assert found.preprocessing is not None
-    fitted = replace(found.preprocessing, fit=fit)
-    spec = replace(found, name=name, preprocessing=fitted, revision=revision, int8=int8)
+    spec = replace(found, name=name, revision=revision, int8=int8)
     return replace(spec, fingerprint=_fingerprint(spec, folder, hashes))
-
-
-def plain_preprocessing(folder: Path) -> Preprocessing | None:
-    """The side, mean and deviation that a processor's file names, its other settings aside.
-
-    Version 1 did just this with every backbone, so it is the base of every fingerprint.
-    """
-    if not (folder / PROCESSORS[0]).exists():
-        return None
-    processor = read_json(folder / PROCESSORS[0])
-    try:
-        size = processor.get("crop_size") or processor.get("size") or 224
-        side = int(size if isinstance(size, int) else min(filter(None, size.values())))
-    except (ValueError, TypeError, AttributeError):
-        return None
-    mean, std = processor.get("image_mean", [0.0] * 3), processor.get("image_std", [1.0] * 3)
-    return Preprocessing(side, 3, mean, std)
 
 
 def _fingerprint(spec: EncoderSpec, folder: Path, hashes: list[str]) -> str:

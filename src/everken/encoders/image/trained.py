@@ -19,7 +19,7 @@ class TrainedEncoder(ImageEncoder):
         return BUNDLED.get(self.spec.name) or existing_folder(self.spec.name)
 
     def fingerprint_in(self, folder: Path) -> str:
-        return identify_folder(self.spec.name, folder, self.spec.fit).fingerprint
+        return identify_folder(self.spec.name, folder).fitted(self.spec.fit).fingerprint
 
     def network(self, folder: Path, *, exporting: bool = False) -> Any:
         from everken.encoders.image.networks import Normalised

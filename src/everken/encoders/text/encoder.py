@@ -10,7 +10,7 @@ import numpy as np
 
 from everken.encoders.base import NetworkEncoder
 from everken.encoders.files import hub
-from everken.encoders.files.pretrained import CONFIG, TOKENIZER, read_json, weight_hashes
+from everken.encoders.files.pretrained import CONFIG, TOKENIZER, read_json, reading, weight_hashes
 from everken.encoders.presets import Preset
 from everken.encoders.spec import EncoderSpec, fingerprint_of
 from everken.encoders.text.descriptions import embed_descriptions
@@ -29,6 +29,8 @@ def identify_text_model(name: str, folder: Path, int8: bool, preset: Preset | No
         raise EverkenError(
             f"{name}: holds no {TOKENIZER}; saving it again with sentence-transformers adds one"
         )
+    with reading(name):
+        text = read_text_settings(name, folder)
     spec = EncoderSpec(
         name,
         "sentence-transformers",
@@ -37,7 +39,7 @@ def identify_text_model(name: str, folder: Path, int8: bool, preset: Preset | No
         revision=revision,
         int8=int8,
         pooling="+".join(layout.poolings),
-        text=read_text_settings(name, folder),
+        text=text,
         residuals=any(layer.residual for layer in layout.dense),
     )
     hashes = [preset.weights] if preset else weight_hashes(name, folder)

@@ -1,8 +1,6 @@
 """Reading the settings of a model saved by sentence-transformers, without that package."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +15,7 @@ from everken.encoders.files.pretrained import (
     TOKENIZER_SETTINGS,
     TRANSFORMER_SETTINGS,
     read_json,
+    reading,
 )
 from everken.encoders.spec import TextSettings
 from everken.errors import EverkenError
@@ -54,23 +53,9 @@ class Layout:
     """The width that the model asks for, to which the last layer's output is cut."""
 
 
-@contextmanager
-def _reading_settings(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise EverkenError(f"{name}: its settings are damaged or incomplete ({error})") from error
-
-
 def read_layout(name: str, folder: Path) -> Layout:
-    with _reading_settings(name):
+    with reading(name):
         return _read_layout(name, folder)
-
-
-def read_text_settings(name: str, folder: Path) -> TextSettings:
-    """For a new model. A stored one keeps those in its spec."""
-    with _reading_settings(name):
-        return _read_text_settings(name, folder)
 
 
 def _read_layout(name: str, folder: Path) -> Layout:
@@ -104,7 +89,8 @@ def _poolings(config: dict[str, Any]) -> list[str]:
     return [mode for flag, mode in POOLINGS.items() if config.get(f"pooling_mode_{flag}")]
 
 
-def _read_text_settings(name: str, folder: Path) -> TextSettings:
+def read_text_settings(name: str, folder: Path) -> TextSettings:
+    """For a new model. A stored one keeps those in its spec."""
     files = (read_json(folder / file) for file in TRANSFORMER_SETTINGS)
     settings: dict[str, Any] = next(filter(None, files), {})
     # The tokenizer has its own settings, then those for loading it, then those for each call.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from everken.encoders.files.pretrained import TOKENIZER, TOKENIZER_SETTINGS, read_json
+from everken.encoders.files.pretrained import TOKENIZER, TOKENIZER_SETTINGS, read_json, reading
 from everken.encoders.spec import TextSettings
 from everken.errors import BadExample, EverkenError, cause, require_full_install, warn
 from everken.forking import ForkSafeLock
@@ -66,10 +66,8 @@ def read_tokenizer(
     encoder: str, folder: Path, settings: TextSettings, padding: int | None = None
 ) -> TextTokenizer:
     """If it pads, it does so with the token `padding`, or else the one that its files name."""
-    try:
+    with reading(folder):
         source = (folder / TOKENIZER).read_bytes().removeprefix(codecs.BOM_UTF8)
-    except OSError as error:
-        raise EverkenError(f"{folder / TOKENIZER}: {cause(error)}") from error
     tokenize = TextTokenizer(encoder, source, settings)
     if settings.padded and padding is None:
         token = read_json(folder / TOKENIZER_SETTINGS).get("pad_token") or "<pad>"
