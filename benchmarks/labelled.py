@@ -17,6 +17,8 @@ from everken.sources import read_source
 
 SUBSETS = {"cifar100": CIFAR.format("train"), "flowers": FLOWERS}
 SUBSET_CLASSES, SUBSET_PHOTOS = 20, 17
+# The first images of every CIFAR-100 class, and how many.
+EVERY_CLASS = {"cifar100-every": ("train", 20), "cifar100-test": ("test", 10)}
 # As strangers, DINOv2 needs only each class's first few.
 UNRELATED_PHOTOS = 2
 
@@ -42,6 +44,10 @@ def opened(encoder):
 
 def contents(data, encoder, name):
     """(content, label) pairs of a set such as `grocery-train`."""
+    if name in EVERY_CLASS:
+        split, photos = EVERY_CLASS[name]
+        items = first_of_each_class(data / CIFAR.format(split), photos)
+        return [(item.load(), item.label) for item in items]
     if name in SUBSETS:
         photos = SUBSET_PHOTOS if encoder == "siglip2" else UNRELATED_PHOTOS
         items = list(first_of_each_class(data / SUBSETS[name], photos))

@@ -1,7 +1,9 @@
+import shlex
+
 import numpy as np
 import pytest
 
-from everken import Classifier
+from everken import Classifier, Text
 from everken.errors import EverkenWarning
 from everken.maths.moments import moments_of
 from everken.maths.scales import scale_warning
@@ -117,8 +119,11 @@ def test_two_classes_whose_labels_are_half_mixed_up_are_not_joined(clusters):
         assert joins(taught(z, labels).audit()) == []
 
 
-@pytest.mark.parametrize(("classes", "shots", "dim"), [(1, 5, 64), (4, 5, 64), (3, 30, 2)])
-def test_one_class_under_two_names_is_joined_and_not_relabelled(clusters, classes, shots, dim):
+# Five examples under each name are often too few to be sure, and then no join is offered.
+@pytest.mark.parametrize(
+    ("classes", "shots", "dim", "least"), [(1, 5, 64, 10), (4, 10, 64, 18), (3, 30, 2, 16)]
+)
+def test_one_class_under_two_names_is_joined(clusters, classes, shots, dim, least):
     offers = 0
     for seed in range(20):
         z, labels = clusters(classes, 2 * shots, dim=dim, apart=8, seed=seed)
@@ -126,5 +131,30 @@ def test_one_class_under_two_names_is_joined_and_not_relabelled(clusters, classe
         if joins(found := taught(z, labels).audit()):
             assert (joins(found), found.suspects) == ([("c0", "c9")], [])
             offers += 1
-    # By chance, ten examples alone may look like two classes.
-    assert offers >= (12 if classes == 1 else 16)
+    assert offers >= least
+
+
+def test_classes_that_their_names_tell_apart_are_not_joined(toys):
+    apple, boat = (Classifier(encoder="words").embed([Text(name)])[0] for name in ("apple", "boat"))
+    axis = (apple - boat) / np.linalg.norm(apple - boat)
+    z = np.random.default_rng(0).normal(size=(60, 5))
+    z += (np.repeat([0.01, -0.01], 30) - z @ axis)[:, None] * axis
+    for names, expected in ((False, [("apple", "boat")]), (True, [])):
+        model = Classifier(encoder="words", names=names)
+        model.learn(z, np.repeat(["apple", "boat"], 30))
+        assert len((found := model.audit()).confused) == 1 and joins(found) == expected
+
+
+def test_the_printed_audit_speaks_of_one_class_only_where_it_offers_to_join(
+    clusters, run, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    z, labels = clusters(3, 30, dim=32, apart=3)
+    z[60:] += z[30:60].mean(axis=0) - z[60:].mean(axis=0) + 0.45  # a look-alike of c1
+    labels[:15] = "-c"
+    Classifier("-m.ken").learn(z, labels)
+    lines = run("audit", "./-m.ken").out.split("Easily confused\n")[1].splitlines()
+    assert "'-c' and 'c0'" in lines[0] and "look like one class" in lines[0]
+    assert "'c1' and 'c2'" in lines[2] and "one class" not in lines[2]
+    assert run(*shlex.split(lines[1])[1:]).code == 0
+    assert Classifier("-m.ken").classes == {"-c": 30, "c1": 30, "c2": 30}

@@ -28,6 +28,7 @@ from everken.store.rows import Rows
 AUDITED_ROWS = 50_000
 _ENOUGH_EXAMPLES, _GOOD_RECALL = 5, 0.8
 _ENOUGH_TO_JOIN, _CROSSINGS_TO_JOIN = 10, 3
+_NAMED_SHARE = 0.7
 _SHOWN_EACH_WAY = 3
 
 
@@ -58,7 +59,7 @@ def audit(
 
 class _Auditor:
     def __init__(self, fitted: FittedModel, rows: Rows, model: str) -> None:
-        self.rows, self.labels = rows, fitted.labels
+        self.rows, self.labels, self.names = rows, fitted.labels, fitted.statistics.names
         placeholder = "NEW_TEXTS" if fitted.spec.reads == "text" else "NEW_PHOTOS"
         self.command = partial(command, model=model, new_examples=placeholder)
         self.y = fitted.numbers(rows.labels)
@@ -153,6 +154,11 @@ class _Auditor:
         members = [(self.y == c) & ~self.verdicts.badly_scaled for c in (a, b)]
         doubted = bool(self.verdicts.likely_wrong[members[0] | members[1]].any())
         first, second = (self.rows.embeddings[rows] for rows in members)
+        if self.names is not None and self.names[[a, b]].any(axis=1).all():
+            # Names that tell the examples apart by themselves stand for two things.
+            towards_a = self.names[a] - self.names[b]
+            if min(np.mean(first @ towards_a > 0), np.mean(second @ towards_a < 0)) >= _NAMED_SHARE:
+                return False
         return could_be_one_class(first, second, doubted)
 
     def _example(self, n: int) -> Example:

@@ -83,7 +83,9 @@ def verdicts(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> 
 def _set_aside(statistics: Statistics, z: np.ndarray, y: np.ndarray) -> np.ndarray:
     """[N]: the misplaced examples, unless they are most of their class."""
     count = statistics.moments.count
-    aside = misplaced(statistics.moments, z, y)
+    # Among few classes an example seldom has a look-alike, and the scores alone prove little.
+    caution = float(np.interp(len(count), (5, 50), (0.85, 1.3)))
+    aside = misplaced(statistics.moments, z, y, caution)
     aside &= (2 * np.bincount(y[aside], minlength=len(count)) <= count)[y]
     if aside.any():
         aside[aside] = subtractable(statistics.moments, z[aside], y[aside])

@@ -10,7 +10,7 @@ from everken.cli.output import percent, print_json, shown
 from everken.errors import counted, printable
 
 if TYPE_CHECKING:
-    from everken.audit.findings import Audit, Suspect
+    from everken.audit.findings import Audit, ConfusedPair, Suspect
 
 
 def audit(
@@ -46,6 +46,11 @@ def _suspicion(suspect: "Suspect") -> str:
     return f"{shown(suspect)}: {suspect.label!r} looks like {suspect.suggested!r}"
 
 
+def _confusion(pair: "ConfusedPair") -> str:
+    alike = "; they look like one class" if pair.action.verb == "rename" else ""
+    return f"{pair.first!r} and {pair.second!r}: {percent(pair.rate)} swapped{alike}"
+
+
 def _print_audit(found: "Audit") -> None:
     sections: dict[str, tuple[str, Any]] = {
         "suspects": ("Likely wrong labels", _suspicion),
@@ -54,10 +59,7 @@ def _print_audit(found: "Audit") -> None:
             "Near-duplicates",
             lambda d: f"{shown(d.second)} ({d.second.label}) repeats {shown(d.first)}",
         ),
-        "confused": (
-            "Easily confused (teach more of each, or join them if they are one thing)",
-            lambda c: f"{c.first!r} and {c.second!r}: {percent(c.rate)} swapped",
-        ),
+        "confused": ("Easily confused", _confusion),
         "needs_more": (
             "Most in need of more examples",
             lambda n: f"{n.label!r}: has {n.count}, held-out recall {percent(n.recall)}",

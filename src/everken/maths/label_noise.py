@@ -11,8 +11,6 @@ from everken.maths.moments import Moments
 WRONG_LABEL_RATE = 0.05
 """The share of labels that are expected, before looking, to have been given at random."""
 _MISPLACED_RATIO = 1.3
-# Real classes have heavier tails than Gaussian ones.
-_CAUTION = 1.3
 _DISTANCES_PER_BLOCK = 2**22
 _NOISE_RATES = np.array([[0.05], [0.1], [0.2]])
 # The noisy fit counts a part of each apparent mistake as real, so it needs less of an imagined one.
@@ -20,17 +18,19 @@ _IMAGINED_MISTAKES = 0.25
 _EVIDENCE = 2.0
 _STEP, _MOST_STEPS = 2**0.125, 48
 _COMPARED_ROWS = 200
-# The first is a squared distance between means, as a share of an example's from its own.
-_NEGLIGIBLE_GAP, _DOUBT = 0.1, 0.35
+# A squared distance between means, as a share of an example's from its own.
+_NEGLIGIBLE_GAP = 0.1
+_CHANCE_F, _CHANCE_F_IF_DOUBTED = 0.85, 0.65
 # Cutting one Gaussian in two explains 2 / π of its variance along the cut axis.
 _CLUMPED_SHARE, _CLUMPED_SHARE_OF_AXIS = 0.42, 0.85
 
 
-def misplaced(moments: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+def misplaced(moments: Moments, z: np.ndarray, y: np.ndarray, caution: float = 1.3) -> np.ndarray:
     """[N]: which of these taught examples lie far nearer another class's mean than their own's.
 
     Plain distances serve better here than a head's scores. A wrong label adds the difference
     between two classes to the scatter, and a head that whitens then discounts that very direction.
+    `caution` multiplies the log-odds asked for, as real classes have heavier tails than Gaussians.
     """
     count, mean, _ = moments
     own, other = np.empty((2, len(y)))
@@ -52,7 +52,7 @@ def misplaced(moments: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:
     # For Gaussian classes this is twice a feature's variance, the distance worth one in log-odds.
     # It is large where features are few, and classes overlap by chance.
     unit = nearest.var() / nearest.mean()
-    log_odds = _CAUTION * math.log(max(len(count) - 1, 1) / WRONG_LABEL_RATE)
+    log_odds = caution * math.log(max(len(count) - 1, 1) / WRONG_LABEL_RATE)
     return (own > _MISPLACED_RATIO * other) & (own - other > log_odds * unit)
 
 
@@ -107,7 +107,8 @@ def could_be_one_class(a: np.ndarray, b: np.ndarray, doubted: bool) -> bool:
     total, between = np.sum(both**2), _between(both, np.arange(len(both)) < len(a))
     # Fisher's F, which is about 1 for one class. A real difference raises it in step with `size`.
     size, variance = len(a) * len(b) / len(both), (total - between) / (len(both) - 2)
-    if between > variance * (1 + _NEGLIGIBLE_GAP * size - _DOUBT * doubted):
+    chance = _CHANCE_F_IF_DOUBTED if doubted else _CHANCE_F
+    if between > variance * (chance + _NEGLIGIBLE_GAP * size):
         return False
     along = both @ np.linalg.svd(both, full_matrices=False).Vh[0]
     clumps = _between(both, along > 0)
