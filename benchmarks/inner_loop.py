@@ -22,7 +22,8 @@ STEPS, RATE = 3, 0.1
 
 
 def plain_logits(weights, x):
-    layers = NET.unpack(weights)
+    # Copies: as views of a row they can start at any address, and cuDNN needs aligned ones.
+    layers = {name: value.clone() for name, value in NET.unpack(weights).items()}
     for block in range(BLOCKS):
         x = functional.conv2d(x, layers[f"kernel{block}"].permute(0, 3, 1, 2), padding=1)
         scale, shift = layers[f"scale{block}"], layers[f"shift{block}"]
