@@ -66,6 +66,22 @@ def test_a_run_from_before_a_setting_existed_counts_as_having_its_default(tmp_pa
     assert len(pooled([mixture_run(6, 0), mixture_run(6, 1, kl_in_responsibilities=False)])) == 2
 
 
+def test_runs_that_differ_in_a_setting_that_only_some_record_get_different_labels():
+    def labels(*runs):
+        # The learner's record has every setting, and the run's only those that were set.
+        runs = [run | {"learner": run["learner"] | {"kl_weight": 1.0}} for run in runs]
+        return [series.label for series in pooled(runs)]
+
+    no_prior = mixture_run(1, 0, kl_weight=0.0)
+    assert labels(mixture_run(6, 0), mixture_run(1, 0), no_prior) == [
+        "VC-BML",
+        "VC-BML, components=1",
+        "VC-BML, components=1, kl_weight=0.0",
+    ]
+    others = [mixture_run(1, 0, kl_weight=0.0, width=width) for width in (8, 16)]
+    assert len(set(labels(*others, mixture_run(1, 0, width=8)))) == 3
+
+
 @pytest.mark.parametrize(
     ("recipe", "settings", "label"),
     [

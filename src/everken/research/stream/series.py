@@ -142,9 +142,10 @@ def _label(run: Record, runs: Sequence[Record]) -> str:
     if (swept := swept_setting(related)) in own:
         return f"{family(run)}, {swept}={own[swept]}"
     kin = list(map(essentials, related))
-    # The most usual settings go unnamed. Among equals, the larger mixture's do.
-    usual = max(kin, key=lambda one: (_shared(one, kin), one.get("components", 0)))
+    # The largest mixture's settings go unnamed. Among equals, the most usual ones do.
+    usual = max(kin, key=lambda one: (one.get("components", 0), _shared(one, kin), -len(one)))
     apart = [f"{key}={value}" for key, value in own.items() if usual.get(key) != value]
+    apart += [f"default {key}" for key in usual if key not in own]
     return ", ".join([family(run), *apart])
 
 

@@ -47,7 +47,8 @@ def section(everything: Sequence[Series], out: Path, name: str) -> str:
     """Left out unless some runs differ in `steps` alone, and all share a test and a machine."""
     methods = by_length(everything)
     tests = {repr([series.settings[key] for key in SAME_TEST]) for series in everything}
-    if len(methods) == len(everything) or len(tests) > 1 or len(machines(everything)) > 1:
+    several = any(len(lengths) > 1 for lengths in methods.values())
+    if not several or len(tests) > 1 or len(machines(everything)) > 1:
         return ""
     rows = [
         [
