@@ -19,6 +19,8 @@ def _key(record: Record) -> str:
 
 def _published(record: Record, size: int = published.SIZE) -> float | None:
     settings = record["settings"]
+    if settings["method"] == "oml" and settings["test"].get("hidden_layer") != "fine-tuned":
+        return None  # The paper's figure is for its authors' test.
     return published.method_on(_key(record), settings["method"], settings["backbone"]["name"], size)
 
 
