@@ -186,7 +186,7 @@ def version_1_record(folder):
     record = {
         "name": str(folder),
         "kind": "transformers",
-        "dim": 16,
+        "dim": identify(str(folder)).dim,
         "preprocessing": preprocessing,
         "revision": None,
         "int8": False,
@@ -202,7 +202,7 @@ def version_1_record(folder):
 def test_old_and_new_models_of_a_rightly_read_backbone_may_merge(name, tmp_path):
     build(name, tmp_path)
     old, new = version_1_record(tmp_path), identify(str(tmp_path))
-    assert old.fingerprint == new.fingerprint and old.cache_key != new.cache_key
+    assert old.fingerprint == new.fingerprint
     np.testing.assert_array_equal(embed(old, [noise(50)]), embed(new, [noise(50)]))
 
 

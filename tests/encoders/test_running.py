@@ -1,5 +1,7 @@
 """Devices, the host program's settings, and networks that have no ONNX form."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -66,6 +68,12 @@ def test_a_failed_conversion_is_tried_again_only_if_that_could_help(
     np.testing.assert_array_equal(found, embed(tiny_encoder, "torch-cpu"))
     with pytest.raises(EverkenError, match="cannot be converted"):
         embed(tiny_encoder, int8=True)
+
+
+def test_a_network_of_another_width_than_its_spec_is_refused_in_one_line():
+    encoder = open_encoder(replace(identify("handwriting"), dim=64), "cpu")
+    with pytest.raises(EverkenError, match="the encoder handwriting failed"):
+        encoder.encode([encoder.prepare(PHOTO, "photo")])
 
 
 def test_a_large_files_hash_is_remembered_until_the_file_changes(tmp_path, monkeypatch):

@@ -159,7 +159,7 @@ class NetworkEncoder:
 
     def _run(self, runtime: Runtime, *inputs: Any) -> np.ndarray:
         try:
-            return runtime(*inputs)
+            return runtime(*inputs).reshape(len(inputs[0]), self.spec.dim)  # fails at another width
         except (RuntimeError, ValueError) as error:
             raise EverkenError(f"the encoder {self.spec.name} failed ({cause(error)})") from error
 
