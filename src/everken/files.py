@@ -67,8 +67,8 @@ def replacing(path: Path, like: Path | None = None) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
             if nameless:
-                # A folder's descriptor, though unused, makes Python ask to follow the link.
-                os.link(handle, draft, src_dir_fd=file.fileno())
+                # Without a descriptor, which goes unused, Python 3.11 would not follow the link.
+                os.link(handle, draft, src_dir_fd=file.fileno(), follow_symlinks=True)
         draft.replace(os.path.realpath(path))
 
 
