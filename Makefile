@@ -78,11 +78,11 @@ $(UV):
 
 peers:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers.txt
+	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers/requirements.txt
 
 reproduce: install
-	$(BIN)/python benchmarks/reproduce.py
+	$(BIN)/python -m benchmarks.papers.reproduce
 
 # Nine minutes a call, and the next carries on. Such as: make gpu-results ARGS="--minutes 0"
 gpu-results: install
-	$(BIN)/python benchmarks/gpu_results.py $(ARGS)
+	$(BIN)/python -m benchmarks.papers.gpu_results $(ARGS)

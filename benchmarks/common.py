@@ -41,10 +41,10 @@ def run_parts(description, study, *parts):
 
 
 def run_peer(options, job, **arrays):
-    """Run a function of `peers.py` in the peers' own environment."""
+    """Run a function of `peers/jobs.py` in the peers' own environment."""
     with tempfile.TemporaryDirectory() as folder:
         np.savez(path := Path(folder) / "arrays.npz", **arrays)
-        command = [options.peers_python, Path(__file__).with_name("peers.py"), job, path]
+        command = [options.peers_python, ROOT / "benchmarks/peers/jobs.py", job, path]
         return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
 
 

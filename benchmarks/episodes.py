@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from common import mixed_shots
-from labelled import Labelled, labelled, name_embeddings
 
+from benchmarks.common import mixed_shots
+from benchmarks.labelled import Labelled, labelled, name_embeddings
 from everken.heads import pooled
 from everken.heads.base import Hints
 from everken.maths.moments import Statistics, statistics_of

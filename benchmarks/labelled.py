@@ -9,8 +9,8 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
-from common import CIFAR, FLOWERS, first_of_each_class, ranks_within_class
 
+from benchmarks.common import CIFAR, FLOWERS, first_of_each_class, ranks_within_class
 from everken import Classifier, encoders
 from everken.errors import EverkenWarning
 from everken.sources import read_source

@@ -21,20 +21,20 @@ from everken.errors import StorageError
 from everken.store.connection import uri_of
 from everken.store.database import Database
 
-ROOT = Path(__file__).parents[2]
-VERSION_1 = ROOT / "tests" / "fixtures" / "release-0.1" / "pooled.ken"
+HERE = Path(__file__).parent
+VERSION_1 = HERE.parent / "fixtures" / "release-0.1" / "pooled.ken"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, links and file modes")
 
 
 @pytest.fixture
-def bench(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    return import_module("robustness")
+def harms(monkeypatch):
+    monkeypatch.syspath_prepend(HERE)
+    return import_module("harms")
 
 
 @pytest.fixture
-def model(bench, tmp_path):
-    return bench.worked_model(tmp_path / "m.ken")
+def model(harms, tmp_path):
+    return harms.worked_model(tmp_path / "m.ken")
 
 
 def execute(path, statement):
@@ -46,15 +46,15 @@ def answers(model, dim=48):
     return [p.probability for p in model.predict(np.random.default_rng(0).normal(size=(4, dim)))]
 
 
-def test_damage_is_refused_or_changes_no_answer(bench, model):
-    outcomes = bench.damage_outcomes(model.path, np.eye(48)[:3], 150)
+def test_damage_is_refused_or_changes_no_answer(harms, model):
+    outcomes = harms.damage_outcomes(model.path, np.eye(48)[:3], 150)
     assert not [outcome for outcome in outcomes if "WRONG" in outcome]
     assert all(outcomes[f"{kind}, refused"] for kind in ("flipped", "truncated", "zeroed"))
 
 
-def test_a_cut_or_zeroed_version_1_file_is_refused_too(bench, tmp_path):
+def test_a_cut_or_zeroed_version_1_file_is_refused_too(harms, tmp_path):
     path = shutil.copyfile(VERSION_1, tmp_path / "m.ken")
-    outcomes = bench.damage_outcomes(path, np.eye(8)[:3], 100, slice(1))
+    outcomes = harms.damage_outcomes(path, np.eye(8)[:3], 100, slice(1))
     assert not {"truncated, WRONG", "zeroed, WRONG"} & set(outcomes)
 
 
@@ -101,11 +101,11 @@ def test_repair_says_what_is_lost_and_keeps_the_damaged_file(model):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_any_damage_is_repaired_or_refused_in_one_line(bench, model, version):
+def test_any_damage_is_repaired_or_refused_in_one_line(harms, model, version):
     sound, rng = (VERSION_1 if version == 1 else model.path).read_bytes(), np.random.default_rng(1)
     repaired = 0
     for _ in range(25):
-        model.path.write_bytes(bench.harm(sound, rng)[1])
+        model.path.write_bytes(harms.harm(sound, rng)[1])
         try:
             repaired += bool(Classifier(model.path).check(repair=True).repaired)
         except EverkenError as error:
@@ -145,12 +145,8 @@ def test_a_version_1_file_is_read_through_a_read_only_connection(tmp_path, monke
 
 @posix
 def test_a_kill_in_any_verb_loses_nothing_acknowledged(tmp_path):
-    script = (
-        f"import pathlib, robustness as r; print(r.kill_outcomes(pathlib.Path(r'{tmp_path}'), 24))"
-    )
-    said = subprocess.check_output(
-        [sys.executable, "-c", script], cwd=ROOT / "benchmarks", text=True
-    )
+    script = f"import pathlib, harms; print(harms.kill_outcomes(pathlib.Path(r'{tmp_path}'), 24))"
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=HERE, text=True)
     assert "as before" in said and "LOST" not in said and "BROKEN" not in said
 
 

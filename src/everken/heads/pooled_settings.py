@@ -14,7 +14,7 @@ def size_of(count: np.ndarray) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Settings:
-    """docs/papers/methods/names.md defines each. `benchmarks/names.py` fits them for an encoder."""
+    """docs/papers/methods/names.md defines each. `benchmarks.accuracy.names` fits them."""
 
     ridge: float = 1.0
     """The ridge, as a multiple of the within-class variance."""

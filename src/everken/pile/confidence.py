@@ -2,7 +2,7 @@
 
 Held-out examples cannot tell: `suggest` picks them to be unlike each other, so each is much harder
 to guess from the rest than the pile is. The evidence is instead weighed by a logistic regression,
-which `benchmarks/pile.py --only confidence` fits on piles whose labels are known.
+which `benchmarks/accuracy/pile.py` fits on piles whose labels are known.
 """
 
 import numpy as np

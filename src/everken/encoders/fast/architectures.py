@@ -20,7 +20,7 @@ _SIGLIP2 = Architecture("SiglipVision", 12, 1e-6, "gelu_pytorch_tanh", 16)
 _MINILM = Architecture("MeanBert", 12, 1e-12, "gelu")
 
 # By fingerprint, plain and in int8. This path shares it, so an encoder belongs here only once
-# `benchmarks/arithmetic.py` has shown that its answers stay the same.
+# `benchmarks/accuracy/arithmetic.py` has shown that its answers stay the same.
 MEASURED = {
     "3adb26fe69e6363747cbaf5db1e68eb73be4b7636ecb824c5796920c46331efe": _DINOV2,
     "70872535118984feb943f2ad458014577b67f2ce52b3f7b242b8b59a45fdf117": _DINOV2,

@@ -1,0 +1,1 @@
+"""Measurements. From the root: python -m benchmarks.FOLDER.SCRIPT --data DATA"""

@@ -1,0 +1,1 @@
+"""How often everken is right, and whether it knows when it is not."""

@@ -1,0 +1,162 @@
+"""Calibration, strangers, the audit and the export."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import run_parts, run_peer
+from benchmarks.labelled import SUBSETS, Labelled, grocery, labelled, taught_model
+from everken import Classifier
+from everken.export import export_onnx
+from everken.sources import read_source
+from everken.sources.images import decode, to_pixels
+
+SWAP_SEEDS = (0, 1, 2)
+
+
+def taught(z, labels):
+    model = Classifier()
+    model.learn(z, labels)
+    return model
+
+
+def unrelated(options, encoder):
+    """80 photos: of 20 CIFAR-100 classes, and with DINOv2 also of 20 Flowers classes."""
+    if encoder == "siglip2":
+        return labelled(options, encoder, "cifar100").first(4).z
+    return np.concatenate([labelled(options, encoder, name).first(2).z for name in SUBSETS])
+
+
+def unknown_share(predictions):
+    return None if predictions[0].unknown is None else np.mean([p.unknown for p in predictions])
+
+
+def calibration(options):
+    figures = {}
+    for encoder, all_shots in (("siglip2", (0, 1, 2, 5, 15)), ("dinov2", (1, 2, 5, 15))):
+        train, test = grocery(options, encoder)
+        classes = np.unique(train.labels)
+        for shots in all_shots:
+            model = taught_model(
+                options, encoder, train.first(shots), described=() if shots else classes
+            )
+            result = model.evaluate(*test)
+            sets = [p.prediction_set for p in model.predict(test.z, coverage=0.9)]
+            covered = [label in one for label, one in zip(test.labels, sets, strict=True)]
+            figures[f"{encoder}, {shots} shots"] = {
+                "calibration_error": result.calibration_error,
+                "coverage_of_90%_sets": np.mean(covered),
+                "mean_set_size": np.mean([len(one) for one in sets]),
+                "taught_rejected": result.rejected,
+                "unrelated_rejected": unknown_share(model.predict(unrelated(options, encoder))),
+            }
+        parts = (train.pick(~np.isin(train.labels, classes[n::4])) for n in range(4))
+        strangers = [taught_model(options, encoder, p).evaluate(*test).strangers for p in parts]
+        figures[f"{encoder}, a quarter untaught"] = {
+            "auroc": np.mean([one.auroc for one in strangers]),
+            "auroc_by_quarter": [one.auroc for one in strangers],
+            "untaught_rejected": np.mean([one.rejected for one in strangers]),
+        }
+    return figures
+
+
+def small_models(options):
+    """In 20 draws of 8 products with 2 photos each, the shares that are called unknown."""
+    figures = {}
+    for encoder in ("siglip2", "dinov2"):
+        (train, test), shares = grocery(options, encoder), {"unrelated": [], "taught": []}
+        for seed in range(20):
+            rng = np.random.default_rng(seed)
+            classes = rng.choice(np.unique(train.labels), 8, replace=False)
+            examples = train.pick(np.isin(train.labels, classes)).shuffled(rng).first(2)
+            model = taught_model(options, encoder, examples)
+            shares["unrelated"].append(unknown_share(model.predict(unrelated(options, encoder))))
+            shares["taught"].append(
+                unknown_share(model.predict(test.z[np.isin(test.labels, classes)]))
+            )
+        figures[encoder] = shares
+    return figures
+
+
+def wrong_labels(options):
+    """Shares called likely wrong: of correct labels, and of 5% swapped to a random product."""
+    figures = {}
+    for encoder in ("siglip2", "dinov2"):
+        train = labelled(options, encoder, "grocery-train")
+        sets = {"correct": train}
+        if encoder == "siglip2":
+            parts = (train.first(5), labelled(options, encoder, "grocery-catalogue"))
+            sets["correct, 5 photos and the catalogue"] = Labelled(
+                *map(np.concatenate, zip(*parts, strict=True))
+            )
+        figures[encoder] = {}
+        for name, examples in sets.items():
+            totals = taught_model(options, encoder, examples).audit(top=1).totals
+            figures[encoder][name] = {k: totals[k] / len(examples.z) for k in ("suspects", "hard")}
+        names, y = np.unique(train.labels, return_inverse=True)
+        found = figures[encoder]["swaps_found"] = []
+        for seed in SWAP_SEEDS:
+            swapped, noisy = with_swaps(y, seed)
+            model = taught_model(options, encoder, Labelled(train.z, names[noisy]))
+            suspects = {one.source for one in model.audit().suspects}
+            found.append(np.mean([f"input[{row}]" in suspects for row in swapped]))
+    return figures
+
+
+def with_swaps(y, seed, look_alike=None):
+    """The places of 5% of the labels, and all labels once those name another class."""
+    rng, count, classes = np.random.default_rng(seed), round(0.05 * len(y)), y.max() + 1
+    swapped, noisy = rng.choice(len(y), count, replace=False), y.copy()
+    shifted = (y[swapped] + rng.integers(1, classes, count)) % classes
+    noisy[swapped] = shifted if look_alike is None else look_alike[y[swapped]]
+    return swapped, noisy
+
+
+def audit(options):
+    """The share of swapped labels among as many top suspects."""
+    z, labels = labelled(options, "dinov2", "grocery-train")
+    names, y = np.unique(labels, return_inverse=True)
+    means = np.array([z[y == c].mean(axis=0) for c in range(len(names))])
+    look_alike = np.argsort(np.linalg.norm(means[:, None] - means, axis=2), axis=1)[:, 1]
+    count, figures = round(0.05 * len(y)), {}
+    for kind in ("random", "look-alike"):
+        found = {"everken": [], "cleanlab": []}
+        for seed in SWAP_SEEDS:
+            swapped, noisy = with_swaps(y, seed, None if kind == "random" else look_alike)
+            report = taught(z, names[noisy]).audit()
+            worst = sorted(report.suspects + report.hard, key=lambda one: -one.margin)[:count]
+            suspects = {one.source for one in worst}
+            found["everken"].append(np.mean([f"input[{row}]" in suspects for row in swapped]))
+            ranked = run_peer(options, "cleanlab_ranking", z=z, y=noisy)
+            found["cleanlab"].append(np.isin(swapped, ranked[:count]).mean())
+        figures[kind] = {name: {"mean": np.mean(s), "seeds": s} for name, s in found.items()}
+    return figures
+
+
+def export(options):
+    import onnxruntime
+
+    train, test = grocery(options, "dinov2")
+    model = Classifier(encoder="dinov2")
+    model.learn(*train)
+    expected = model.predict(test.z, top=len(model.classes))
+    with tempfile.TemporaryDirectory() as folder:
+        export_onnx(model, path := Path(folder) / "shop.onnx")
+        session = onnxruntime.InferenceSession(path)
+    labels = json.loads(session.get_modelmeta().custom_metadata_map["labels"])
+    agreed, gaps = [], []
+    for item, prediction in zip(read_source(options.data / "grocery/test"), expected, strict=True):
+        pixels = to_pixels(decode(item.load(), item.source), 224)
+        (probabilities,), (familiarity,) = session.run(None, {"pixels": pixels[None]})
+        given = dict(zip(labels, probabilities.tolist(), strict=True))
+        agreed.append(max(given, key=given.get) == prediction.label)
+        worst = max(abs(given[c.label] - c.probability) for c in prediction.top)
+        gaps.append((worst, abs(float(familiarity) - prediction.familiarity)))
+    worst = dict(zip(("probability", "familiarity"), np.max(gaps, axis=0), strict=True))
+    return {"photos": len(agreed), "agreement": np.mean(agreed), "largest_difference": worst}
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, "classifier", calibration, small_models, wrong_labels, audit, export)

@@ -1,0 +1,1 @@
+"""The two papers' experiments: their queues, their GPU checks and their cost."""

@@ -1,0 +1,1 @@
+"""Time, memory and size, and what survives load, damage and kills."""
