@@ -53,6 +53,13 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
+def test_every_page_can_be_reached_from_the_readme():
+    reached = [README]
+    for page in reached:
+        reached += {target for target, _ in links(page) if target in PAGES} - set(reached)
+    assert set(PAGES) - set(reached) == set()
+
+
 def test_the_readmes_figures_stand_on_the_pages_that_it_cites():
     rows = re.findall(r"^\| \[.*|^.*\[\d+\.\d%.*", prose(README), re.M)
     assert len(rows) > 5
@@ -71,3 +78,13 @@ def test_commands_in_running_text_exist_with_their_flags():
         for name, rest in re.findall(r"`everken ([a-z]+)([^`]*)`", prose(page)):
             assert name in flags, f"{page.name}: {name}"
             assert set(re.findall(r" (--[\w-]+)", rest)) <= flags[name], f"{page.name}: {name}"
+
+
+def test_the_benchmarks_page_names_real_commands():
+    text = prose(ROOT / "docs" / "benchmarks.md")
+    commands = re.findall(r"`(accuracy|speed|peers)\.(\w+)(?: --only ([^`]+))?`", text)
+    assert commands
+    for folder, name, parts in commands:
+        source = (ROOT / "benchmarks" / folder / f"{name}.py").read_text(encoding="utf-8")
+        for part in parts.split():
+            assert part in source or part.replace("-", "_") in source, (name, part)
