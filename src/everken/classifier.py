@@ -17,7 +17,7 @@ from everken.embed.choice import EncoderChoice
 from everken.embed.embedder import Embedder
 from everken.embed.job import Job, Progress
 from everken.encoders import EncoderSpec
-from everken.errors import EverkenError, NotFound, counted, warn
+from everken.errors import EverkenError, NotFound, counted, option, warn
 from everken.heads.base import find_head
 from everken.inference.evaluate import evaluation
 from everken.inference.predict import DEFAULT_REJECT_RATE, Question, predictions
@@ -50,10 +50,10 @@ from everken.results import (
 )
 from everken.sources.items import Vectors, with_addresses
 from everken.sources.labels import clean_label
-from everken.sources.reading import ReadingOptions
+from everken.sources.reading import READING_OPTIONS, ReadingOptions
 from everken.sources.vectors import check_npz_destination, write_npz
 from everken.store.ids import ID_DIGITS, is_id
-from everken.store.leftovers import forget_outside
+from everken.store.leftovers import damaged_files, forget_outside
 from everken.store.log import Log
 from everken.store.rows import Rows
 
@@ -299,7 +299,7 @@ class Classifier:
         if out is not None:
             columns: list[Any] = [rows.labels, rows.sources, rows.digests, spec.to_json()]
             columns += [column if any(column or ()) else None for column in rows[4:]]
-            write_npz(Path(out), Vectors(str(out), rows.embeddings, *columns))
+            write_npz(Path(out), Vectors(str(out), rows.embeddings, *columns), self.path)
         return rows.embeddings
 
     def suggest(
@@ -362,7 +362,8 @@ class Classifier:
         inputs: Any = None,
         *,
         label: str | None = None,
-        examples: Iterable[str] | None = None,
+        examples: Iterable[str | Example] | None = None,
+        dry_run: bool = False,
         message: str | None = None,
         **reading: Unpack[ReadingOptions],
     ) -> Forgotten:
@@ -370,23 +371,23 @@ class Classifier:
 
         Examples leave every class, unless `label` names one. An empty list forgets nothing. What
         is forgotten also leaves the history and the cache, so this cannot be undone. Returns how
-        many went, per class.
+        many went, per class. `dry_run` only says how many would.
         """
         label = None if label is None else clean_label(label)
+        unused = [k for k, v in reading.items() if v is not None or k not in READING_OPTIONS]
+        if inputs is None and unused:  # or a misspelt selection would erase the whole class
+            raise EverkenError(f"{option(unused[0])} is of no use without a source to forget")
         if inputs is None and examples is None:
             if label is None:
                 raise EverkenError("say what to forget: a label, examples or their ids")
-            return self._forget(partial(forget.forget_class, label=label), message)
-        ids = [examples] if isinstance(examples, str) else [] if examples is None else [*examples]
-        digests = (
-            set()
-            if inputs is None
-            else set(self._embedder.digests(inputs, reading, self._model.require_spec()))
-        )
+            return self._forget(partial(forget.forget_class, label=label), message, dry_run)
+        given = [examples] if isinstance(examples, str | Example) else examples
+        ids = [str(getattr(one, "id", one)) for one in ([] if given is None else given)]
+        spec = self._model.require_spec()
+        sources = {} if inputs is None else dict(self._embedder.digests(inputs, reading, spec))
         paths = set() if reading.get("split") else _paths_among(inputs)
-        return self._forget(
-            lambda edit: forget.forget_examples(edit, digests, ids, label, paths), message
-        )
+        erase = partial(forget.forget_examples, sources=sources, ids=ids, label=label, paths=paths)
+        return self._forget(erase, message, dry_run)
 
     def forget_history(self, *, message: str | None = None) -> Forgotten:
         """Erase what only the history holds: undone lessons, replaced descriptions, former labels
@@ -394,13 +395,19 @@ class Classifier:
         return self._forget(forget.forget_history, message)
 
     def _forget(
-        self, erase: Callable[[Edit], tuple[Forgotten, set[bytes]]], message: str | None
+        self,
+        erase: Callable[[Edit], tuple[Forgotten, set[bytes]]],
+        message: str | None,
+        dry_run: bool = False,
     ) -> Forgotten:
         with self._model.changing("forget", message) as edit:
             gone, erased = erase(edit)
+            edit.tables.abandoned = dry_run
+            if dry_run:
+                return gone
             # Before the commit, since afterwards a kill would leave nothing to say what must go.
             also = forget_outside(self._model.path, erased) if edit.summary else []
-        for note in forget.notes(gone, also):
+        for note in forget.notes(gone, also, damaged_files(self._model.path)):
             warn(note)
         return gone
 

@@ -100,10 +100,11 @@ class Forgotten(dict[str, int]):
     from_history = 0
     """How many more were erased that only undone changes still held."""
     kept: Sequence[Example] = ()
-    """Those that were pointed at and remain: they are in another class than `label`, or their
-    files have changed or gone since they were taught."""
-    shared: Sequence[Example] = ()
-    """Those that left the class `label`, as the other classes that hold them too have them."""
+    """Those that remain, since their files have changed or gone since they were taught."""
+    spared: Sequence[Example] = ()
+    """Those that classes other than `label` hold, and keep."""
+    unmatched: Sequence[str] = ()
+    """The sources of the inputs that the model never held."""
 
 
 @dataclass(frozen=True)

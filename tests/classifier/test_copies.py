@@ -91,6 +91,14 @@ def test_saving_again_over_a_backup_works_after_any_change(origin):
         assert (saved.examples(), saved.history()) == (model.examples(), model.history())
 
 
+def test_a_damaged_model_does_not_replace_its_backup():
+    taught("m.ken", "apple", "bean").save("backup.ken")
+    Path("m.ken").write_bytes(Path("m.ken").read_bytes().replace(b"apple", b"apply"))
+    with pytest.raises(EverkenError, match=r"m\.ken: the model file is damaged"):
+        Classifier("m.ken").save("backup.ken")
+    assert Classifier("backup.ken").check().examples == 2
+
+
 def test_a_script_that_is_run_again_saves_over_its_own_result():
     taught(None, "apple").save("m.ken")
     taught(None, "apple").save("m.ken")
@@ -128,6 +136,7 @@ def test_what_is_derived_from_a_private_model_is_private():
     (in_memory := Classifier()).merge(model)
     in_memory.save("by-memory.ken")
     copy.deepcopy(model).save("copied.ken")
+    model.embed(Text("private"), out="embedded.npz")
     model.sort([Text("apple pie")], out="sorted.csv")
     assert {name: os.stat(name).st_mode & 0o777 for name in os.listdir()} == dict.fromkeys(
         os.listdir(), 0o600

@@ -43,6 +43,32 @@ def test_an_empty_path_is_not_the_working_folder(model, photos, run, monkeypatch
     assert model.classes["red"] == 6
 
 
+@pytest.mark.parametrize("slip", [{"example": ["0" * 16]}, {"ids": None}, {"split": "test"}])
+def test_a_misspelt_selection_is_not_the_whole_class(model, slip, run):
+    with pytest.raises(EverkenError, match="without a source"):
+        model.forget(label="red", **slip)
+    assert run("forget", model.path, "--label=blue", "--label=red").code == 1
+    assert model.classes == {"blue": 6, "green": 6, "red": 6}
+
+
+def test_a_dry_run_changes_nothing_and_examples_stand_for_their_ids(model):
+    before = files_of(model)
+    assert model.forget(examples=model.examples("red")[:2], dry_run=True) == {"red": 2}
+    assert model.forget(label="red", dry_run=True) == {"red": 6}
+    assert files_of(model) == before and model.check().examples == 18
+
+
+def test_a_terminal_asks_whichever_way_whole_classes_would_go(model, photos, run, monkeypatch):
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    asked = []
+    monkeypatch.setattr("everken.cli.correcting.confirm", lambda text, err: asked.append(text))
+    assert (
+        run("forget", model.path, photos).code == run("forget", model.path, "--history").code == 1
+    )
+    assert run("forget", model.path, photos / "red" / "0.png").code == 0
+    assert len(asked) == 2 and "3 whole classes, 18 examples" in asked[0]
+
+
 def test_forgetting_nothing_changes_no_file(model, photos, run):
     (stranger := photos / "stranger.png").write_bytes(b"never taught")
     id_ = digest_of(b"never taught").hex()[:16]
@@ -52,7 +78,9 @@ def test_forgetting_nothing_changes_no_file(model, photos, run):
     before = files_of(model)
     refused = run("forget", model.path, stranger)
     assert (refused.code, files_of(model)) == (1, before) and "nothing was forgotten" in refused.err
+    assert "m.ken.damaged may hold" in refused.err
     done = run("forget", model.path, stranger, photos / "red")
+    assert "1 input matched nothing" in done.err and "stranger.png" in done.err
     assert done.code == 0 and "also erased 1 item of the inbox and m.ken.damaged" in done.err
     assert list(files_of(model)) == [model.path]
 
@@ -69,9 +97,9 @@ def test_a_folder_is_erased_from_every_split_and_under_every_label(model, photos
     assert model.classes == {"blue": 6}
 
 
-def test_what_a_label_spares_is_named_and_is_a_failure(model, photos, run):
+def test_what_a_label_spares_is_named(model, photos, run):
     done = run("forget", model.path, photos / "red", photos / "blue" / "0.png", "--label=red")
-    assert done.code == 1 and model.examples("blue")[0].id in done.err
+    assert done.code == 0 and model.examples("blue")[0].id in done.err
     assert model.classes == {"blue": 6, "green": 6}
 
 

@@ -41,6 +41,11 @@ def test_a_stranger_is_not_taught_from_predictions(run, photos, tiny_encoder, fo
     assert not any(answer for answer, _, _ in rows[12:]) and all(guess for _, guess, _ in rows)
     assert run("learn", "m.ken", f"answers.{format}").code == 0
     assert Classifier("m.ken").classes == {"green": 6, "red": 6}
+    if format == "jsonl":
+        first, *_, last = map(json.loads, out.splitlines())
+        corrected = (json.dumps(row | {"label": "mine"}) for row in (first, last))
+        Path("corrected.jsonl").write_text("\n".join(corrected))
+        assert labels_in("corrected.jsonl") == ["mine", "mine"]
 
 
 @pytest.fixture
@@ -66,6 +71,8 @@ def test_a_sorted_folder_teaches_its_classes_under_their_own_labels(sorted_folde
     assert labels_in(*sorted_folder.glob("[!.]*")) == ["milk: oat", "named", "pear", "unsure"]
     assert [part.label for part in read_inputs(sorted_folder / "new-1", "given")] == ["given"]
     assert len(list(read_inputs(sorted_folder, None, Reading("predict")))) == 6
+    next(sorted_folder.glob(".*")).unlink()
+    assert labels_in(sorted_folder) == ["_unsure", "fruit/pear", "milk_ oat", "named"]
 
 
 def test_a_folder_that_sort_did_not_write_may_have_a_class_called_unsure(photos):

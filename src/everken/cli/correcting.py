@@ -1,6 +1,7 @@
 """Commands that correct what a model was taught."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,7 +24,8 @@ def forget(
     ] = None,
     texts: options.Texts = None,
     label: Annotated[
-        str | None, Option(metavar="NAME", help="A whole class; with sources, only from it.")
+        list[str] | None,
+        Option(metavar="NAME", help="A whole class; with sources, only from it."),
     ] = None,
     example: Annotated[
         list[str] | None, Option(metavar="ID", help="An example's id, as `audit` prints it.")
@@ -32,29 +34,37 @@ def forget(
         bool,
         Option("--history", help="Erase undone lessons, replaced descriptions and messages."),
     ] = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Erase a whole class without asking.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Erase whole classes without asking.")] = False,
     message: options.Message = None,
     reading: options.Group = options.READING,
 ) -> None:
     """Erase a class or some examples for good, as if they had never been taught."""
-    classifier = everken.Classifier(model)
-    if "" in (sources or ()):
-        raise EverkenError("a SOURCE is empty, so nothing was forgotten")
+    classifier, name = everken.Classifier(model), label[0] if label else None
+    more = len(set(label or ())) > 1
+    if more or "" in (sources or ()):
+        problem = "give one --label at a time" if more else "a SOURCE is empty"
+        raise EverkenError(f"{problem}; nothing was forgotten")
     inputs = options.inputs_of([*map(Path, sources or ())], texts) if sources or texts else None
+    asks = not yes and (sys.stdin.isatty() or sys.stderr.isatty())
     if history:
-        if inputs or example or label is not None:
+        if inputs or example or label:
             raise EverkenError("--history erases the whole history, so give it by itself")
+        if asks:
+            _confirm(f"the history, with its {counted(len(classifier.history()), 'change')}")
         erased = counted(classifier.forget_history(message=message).from_history, "example")
         say(f"Forgot the history, and {erased} that only it held. This cannot be undone.")
         return
-    whole_class = label is not None and not (inputs or example)
-    sizes = _confirmed(classifier, str(label)) if whole_class and not yes else {}
-    with classifier.expecting(sizes=sizes):
-        gone = classifier.forget(
-            inputs, label=label, examples=example or None, message=message, **reading
-        )
-    if not (gone or gone.from_history or whole_class):
-        where = "" if label is None else f" under {label!r}"
+    erase = partial(classifier.forget, inputs, label=name, examples=example or None, **reading)
+    # An empty `$FILES` beside --label looks just like a request for the whole class.
+    going, held = (erase(dry_run=True), classifier.classes) if asks else ({}, {})
+    if whole := {one: size for one, size in going.items() if size == held.get(one)}:
+        classes = f"the whole class {next(iter(whole))!r}"
+        classes = classes if len(whole) == 1 else f"{len(whole):,} whole classes"
+        _confirm(f"{classes}, {counted(sum(going.values()), 'example')} in all")
+    with classifier.expecting(sizes=whole):
+        gone = erase(message=message)
+    if not (gone or gone.from_history) and (inputs or example):
+        where = "" if name is None else f" under {name!r}"
         raise EverkenError(
             f"{model}: holds none of those examples{where}, so nothing was forgotten"
         )
@@ -64,19 +74,11 @@ def forget(
         raise EverkenError("not all is forgotten; erase what was kept with --example ID")
 
 
-def _confirmed(classifier: "everken.Classifier", label: str) -> dict[str, int]:
-    """The class's size as the user agreed to it. An empty `$FILES` looks just like this request."""
-    from everken.sources.labels import clean_label
-
-    size = classifier.classes.get(label := clean_label(label))
-    if size is None or not (sys.stdin.isatty() or sys.stderr.isatty()):
-        return {}
-    what = printable(f"the whole class {label!r}, with its {counted(size, 'example')}")
+def _confirm(what: str) -> None:
     if not sys.stdin.isatty():
         raise EverkenError(f"this would erase {what}; if you mean that, add --yes")
-    if not confirm(f"Erase {what}? This cannot be undone.", err=True):
+    if not confirm(printable(f"Erase {what}? This cannot be undone."), err=sys.stderr.isatty()):
         raise EverkenError("nothing was forgotten")
-    return {label: size}
 
 
 def _report(gone: "Forgotten") -> None:

@@ -96,14 +96,14 @@ class Embedder:
 
     def digests(
         self, inputs: Any, options: Mapping[str, Any], spec: EncoderSpec
-    ) -> Iterator[bytes]:
-        """Of every split, whatever the labels. Nothing is encoded."""
+    ) -> Iterator[tuple[bytes, str]]:
+        """With their sources: of every split, whatever the labels. Nothing is encoded."""
         for part in self.read("predict", inputs, options=options, stored=spec)[1]:
             if isinstance(part, Vectors):
-                yield from map(part.digest_of, range(len(part.labels)))
+                yield from ((part.digest_of(n), part.source_of(n)) for n in range(len(part.labels)))
             else:
-                require_kind(spec.reads, part, printable(part.source or "input"))
-                yield digest_of(modality_of(spec.reads).content(part))
+                require_kind(spec.reads, part, source := printable(part.source or "input"))
+                yield digest_of(modality_of(spec.reads).content(part)), source
 
     def embed(self, spec: EncoderSpec, parts: Iterable[Part], job: Job) -> Iterator[Rows]:
         cache = self.cache or EmbeddingCache.shared()

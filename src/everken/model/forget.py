@@ -1,7 +1,8 @@
 """Forgetting: examples leave their classes, and every trace of them leaves the history."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from everken.errors import NotFound, counted
 from everken.model.edit import Edit, digests_with_id, no_such_class, no_such_example
@@ -14,37 +15,34 @@ from everken.store.tables import Class, Member, Tables
 
 def forget_examples(
     edit: Edit,
-    digests: Collection[bytes],
-    examples: Sequence[str],
+    sources: Mapping[bytes, str],
+    ids: Sequence[str],
     label: str | None,
-    paths: Collection[bytes] = (),
+    paths: Collection[bytes],
 ) -> tuple[Forgotten, set[bytes]]:
     """Returns what went, and the digests of which nothing may remain anywhere.
 
-    `paths` are where the digests were read. What was taught from there and has since changed is
+    `paths` are where the sources were read. What was taught from there and has since changed is
     reported as kept, and not erased, because a camera may use one name for many photos.
     """
-    tables, named = edit.tables, set(digests)
+    tables, named = edit.tables, set(sources)
     absent = _absence(tables, label)
-    for example in examples:
-        if not (found := digests_with_id(tables, example)):
-            raise no_such_example(tables, example)
+    for id_ in ids:
+        if not (found := digests_with_id(tables, id_)):
+            raise no_such_example(tables, id_)
         named |= found
 
-    def is_meant(member: Member) -> bool:
-        return label in (None, tables.classes[member.class_id].label)
+    def members(digests: set[bytes]) -> list[Member]:
+        held = tables.members_with(digests)
+        return sorted(one for one in held if label in (None, tables.classes[one.class_id].label))
 
-    members = sorted(tables.members_with(named))
-    leaving = list(filter(is_meant, members))
-    left = {member.content.digest for member in leaving}
-    kept = [member for member in members if member.content.digest not in left]
-    if paths:
-        changed = {content.digest for content in tables.contents_at(paths)} - named
-        kept += filter(is_meant, tables.members_with(changed))
-    gone, erased = _forget(edit, leaving, named, [])
+    known = {content.digest for content in tables.contents_of(sources)}
+    changed = {content.digest for content in tables.contents_at(paths)} if paths else set()
+    kept = [_example(tables, member) for member in members(changed - named)]
+    gone, erased = _forget(edit, members(named), named, [])
     if absent and not gone.from_history:
         raise absent
-    gone.kept = [_example(tables, member) for member in kept]
+    gone.kept, gone.unmatched = kept, [sources[one] for one in sources if one not in known]
     return gone, erased
 
 
@@ -58,20 +56,28 @@ def forget_history(edit: Edit) -> tuple[Forgotten, set[bytes]]:
     return gone, erased
 
 
-def notes(gone: Forgotten, also_erased: list[str]) -> Iterator[str]:
+def notes(gone: Forgotten, also_erased: list[str], damaged: list[Path]) -> Iterator[str]:
     """What the user may not expect."""
 
-    def listed(examples: Sequence[Example]) -> str:
-        return a_few([f"{e.id} ({e.source}, as {e.label!r})" for e in examples], quoted=False)
+    def listed(examples: Sequence[Example], limit: int) -> str:
+        lines = [f"{one.id} ({one.source}, as {one.label!r})" for one in examples]
+        return a_few(lines, limit, quoted=False)
 
     if also_erased:
         yield f"also erased {' and '.join(also_erased)}"
-    if gone.shared:
-        yield f"other classes hold some of the same examples, and keep them: {listed(gone.shared)}"
+    if gone.unmatched and (gone or gone.from_history):
+        yield (
+            f"{counted(len(gone.unmatched), 'input')} matched nothing, as only the very same "
+            f"content does: {a_few(gone.unmatched, quoted=False)}"
+        )
+    if gone.unmatched and damaged:
+        yield f"{damaged[0]} may hold what the model does not; delete that file to be sure"
+    if gone.spared:
+        yield f"other classes keep {len(gone.spared):,} of those: {listed(gone.spared, 3)}"
     if gone.kept:
         yield (
-            f"kept {counted(len(gone.kept), 'example')}, under another label or from a file that "
-            f"has changed or gone since it was taught: {listed(gone.kept)}"
+            f"kept {counted(len(gone.kept), 'example')} from files that have changed or gone "
+            f"since they were taught: {listed(gone.kept, 100)}"
         )
 
 
@@ -131,7 +137,7 @@ def _forget(
     left = {member.content.digest for member in members}
     staying = list(tables.members_with(named | left))
     kept = {member.content.digest: member.content.id for member in staying}
-    gone.shared = [_example(tables, one) for one in staying if one.content.digest in left]
+    gone.spared = [_example(tables, member) for member in staying]
     shared = [member for member in members if member.content.digest in kept]
     log.add_steps(edit.id, Action.drop, [(m.class_id, m.content.id, None) for m in shared])
     # Their steps stay, but only as steps of the copy that another class keeps.

@@ -21,6 +21,9 @@ class ReadingOptions(TypedDict, total=False):
     sources: Any
 
 
+READING_OPTIONS = ReadingOptions.__annotations__.keys()
+
+
 @dataclass(frozen=True)
 class Reading:
     purpose: Purpose | None = None

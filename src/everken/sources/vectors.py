@@ -105,14 +105,14 @@ def check_npz_destination(path: Path, overwrite: bool) -> None:
     )
 
 
-def write_npz(path: Path, vectors: Vectors) -> None:
+def write_npz(path: Path, vectors: Vectors, model: Path | None = None) -> None:
     """Replaces `path` only once the new file is whole."""
     rows = range(len(vectors.values))
     optional = {"locations": vectors.locations, "texts": vectors.texts}
     extras: dict[str, Any] = {
         name: _packed(column) for name, column in optional.items() if column and any(column)
     }
-    with replacing(path) as file:
+    with replacing(path, like=model) as file:
         np.savez(
             file,
             everken_version=NPZ_VERSION,

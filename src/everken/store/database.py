@@ -35,7 +35,7 @@ class Database:
     can be copied, read from a read-only disk, and cleared of what it forgot.
 
     A `scratch` database overflows from memory into a temporary file that has no name. `verify`
-    finds damage in a migrated file, whose old format had no checksums.
+    finds damage before a copy is made, and in an old format that had no checksums.
     """
 
     def __init__(
@@ -155,6 +155,8 @@ class Database:
 
     def write_copy(self, file: BinaryIO, beside: Path | None = None) -> None:
         """Write a consistent, compact copy. It needs as much room again `beside` that path."""
+        with self.reading() as tables:  # or damage would spread to the backups
+            self._verify(tables)
         with self._connection("rw", str(beside or self.name)) as connection:
             connection.execute("BEGIN")
             self._version(connection)

@@ -26,19 +26,24 @@ def free_damaged_name(model: Path) -> Path:
     return next(path for ending in endings if not (path := beside(model, ending)).exists())
 
 
+def damaged_files(model: Path | None) -> list[Path]:
+    """Those that repairs kept."""
+    first = model and beside(model, "damaged")
+    found = first.parent.glob(f"{glob.escape(first.name)}*") if first else ()
+    return sorted(path for path in found if re.fullmatch(r"\.damaged(-\d+)?", path.suffix))
+
+
 def forget_outside(model: Path | None, digests: Collection[bytes]) -> list[str]:
     """Erase these contents' cached embeddings, pictures and inbox items, and the files that
     repairs kept. Returns what went that the user may miss."""
-    ids, waiting, damaged = set(map(example_id, digests)), 0, []
+    ids, waiting, damaged = set(map(example_id, digests)), 0, damaged_files(model)
     try:
         EmbeddingCache.shared().forget(digests)
+        for path in damaged:
+            path.unlink(missing_ok=True)
         # Format 1 kept these beside a link, where later ones keep them beside the file.
         for name in {model, Path(os.path.realpath(model))} if model else ():
             EmbeddingCache(Path(f"{name}.pending")).clear()
-            for path in name.parent.glob(f"{glob.escape(name.name)}.damaged*"):
-                if re.fullmatch(r"\.damaged(-\d+)?", path.suffix):
-                    path.unlink(missing_ok=True)
-                    damaged.append(path.name)
             for folder in _PICTURE_FOLDERS:
                 for path in Path(f"{name}.{folder}").glob("*"):
                     if path.name.lstrip(".")[:ID_DIGITS] in ids:
@@ -46,7 +51,9 @@ def forget_outside(model: Path | None, digests: Collection[bytes]) -> list[str]:
                         waiting += path.suffix == ".json"
     except OSError as error:
         raise StorageError(f"{error.filename}: cannot erase it ({cause(error)})") from error
-    return [f"{counted(waiting, 'item')} of the inbox"] * bool(waiting) + sorted(damaged)
+    return [f"{counted(waiting, 'item')} of the inbox"] * bool(waiting) + [
+        path.name for path in damaged
+    ]
 
 
 def remove_drafts(model: Path | None) -> None:

@@ -159,6 +159,6 @@ def forget_example(
     """Forget one example, and its pictures."""
     with service.expecting(given.expect), collecting() as notes:
         gone = service.classifier.forget(examples=[id], label=label, message=given.message)
-    if gone.kept and not (gone or gone.from_history):
-        raise NotFound(f"that example is labelled {gone.kept[0].label!r}, not {label!r}")
+    if gone.spared and not (gone or gone.from_history):
+        raise NotFound(f"that example is labelled {gone.spared[0].label!r}, not {label!r}")
     return Erased(dict(gone), notes or None)

@@ -83,7 +83,7 @@ def find_splits(path: Path, reading: Reading, log: Log) -> Splits:
 def _not_found(path: Path, reading: Reading) -> EverkenError:
     shown = str(path) if len(str(path)) <= 300 else f"{str(path)[:60]}…"
     is_prose = reading.reads == "text" and not path.suffix[1:].isalnum()
-    hint = f"; pass a text as everken.Text(...), or with {option('text')}" if is_prose else ""
+    hint = "; pass a text as everken.Text(...), or to the command with --text" if is_prose else ""
     return EverkenError(f"{shown}: no such file or folder{hint}")
 
 

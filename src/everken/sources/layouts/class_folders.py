@@ -42,7 +42,7 @@ def read_class_folders(group: Group, reading: Reading, log: Log) -> Iterator[Par
 
 
 def _examples(group: Group, own_label: str | None, reading: Reading, log: Log) -> Iterator[Part]:
-    sorted_folders, set_aside = SortedFolders(group.tree), Counter[str]()
+    sorted_folders, set_aside = SortedFolders(group.tree, group.class_folders), Counter[str]()
     for name in sorted(group.examples, key=lambda name: not group.folder_of(name)):
         folder, in_class = posixpath.dirname(name), group.folder_of(name)
         label = in_class or own_label

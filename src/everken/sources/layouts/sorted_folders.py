@@ -3,7 +3,8 @@
 import json
 import os
 import posixpath
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -23,12 +24,17 @@ def manifest_text(meanings: Meanings) -> str:
 class SortedFolders:
     """A folder that has been renamed is no longer listed, and so is a class like any other."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, classes: Collection[str]) -> None:
+        # A copy may lack the hidden list, but nothing else has classes with such names.
+        groups = {name for name in classes if re.fullmatch(r"new-\d+", name)}
+        self._set_aside = groups | {"unsure"} if groups else groups
         self._tree, self._meanings = tree, cache(_read)
         self.label = cache(self._label)
 
     def _label(self, folder: str, label: str | None) -> str | None:
         """The true label of the tree's `folder`, which by its name alone would be `label`."""
+        if label in self._set_aside:
+            return None
         tree, parts = self._tree, folder.split("/") if folder else []
         places = [(tree, "/".join(parts[:n]), "/".join(parts[n:])) for n in range(len(parts))]
         if isinstance(tree, Folder) and not folder:  # one of `sorted/*`

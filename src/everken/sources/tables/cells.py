@@ -18,6 +18,8 @@ def label_of(row: Row, labels: Labels, table: Table, where: str) -> str | None:
     """None for a blank."""
     if len(labels.columns) != 1:
         return _marked_class(row, labels.columns, where)
+    if labels.columns == ("answer",) and _is_corrected(row):
+        return label_text(row["label"], where)
     cell = _unpacked(row.get(labels.columns[0]))
     if names := table.class_names.get(labels.columns[0]):
         cell = _named(cell, names, where)
@@ -25,6 +27,14 @@ def label_of(row: Row, labels: Labels, table: Table, where: str) -> str | None:
         return None
     label = label_text(cell, where)
     return label if label and normalised(label) else None
+
+
+def _is_corrected(row: Row) -> bool:
+    """Whether someone has written the `label` in everken's own JSON."""
+    top, label = row.get("top"), row.get("label")
+    if isinstance(top, list) and top and isinstance(top[0], dict):
+        return bool(label) and label != top[0].get("label")
+    return bool(label) and "probability" in row and row["probability"] is None
 
 
 def _marked_class(row: Row, classes: tuple[str, ...], where: str) -> str | None:

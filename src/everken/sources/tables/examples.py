@@ -78,6 +78,8 @@ class Examples:
         labels = self._announced_labels(from_folders, log)
         log.found(self._layout(labels))
         wanted = [self.content.column, *labels.columns, *(only[:1] if only else ())]
+        if labels.columns == ("answer",):
+            wanted += {"label", "top", "probability"} & set(table.headings)
         counts: Counter[str] = Counter()
         rows = blanks = 0
         for number, row in table.rows(list(dict.fromkeys(wanted))):
@@ -94,7 +96,9 @@ class Examples:
             if label is not None:
                 counts[normalised(label)] += 1
             yield with_labels(self._example(row, number), [label])
-        self._account(rows, blanks, counts, log)
+        self._account(
+            rows, blanks, counts, "answer" if "answer" in labels.columns else "label", log
+        )
 
     def _announced_labels(self, from_folders: bool, log: Log) -> Labels:
         """A verb that can do without labels goes on without them."""
@@ -116,14 +120,14 @@ class Examples:
             )
         return labels
 
-    def _account(self, rows: int, blanks: int, counts: Counter[str], log: Log) -> None:
+    def _account(self, rows: int, blanks: int, counts: Counter[str], column: str, log: Log) -> None:
         name = self.table.name
         if not rows and self.table.is_list:
             raise EverkenError(f"{name}: lists no {'texts' if self.content.is_text else 'photos'}")
         if blanks == rows > 0:
-            raise EverkenError(f"{name}: has no label in any row; fill in its label column")
+            raise EverkenError(f"{name}: has no label in any row; fill in its {column} column")
         if blanks:
-            log.say(f"{name}: skipped {blanks:,} of {rows:,} rows, whose label is blank")
+            log.say(f"{name}: skipped {blanks:,} of {rows:,} rows, whose {column} is blank")
         if self.table.is_list and self._reading.purpose:
             for note in odd_labels(counts):
                 log.say(f"{name}: {note}")
