@@ -13,12 +13,12 @@ from benchmarks.episodes import drawn, episode_of, validation_episode
 from benchmarks.labelled import labelled
 from everken.heads import pooled
 from everken.heads.base import Hints
-from everken.heads.pooled_settings import Settings, size_of
-from everken.inference.calibrate import calibrate, without
+from everken.heads.pooled.settings import Settings
+from everken.inference.calibrate import calibrate
+from everken.inference.held_out import without
 from everken.maths.arrays import log_softmax
 from everken.maths.calibration import fit_inverse_temperature
 from everken.maths.metrics import auroc
-from everken.maths.name_prior import name_prior
 
 # (task, shots, classes drawn). The first task is the one whose names count as good.
 EPISODES = {
@@ -41,10 +41,7 @@ EPISODES = {
 }
 # Chosen for validation accuracy. The log loss wants more weight on names, which gains three points
 # from one snapshot, but loses three from one studio image and more from wrong names.
-HELD = {
-    "siglip2": {"ridge": 0.7, "name_weight": 3.0, "name_power": 1.5, "name_scatter": 0.3},
-    "text": {"name_power": 1.5},
-}
+HELD = {"siglip2": {"ridge": 0.7, "name_weight": 3.0}}
 SEED = 100  # clear of the seeds that are reported
 
 
@@ -80,19 +77,26 @@ def usual_variance(episodes):
     return np.mean([m.squares.sum() / (m.count - 1).sum() for m in moments if m.count.max() > 1])
 
 
+def agreement(episode):
+    """The correlation between the classes' means and their names."""
+    parts = (episode.statistics.moments.mean, episode.statistics.names)
+    return np.corrcoef([(rows - rows.mean(axis=0)).ravel() for rows in parts])[0, 1]
+
+
 def best_temperature(episode, settings):
     return fit_inverse_temperature(episode.scorer(settings)(episode.queries).scores, episode.truth)
 
 
 def fit_scales(episodes, settings):
     """Regress the best inverse temperature on the numbers of shots and classes, in logarithms."""
-    settings = settings | {"scale": 1.0, "one_shot_scale": 1.0}
+    settings = settings | {"scale": 1.0}
     best = np.log([best_temperature(one, settings) for one in episodes])
-    shots, classes = np.log([size_of(one.statistics.moments.count) for one in episodes]).T
+    counts = [one.statistics.moments.count for one in episodes]
+    shots, classes = np.log([(min(n.mean(), 15), np.clip(len(n), 5, 100) / 20) for n in counts]).T
     weights = np.sqrt([len(one.truth) for one in episodes])
-    terms = np.column_stack([shots == 0, shots > 0, shots, classes]) * weights[:, None]
-    one_shot, scale, *powers = np.linalg.lstsq(terms, best * weights)[0]
-    scales = {"scale": np.exp(scale), "one_shot_scale": np.exp(one_shot)}
+    terms = np.column_stack([np.ones_like(shots), shots, classes]) * weights[:, None]
+    scale, *powers = np.linalg.lstsq(terms, best * weights)[0]
+    scales = {"scale": np.exp(scale)}
     return settings | scales | dict(zip(("shots_power", "classes_power"), powers, strict=True))
 
 
@@ -107,7 +111,7 @@ def fit_empty_classes(episodes, settings):
     return descend(
         lambda trial: log_loss(thinned, trial, recalibrate=False),
         settings | {"name_scale": name_scale},
-        ("far_weight", "far_ratio"),
+        ("far_weight",),
         steps=(1.5,),
     )
 
@@ -133,8 +137,8 @@ def fit_typicality(options, encoder, settings):
         found = [(one.scorer(trial)(z).typicality, known) for one, z, known in cases]
         return -np.mean([auroc(typical[known], typical[~known]) for typical, known in found])
 
-    names = ["lead_weight", "variety_weight"]
-    start = {"lead_weight": 0.25, "variety_weight": 0.2, "distance_weight": 0.1}
+    names = ["lead_weight"]
+    start = {"lead_weight": 0.25, "distance_weight": 0.1}
     if encoder != "dinov2":
         names += ["name_gap_weight", "common_gap_weight", "nameable_weight"]
         start |= {"name_gap_weight": 2.0, "common_gap_weight": 4.0, "nameable_weight": 0.25}
@@ -161,10 +165,9 @@ def fitted(options, encoder):
     defaults = asdict(replace(Settings(), ridge=0.7))
     settings, tuned = dict(defaults), ["ridge"]
     if reads_names := episodes[0].statistics.names is not None:
-        pairs = [(one.statistics.moments.mean, one.statistics.names) for one in main]
-        settings["agreement"] = np.mean([name_prior(*pair, 1.0).overall for pair in pairs])
-        settings |= {"variance": usual_variance(episodes), "name_weight": 3.0}
-        tuned += ["name_weight", "name_power", "name_share", "name_scatter"]
+        settings |= {"agreement": np.mean(list(map(agreement, main))), "name_weight": 3.0}
+        settings["variance"] = usual_variance(episodes)
+        tuned += ["name_weight", "name_share"]
     if encoder == "text":  # on photos, any such weight lowers validation accuracy
         settings["own_variance_weight"] = 0.3
         tuned.append("own_variance_weight")

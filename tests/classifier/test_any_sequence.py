@@ -162,7 +162,7 @@ class AnySequence(RuleBasedStateMachine):
         self.folder.cleanup()
 
     def note_forgetting(self, pairs, label):
-        held = self.model.model.recall(DIGESTS)
+        held = self.model._model.recall(DIGESTS)
         erased = {row for row in range(len(POOL)) if DIGESTS[row] not in held}
         self.log[f"forget {len(self.log)}"], self.forgot = (
             (Plain.forget, erased, pairs, label),

@@ -114,14 +114,14 @@ def test_a_swap_among_five_examples_a_class_is_found_and_joins_nothing(clusters,
 
 def test_two_classes_whose_labels_are_half_mixed_up_are_not_joined(clusters):
     for seed in range(10):
-        z, labels = clusters(2, 6, dim=64, apart=2, seed=seed)
-        labels[3:9] = labels[3:9][::-1]
+        z, labels = clusters(2, 12, dim=64, apart=2, seed=seed)
+        labels[6:18] = labels[6:18][::-1]
         assert joins(taught(z, labels).audit()) == []
 
 
-# Five examples under each name are often too few to be sure, and then no join is offered.
+# Five examples under each name are too few to be sure, so no join is offered.
 @pytest.mark.parametrize(
-    ("classes", "shots", "dim", "least"), [(1, 5, 64, 10), (4, 10, 64, 18), (3, 30, 2, 16)]
+    ("classes", "shots", "dim", "least"), [(1, 5, 64, 0), (4, 10, 64, 18), (3, 30, 2, 16)]
 )
 def test_one_class_under_two_names_is_joined(clusters, classes, shots, dim, least):
     offers = 0
@@ -131,7 +131,7 @@ def test_one_class_under_two_names_is_joined(clusters, classes, shots, dim, leas
         if joins(found := taught(z, labels).audit()):
             assert (joins(found), found.suspects) == ([("c0", "c9")], [])
             offers += 1
-    assert offers >= least
+    assert offers >= least if least else not offers
 
 
 def test_classes_that_their_names_tell_apart_are_not_joined(toys):

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -41,6 +43,15 @@ def test_small_lessons_update_without_a_refit_and_agree_with_one(clusters, monke
     assert model.predict(z + 1).tolist() == [p.label for p in stored.predict(z + 1)]
     whole = ContinualClassifier().fit(z, labels)
     np.testing.assert_allclose(model.predict_proba(z), whole.predict_proba(z), atol=1e-8)
+
+
+def test_a_copy_goes_on_learning_as_the_original_does(clusters):
+    z, labels = clusters(12, 5)
+    model = ContinualClassifier().fit(z[:50], labels[:50])
+    model.predict(z)
+    copy = deepcopy(model)
+    first, second = (one.partial_fit(z[50:], labels[50:]).predict_proba(z) for one in (model, copy))
+    np.testing.assert_allclose(first, second, atol=1e-9)
 
 
 def test_a_pipeline_takes_photos(tiny_encoder, photos):

@@ -72,13 +72,13 @@ def test_evaluation_counts_and_keeps_strangers_apart():
 
 def test_audit_finds_each_fault_and_its_commands_fix_them(clusters, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    z, numbered = clusters(4, 12, dim=32, apart=2)
+    z, numbered = clusters(4, 24, dim=32, apart=2, seed=1)
     names = {"c0": "-rf $(touch x); 'a'", "c1": "--b", "c2": "c", "c3": "d"}
     labels = [names[label] for label in numbered]
-    labels[0], labels[42:] = "c", ["d twin"] * 6
+    labels[0], labels[84:] = "c", ["d twin"] * 12
     model = Classifier("my shop.ken")
     model.learn(z, labels)
-    model.learn(z[13] + 1e-3, "--b")
+    model.learn(z[25] + 1e-3, "--b")
     model.learn(np.full(32, 9.0), "lonely")
     found = model.audit()
     assert (found.suspects[0].source, found.suspects[0].suggested) == ("input[0]", names["c0"])
@@ -87,7 +87,7 @@ def test_audit_finds_each_fault_and_its_commands_fix_them(clusters, run, tmp_pat
     assert found.needs_more[0].label == "lonely"
     for finding in (found.suspects[0], found.duplicates[0], found.confused[0]):
         assert run(*shlex.split(finding.fix)[1:]).code == 0
-    assert model.classes == dict.fromkeys(names.values(), 12) | {"lonely": 1}
+    assert model.classes == dict.fromkeys(names.values(), 24) | {"lonely": 1}
     assert model.audit().suspects == []
 
 

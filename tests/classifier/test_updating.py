@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 
 from everken import Classifier
-from everken.heads import pooled, pooled_shortlist
+from everken.encoders.presets import PRESETS
 from everken.heads.base import Hints
-from everken.heads.pooled_updates import Updatable
-from everken.inference import calibrate as held_out
-from everken.inference import fitted, scoring
-from everken.maths import calibration, whitening
-from everken.maths.low_rank import signed_factors
-from everken.maths.moments import statistics_of, take
+from everken.inference import fitted, held_out
+from everken.maths import whitening
+from everken.maths.patched import Patched, carried_over
+from everken.maths.whitening import signed_factors
 
 pytestmark = pytest.mark.filterwarnings("ignore::everken.EverkenWarning")
 
@@ -19,59 +17,57 @@ pytestmark = pytest.mark.filterwarnings("ignore::everken.EverkenWarning")
 def answers(model, queries):
     predictions = model.predict(queries, coverage=0.8)
     labels = [[c.label for c in p.top] + p.prediction_set for p in predictions]
-    return labels, [[p.familiarity, *(c.probability for c in p.top)] for p in predictions]
+    return labels, [[p.familiarity or 0, *(c.probability for c in p.top)] for p in predictions]
 
 
-@pytest.mark.parametrize(
-    ("length", "float32_from", "tolerance"), [(25, 2**20, 1e-8), (60, 0, 2e-4), (999, 2**20, 1e-8)]
-)
+@pytest.mark.parametrize("names", [False, True])
+@pytest.mark.parametrize(("float32_from", "tolerance"), [(2**20, 1e-8), (0, 2e-4)])
 def test_updates_give_the_answers_of_a_fresh_start(
-    monkeypatch, tmp_path, length, float32_from, tolerance
+    monkeypatch, tmp_path, toys, names, float32_from, tolerance
 ):
     # A sample of about 120 makes this model large, and shrinks as classes arrive.
-    monkeypatch.setattr(held_out, "_SCORES_PER_BLOCK", 60 * 200)
-    monkeypatch.setattr(scoring, "_SCORES_PER_PIECE", 2**12)
-    for module in (calibration, pooled_shortlist):
-        monkeypatch.setattr(module, "RIVALS", 20)
-    monkeypatch.setattr(pooled_shortlist, "_LENGTH", length)
+    monkeypatch.setattr(held_out, "_SCORES_TO_CALIBRATE", 120 * 200)
     monkeypatch.setattr(whitening, "_LARGE", float32_from)
-    updates, next_panel = [], fitted.next_panel
-    monkeypatch.setattr(
-        fitted, "next_panel", lambda *given: updates.append(next_panel(*given)) or updates[-1]
-    )
+    if names:  # these settings bring in every term
+        hints = Hints(settings=PRESETS["text"].head_settings)
+        monkeypatch.setattr(fitted, "hints_of", lambda spec: hints)
+    model, dim = (Classifier(encoder="words"), 5) if names else (Classifier(), 24)
     rng = np.random.default_rng(0)
-    centres = rng.normal(size=(220, 24)) + 3
+    centres = rng.normal(size=(220, dim)) + 3
+    centres[:, :5] += 3 * toys["words"](None).encode(list(map(str, range(220))))
 
     def teach(*classes):
-        model.learn(centres[list(classes)] + rng.normal(size=(len(classes), 24)), classes)
+        model.learn(centres[list(classes)] + rng.normal(size=(len(classes), dim)), classes)
 
-    model, queries = Classifier(), centres[::9] + rng.normal(size=(25, 24))
+    queries, updated = centres[::9] + rng.normal(size=(25, dim)), 0
     teach(*np.repeat(np.arange(200), rng.integers(1, 12, 200)))
     changes = [
         *(lambda c=c: teach(*[c] * (c % 6 + 1)) for c in range(200, 206)),
         lambda: teach(*rng.integers(200, size=20)),
         lambda: model.relabel(model.examples("7")[0].id, "8"),
-        lambda: model.rename("11", "last"),
+        lambda: model.rename("11", "215"),
         lambda: model.rename("12", "13", merge=True),
         lambda: model.undo(3),
         lambda: (teach(210, 210), teach(5)),
         lambda: model.learn(1e4 * centres[3], "3"),  # needs taming, and so a fresh fit
         lambda: model.undo(),
         lambda: teach(211, 211, 211),
+        lambda: model.forget(label="20"),
     ]
+    if names:
+        changes += [lambda: model.describe("30", "216"), lambda: model.describe(["217", "218"])]
     for change in changes:
         before, answered = model._model.fitted(), answers(model, queries)
         earlier = before.judge(queries)
         change()
         labels, figures = answers(model, queries)
         model.save(tmp_path / "m.ken")
-        with monkeypatch.context() as plain:
-            plain.setattr(fitted.FittedModel, "_is_large", lambda self: False)
-            fresh_labels, fresh_figures = answers(Classifier(tmp_path / "m.ken"), queries)
+        updated += all(one["fit"].updates for one in model._model.fitted().memory.values())
+        fresh_labels, fresh_figures = answers(Classifier(tmp_path / "m.ken"), queries)
         assert labels == fresh_labels and figures != answered[1]
         np.testing.assert_allclose(figures, fresh_figures, atol=tolerance)
         np.testing.assert_array_equal(before.judge(queries)[0], earlier[0])  # still being served
-    assert sum(panel is not None for panel in updates) >= 11
+    assert updated >= 10
 
 
 def test_a_change_by_another_process_is_read_afresh(tmp_path, clusters):
@@ -97,29 +93,13 @@ def test_signed_factors_give_back_a_matrix_of_low_rank(rank):
         np.testing.assert_allclose((found.T * signs) @ found, matrix, atol=1e-9)
 
 
-def test_a_shortlists_ceilings_bound_every_class_outside_it():
+def test_patched_rows_are_a_plain_arrays_and_keep_their_ids_until_they_change():
     rng = np.random.default_rng(0)
-    y = np.repeat(np.arange(90), rng.integers(2, 6, 90))
-    z = (
-        rng.normal(size=(90, 12))[y]
-        + rng.normal(size=(len(y), 12)) * rng.uniform(0.5, 2, 90)[y, None]
-    )
-    asked, own = rng.normal(size=(40, 12)), np.arange(40)
-
-    def taught(classes):
-        return statistics_of(z[y < classes], y[y < classes], classes, scatter=True)
-
-    head = Updatable.of(pooled.fit(taught(80), Hints()), taught(80))
-    listed = pooled_shortlist.shortlist(head.scorer, head.scorer.queries(asked), own, 10)
-    for classes in range(81, 86):
-        (moments, scatter), sources = taught(classes), np.append(np.arange(classes - 1), -1)
-        before, (head, update) = head.scorer, head.after(sources, take(moments, [-1]), scatter)
-        queries = head.scorer.queries(asked)
-        listed = pooled_shortlist.advanced(listed, before, head.scorer, queries, sources, update)
-        products = queries.whitened @ head.scorer.rows.T
-        np.testing.assert_allclose(listed.products, np.take_along_axis(products, listed.columns, 1))
-        for values, ceiling in zip(
-            head.scorer.criteria(queries, products), listed.ceilings.T, strict=True
-        ):
-            np.put_along_axis(values, listed.columns, -np.inf, 1)
-            assert (values.max(axis=1) <= ceiling).all()
+    rows = Patched.of(plain := rng.normal(size=(40, 3)))
+    for _ in range(20):
+        sources = rng.permutation(np.append(rng.permutation(len(plain))[2:], [-1] * 3))
+        before, fresh = rows, rng.normal(size=(3, 3))
+        rows, plain = carried_over(rows, sources, fresh), carried_over(plain, sources, fresh)
+        np.testing.assert_array_equal(rows[:], plain)
+        np.testing.assert_allclose(rows.totals.T, [plain.sum(axis=1), (plain**2).sum(axis=1)])
+        np.testing.assert_array_equal(rows.ids == before.ids[sources], sources >= 0)

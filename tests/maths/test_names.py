@@ -9,9 +9,9 @@ from scipy.stats import norm
 
 from everken.heads import pooled
 from everken.heads.base import Hints
-from everken.inference.calibrate import calibrate, without
+from everken.inference.calibrate import calibrate
+from everken.inference.held_out import without
 from everken.maths.moments import statistics_of, take
-from everken.maths.name_prior import name_prior, noise_ratio
 
 CLASSES, DIM = 20, 48
 RNG = np.random.default_rng(7)
@@ -53,26 +53,28 @@ def test_good_names_beat_either_source_and_bad_ones_do_no_harm():
         assert accuracy(statistics(1, useless)) > examples_alone - 0.02
 
 
-def test_trust_is_the_correlation_between_names_and_means():
-    means = statistics(3).moments.mean
-    centred = [(rows - rows.mean(axis=0)).ravel() for rows in (means, NAMES)]
-    expected = (19 * np.corrcoef(*centred)[0, 1] / 0.6 + 0.5) / 19.5
-    assert name_prior(means, NAMES, 0.6).overall == pytest.approx(expected)
+@pytest.mark.parametrize("named", [CLASSES, 7])
+def test_a_name_counts_as_so_many_examples_at_its_prior_mean(named):
+    taught = statistics([1, 2, 3, 4] * 5, NAMES * (np.arange(CLASSES) < named)[:, None])
+    count, mean, _ = taught.moments
+    offsets, names = (rows[:named] - rows[:named].mean(axis=0) for rows in (mean, NAMES))
+    correlation = np.corrcoef(offsets.ravel(), names.ravel())[0, 1]
+    worth = 3 * ((named - 1) * correlation / 0.6 + 0.5) / (named - 0.5)
+    within = (taught.scatter.trace() + 4 * 0.5) / (30 + 4)  # the usual 0.5 counts as four examples
+    between = mean[:named].var(axis=0, ddof=1).sum() - within * np.mean(1 / count)
+    worth *= np.clip(within / between, 1 / 4, 4)
+    prior = mean[:named].mean(axis=0) + names * offsets.std() / names.std()
+    expected = mean.copy()
+    for c in range(named):
+        expected[c] = np.average([mean[c], prior[c]], axis=0, weights=[count[c], worth])
 
-
-def test_a_name_counts_as_so_many_examples_at_its_prior_mean():
-    one_shot = statistics(1)
-    prior = name_prior(one_shot.moments.mean, NAMES, 0.45)
-    scorer = pooled.fit(one_shot, Hints(settings={"name_weight": 3 / prior.overall**2}))
-    pseudo_examples = np.stack([one_shot.moments.mean, *[prior.mean] * 3])
-    np.testing.assert_allclose(scorer.rows + scorer.whitening.origin, pseudo_examples.mean(axis=0))
-
-
-def test_an_encoders_usual_variance_tells_the_noise_from_one_example_a_class():
-    many = statistics(200).moments
-    usual = many.squares.sum() / (many.count - 1).sum()
-    assert noise_ratio(statistics(1).moments) == 1
-    assert noise_ratio(statistics(1).moments, usual) == pytest.approx(noise_ratio(many), rel=0.15)
+    hints = Hints(
+        settings={"name_weight": 3.0, "agreement": 0.6, "name_share": 1.0, "variance": 0.5}
+    )
+    scorer, centred = pooled.fit(taught, hints), expected - expected.mean(axis=0)
+    np.testing.assert_allclose(scorer.rows - scorer.middle + scorer.centre, expected)
+    lengths = np.sum(centred @ scorer.precision * centred, axis=1)
+    np.testing.assert_allclose(scorer.lengths - scorer.lift, lengths)
 
 
 @pytest.mark.parametrize("names", [NAMES, None])

@@ -34,15 +34,25 @@ def test_scores_match_explicit_whitening(monkeypatch, large, tolerance):
     y = np.repeat(np.arange(5), [1, 2, 9, 4, 3])
     z = (3 * rng.normal(size=(5, 6))[y] + rng.normal(size=(19, 6))) @ rng.normal(size=(6, 6)) + 100
     statistics = statistics_of(z, y, 5, scatter=True)
-    scorer, ideal_ridge = pooled.fit(statistics, Hints()), np.trace(statistics.scatter) / 14
-    assert scorer.whitening.ridge == pytest.approx(ideal_ridge, rel=0.1)
-    expected = plain_scores(z, y, z + 0.5, scorer.whitening.ridge)
+    scorer, ridge = pooled.fit(statistics, hints := Hints()), hints.memory["fit"].ridge
+    assert ridge == pytest.approx(np.trace(statistics.scatter) / 14, rel=0.1)
+    expected = plain_scores(z, y, z + 0.5, ridge)
     np.testing.assert_allclose(scorer(z + 0.5).scores, expected, tolerance)
-    assert scorer.best(z + 0.5).tolist() == np.argmax(expected, axis=1).tolist()
 
 
 def test_a_class_between_two_others_is_not_lost():
     y = np.repeat(np.arange(3), 20)
     z = np.random.default_rng(0).normal(size=(60, 50)) * 0.2
     z[:, 0] += 3 * y
-    assert pooled.fit(statistics_of(z, y, 3, scatter=True), Hints()).best(z).tolist() == y.tolist()
+    scores, _ = pooled.fit(statistics_of(z, y, 3, scatter=True), Hints())(z)
+    assert scores.argmax(axis=1).tolist() == y.tolist()
+
+
+def test_settings_that_a_stored_model_carries_are_ignored_once_dropped():
+    y, z = np.repeat(np.arange(3), 4), np.random.default_rng(0).normal(size=(12, 5))
+    dropped = dict.fromkeys(["variety_weight", "one_shot_scale", "name_power", "name_scatter"], 9.0)
+    old, new = (
+        pooled.fit(statistics_of(z, y, 3, scatter=True), Hints(settings=settings))(z)
+        for settings in (dropped, {})
+    )
+    np.testing.assert_array_equal(np.column_stack(old), np.column_stack(new))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from everken.audit.commands import command
-from everken.audit.evidence import verdicts
+from everken.audit.evidence import evidence_of
 from everken.audit.findings import (
     Action,
     Audit,
@@ -27,7 +27,7 @@ from everken.store.rows import Rows
 
 AUDITED_ROWS = 50_000
 _ENOUGH_EXAMPLES, _GOOD_RECALL = 5, 0.8
-_ENOUGH_TO_JOIN, _CROSSINGS_TO_JOIN = 10, 3
+_ENOUGH_TO_JOIN, _CROSSINGS_TO_JOIN = 20, 3
 _NAMED_SHARE = 0.7
 _SHOWN_EACH_WAY = 3
 
@@ -63,8 +63,8 @@ class _Auditor:
         placeholder = "NEW_TEXTS" if fitted.spec.reads == "text" else "NEW_PHOTOS"
         self.command = partial(command, model=model, new_examples=placeholder)
         self.y = fitted.numbers(rows.labels)
-        self.verdicts = verdicts(fitted.statistics, fitted.fit, rows.embeddings, self.y)
-        margin = self.verdicts.margin
+        self.evidence = evidence_of(fitted.statistics, fitted.fit, rows.embeddings, self.y)
+        margin = self.evidence.margin
         missed = np.flatnonzero(margin > 0)
         self.missed = missed[np.argsort(-margin[missed], kind="stable")]
         self.counts = fitted.statistics.moments.count.astype(int)
@@ -79,25 +79,25 @@ class _Auditor:
         ]
         self.crossings = self._crossings()
         self.twins = {pair for pair in self.crossings if self._are_twins(*pair)}
-        self.likely_wrong = self.verdicts.likely_wrong.copy()
+        self.likely_wrong = self.evidence.likely_wrong.copy()
         for pair in self.twins:  # joining them is the fix, not moving examples between them
             self.likely_wrong[self.crossings[pair]] = False
         self._leaving: set[int] = set()
         self._staying = self.counts.copy()
 
     def suspects(self) -> Iterator[Suspect]:
-        for n in np.flatnonzero(self.verdicts.badly_scaled).tolist():
+        for n in np.flatnonzero(self.evidence.badly_scaled).tolist():
             yield self._suspect(n, self._withdraw(n), "scale")
         for n in self.missed[self.likely_wrong[self.missed]]:
-            yield self._suspect(n, self._withdraw(n, to=self.verdicts.rival[n]), "label")
+            yield self._suspect(n, self._withdraw(n, to=self.evidence.rival[n]), "label")
 
     def hard(self) -> Iterator[Suspect]:
         for n in self.missed[~self.likely_wrong[self.missed]]:
             yield self._suspect(n, self._teach_more(self.y[n]), "hard")
 
     def duplicates(self) -> Iterator[Duplicate]:
-        y, margin = self.y, self.verdicts.margin
-        sound = np.flatnonzero(~self.verdicts.badly_scaled)
+        y, margin = self.y, self.evidence.margin
+        sound = np.flatnonzero(~self.evidence.badly_scaled)
         for distance, *pair in sorted(near_pairs(self.rows.embeddings[sound], y[sound])):
             kept, extra = sound[pair]
             if y[kept] != y[extra] and margin[kept] > margin[extra]:
@@ -140,7 +140,7 @@ class _Auditor:
         """For each pair of classes, the examples of either that were taken for the other."""
         crossings: dict[tuple[int, ...], list[int]] = {}
         for n in self.missed:
-            crossings.setdefault(tuple(sorted((self.y[n], self.verdicts.rival[n]))), []).append(n)
+            crossings.setdefault(tuple(sorted((self.y[n], self.evidence.rival[n]))), []).append(n)
         return dict(sorted(crossings.items()))
 
     def _are_twins(self, a: int, b: int) -> bool:
@@ -151,8 +151,8 @@ class _Auditor:
         # Such classes are taken for each other half of the time, give or take two deviations.
         if len(crossing) / scored < 0.5 - scored**-0.5:
             return False
-        members = [(self.y == c) & ~self.verdicts.badly_scaled for c in (a, b)]
-        doubted = bool(self.verdicts.likely_wrong[members[0] | members[1]].any())
+        members = [(self.y == c) & ~self.evidence.badly_scaled for c in (a, b)]
+        doubted = bool(self.evidence.likely_wrong[members[0] | members[1]].any())
         first, second = (self.rows.embeddings[rows] for rows in members)
         if self.names is not None and self.names[[a, b]].any(axis=1).all():
             # Names that tell the examples apart by themselves stand for two things.
@@ -166,8 +166,8 @@ class _Auditor:
         return Example(example_id(rows.digests[n]), rows.labels[n], rows.sources[n], text=text)
 
     def _suspect(self, n: int, action: Action, reason: Any) -> Suspect:
-        one, suggested = self._example(n), self.labels[self.verdicts.rival[n]]
-        margin, fix = float(np.nan_to_num(self.verdicts.margin[n])), self.command(action)
+        one, suggested = self._example(n), self.labels[self.evidence.rival[n]]
+        margin, fix = float(np.nan_to_num(self.evidence.margin[n])), self.command(action)
         return Suspect(
             one.id, one.label, one.source, suggested, margin, fix, action, reason, text=one.text
         )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everken.inference.calibrate import (
+from everken.inference.held_out import (
     MIN_HELD_OUT,
     Fit,
     HeldOut,
@@ -25,7 +25,7 @@ from everken.maths.scatter import FactoredScatter
 from everken.maths.statistics import scatter_of
 
 
-class Verdicts(NamedTuple):
+class Evidence(NamedTuple):
     """Each is [N]."""
 
     rival: np.ndarray
@@ -36,8 +36,8 @@ class Verdicts(NamedTuple):
     badly_scaled: np.ndarray
 
 
-def verdicts(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> Verdicts:
-    found = Verdicts(y.copy(), np.full(len(y), np.nan), *np.zeros((2, len(y)), bool))
+def evidence_of(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> Evidence:
+    found = Evidence(y.copy(), np.full(len(y), np.nan), *np.zeros((2, len(y)), bool))
     if not len(y):
         return found
     found.badly_scaled[:] = length_ratios(z) != 1

@@ -29,6 +29,8 @@ class Hints:
 
     prior: Prior | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    memory: dict[str, Any] = field(default_factory=dict)
+    """Where a head may keep work that would shorten the same model's next fit."""
 
 
 class Scored(NamedTuple):
@@ -49,7 +51,8 @@ class Head(NamedTuple):
     fit: Callable[[Statistics, Hints], Scorer]
     needs_scatter: bool
     reads_names: bool = False
-    takes_factored_scatter: bool = False
+    updates: bool = False
+    """Whether it takes `Patched` rows and a `FactoredScatter`, which spare large copies."""
     most_examples: int = 0
 
 
@@ -67,6 +70,6 @@ def find_head(name: str) -> Head:
 
 
 def head_of(module: Any, name: str) -> Head:
-    flags = ("NEEDS_SCATTER", "READS_NAMES", "TAKES_FACTORED_SCATTER")
+    flags = ("NEEDS_SCATTER", "READS_NAMES", "UPDATES")
     head = Head(name, module.fit, *(getattr(module, flag, False) for flag in flags))
     return head._replace(most_examples=getattr(module, "MOST_EXAMPLES", 0))

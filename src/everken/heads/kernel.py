@@ -14,13 +14,12 @@ import numpy as np
 
 from everken.heads import pooled
 from everken.heads.base import Hints, Scored, Scorer
-from everken.heads.pooled_settings import Settings
-from everken.maths.arrays import Array, like, log_sum_exp, namespace
+from everken.maths.arrays import Array, blocks, like, log_sum_exp, namespace
 from everken.maths.moments import Statistics
 
 NEEDS_SCATTER = True
 READS_NAMES = True
-TAKES_FACTORED_SCATTER = True
+UPDATES = True
 # Fitting takes N² memory and N³ time.
 MOST_EXAMPLES = 10_000
 _LEAST_SHOTS = 4
@@ -33,7 +32,6 @@ _LOG_ODDS = 10.0
 _FULL_WEIGHT, _FULL_SHOTS = 10.0, 70.0
 # Beyond this squared distance, in units of s, an example is badly scaled.
 _FARTHEST = 1e3
-_ROWS_AT_ONCE = 512
 
 
 class KernelRidge:
@@ -46,7 +44,7 @@ class KernelRidge:
         self.x = (z - centre) * self.scale
         self.lengths = np.sum(self.x**2, axis=1)
         gram = np.empty((len(z), len(z)))
-        for rows in _blocks(len(z)):
+        for rows in blocks(len(z), len(self.x)):
             gram[rows] = self.kernel(z[rows])
         count = np.bincount(y)
         # A small class's errors count for more, or it would lose to every large one.
@@ -60,22 +58,16 @@ class KernelRidge:
         return xp.exp(nearness - xp.sum(x * x, axis=-1)[:, None])
 
     def __call__(self, z: Array) -> Array:
-        if isinstance(z, np.ndarray) and len(z) > _ROWS_AT_ONCE:
-            return np.concatenate([self(z[rows]) for rows in _blocks(len(z))])
+        if isinstance(z, np.ndarray) and len(cuts := blocks(len(z), len(self.x))) > 1:
+            return np.concatenate([self(z[rows]) for rows in cuts])
         return self.kernel(z) @ like(z, self.weights)
-
-
-def _blocks(size: int) -> list[slice]:
-    return [slice(first, first + _ROWS_AT_ONCE) for first in range(0, size, _ROWS_AT_ONCE)]
 
 
 class Corrected:
     """`members` [C] marks the classes that the regression knows. They keep their total chance."""
 
-    def __init__(
-        self, scorer: Scorer, regression: KernelRidge, members: np.ndarray, gain: float
-    ) -> None:
-        self.scorer, self.regression, self.gain = scorer, regression, gain
+    def __init__(self, scorer: Scorer, regression: KernelRidge, members: np.ndarray) -> None:
+        self.scorer, self.regression = scorer, regression
         self.log_odds = getattr(scorer, "log_odds", False)
         self.members = members.astype(np.float64)
         self.columns = np.flatnonzero(members).tolist()
@@ -86,11 +78,11 @@ class Corrected:
 
     def __call__(self, z: Array) -> Scored:
         scores, typicality = self.scorer(z)
-        before = self.gain * scores[:, self.columns]
+        before = scores[:, self.columns]
         added = self.share * (_LOG_ODDS * self.regression(z) - before)
         added = added - (log_sum_exp(before + added) - log_sum_exp(before))[:, None]
         change = added[:, self.places] * like(z, self.members)
-        return Scored(self.gain * scores + change, typicality)
+        return Scored(scores + change, typicality)
 
 
 def fit(statistics: Statistics, hints: Hints) -> Scorer:
@@ -107,8 +99,4 @@ def fit(statistics: Statistics, hints: Hints) -> Scorer:
         return scorer
     kept = sound & members[y]
     regression = KernelRidge(z[kept], (np.cumsum(members) - 1)[y[kept]], centre, spread)
-    # Without names or fitted settings, the pooled head's scores are not yet log-odds.
-    gain = 1.0
-    if isinstance(scorer, pooled.Pooled) and scorer.gain == 1:
-        gain = Settings.of(hints).log_odds_per_cosine(count) / scorer.spread
-    return Corrected(scorer, regression, members, gain)
+    return Corrected(scorer, regression, members)

@@ -8,7 +8,7 @@ import numpy as np
 
 from everken.errors import EverkenError, option, warn
 from everken.inference.fitted import FittedModel
-from everken.inference.predict import in_blocks
+from everken.maths.arrays import blocks
 from everken.maths.metrics import auroc, calibration_error, reliability
 from everken.results import Bin, ClassResult, Confusion, Evaluation, Mistake, Strangers
 from everken.sources.advice import nested_twins
@@ -30,10 +30,11 @@ def evaluation(
     texts: list[str | None] = []
     seen_before: list[bool] = []
     columns = []
-    for rows in in_blocks(chunks, len(fitted.labels)):
-        probabilities, familiar = fitted.judge(rows.embeddings)
-        familiar = np.full(len(rows.labels), np.nan) if familiar is None else familiar
-        columns.append((probabilities.argmax(axis=1), probabilities.max(axis=1), familiar))
+    for rows in chunks:
+        for some in blocks(len(rows.labels), len(fitted.labels)):
+            probabilities, familiar = fitted.judge(rows.embeddings[some])
+            familiar = np.full(len(probabilities), np.nan) if familiar is None else familiar
+            columns.append((probabilities.argmax(axis=1), probabilities.max(axis=1), familiar))
         labels += rows.labels
         sources += rows.sources
         texts += rows.texts or [None] * len(rows.labels)

@@ -1,21 +1,23 @@
 """One revision of a model, in memory and ready to score."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from everken.encoders.spec import EncoderSpec
 from everken.forking import ForkSafeLock
-from everken.heads.base import Head, Hints, Scorer
-from everken.heads.pooled_updates import Updatable
-from everken.inference.calibrate import Calibration, calibrate, fold_count, sample_size, single_fold
-from everken.inference.panel import Panel, fresh_panel, next_panel
-from everken.maths.arrays import log_softmax
+from everken.heads.base import Head, Hints, Scored, Scorer
+from everken.inference.calibrate import Calibration, calibrate
+from everken.inference.held_out import fold_count, sample_size
+from everken.maths.arrays import blocks, log_softmax
+from everken.maths.cores import on_all_cores
 from everken.maths.gamma import Prior
 from everken.maths.moments import Statistics, take
-from everken.maths.patched import Patched
+
+T = TypeVar("T")
 
 
 def hints_of(spec: EncoderSpec) -> Hints:
@@ -36,97 +38,53 @@ class FittedModel:
         sample: tuple[np.ndarray, np.ndarray],
         head: Head,
         spec: EncoderSpec,
-        scorer: Scorer | None = None,
+        memory: dict[str, Any] | None = None,
     ) -> None:
-        self.labels, self.sample = labels, sample
+        self.labels, self.sample, self.head, self.spec = labels, sample, head, spec
         self.given = statistics
-        """Its means and squares may be `Patched`, where those of `statistics` are arrays."""
-        self.head, self.spec = head, spec
-        self._scorer = scorer
+        """Its means, squares and names may be `Patched`, where those of `statistics` are arrays."""
+        self.memory = memory or {"all": {}, "held out": {}}
+        """What the head keeps from one revision's fit, and its held-out fit, to the next."""
+        self._scorer: Scorer | None = None
         self._calibration: Calibration | None = None
         self._lock = ForkSafeLock()
-        self._updatable: Updatable | None = None
-        self._panel: Panel | None = None
-        self._earlier_head: tuple[Updatable, np.ndarray] | None = None
-        self._earlier_panel: tuple[Panel, np.ndarray] | None = None
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        moments, names = take(self.given.moments, slice(None)), self.given.names
+        return replace(self.given, moments=moments, names=None if names is None else names[:])
 
     @property
-    def statistics(self) -> Statistics:
-        given = self.given
-        if isinstance(given.moments.mean, Patched):
-            self.given = given = replace(given, moments=take(given.moments, slice(None)))
-        return given
+    def is_large(self) -> bool:
+        """Whether its whole sample is held out at once, in a fit that can then be updated."""
+        folds = fold_count(sample_size(len(self.labels)), self.given.moments.count)
+        return self.head.updates and folds == 1
 
-    def follow(self, earlier: "FittedModel", sources: np.ndarray) -> None:
-        """Update what `earlier` has worked out, where that is quicker and gives the same.
-
-        `sources` has each class's number there, or −1 if it is new or has changed.
-        """
-        was, now = ((one.head, hints_of(one.spec)) for one in (earlier, self))
-        if was == now and self._is_large():
-            self._earlier_head = earlier._updatable and (earlier._updatable, sources)
-            self._earlier_panel = earlier._panel and (earlier._panel, sources)
-
-    def _is_large(self) -> bool:
-        """Whether updating is worth its memory. Names would move every class at each change."""
-        statistics = self.given
-        plain = isinstance(statistics.scatter, np.ndarray) and statistics.names is None
-        return plain and fold_count(sample_size(len(self.labels)), statistics.moments.count) == 1
-
-    def fit(self, statistics: Statistics) -> Scorer:
-        return self.head.fit(statistics, hints_of(self.spec))
+    def fit(self, statistics: Statistics, role: str | None = None) -> Scorer:
+        hints = replace(hints_of(self.spec), memory=self.memory[role] if role else {})
+        return self.head.fit(statistics, hints)
 
     @property
     def scorer(self) -> Scorer:
         with self._lock:
-            return self._fit_scorer() if self._scorer is None else self._scorer
-
-    def _fit_scorer(self) -> Scorer:
-        statistics, earlier, self._earlier_head = self.given, self._earlier_head, None
-        if earlier and isinstance(statistics.scatter, np.ndarray):
-            head, sources = earlier
-            fresh = take(statistics.moments, sources < 0)
-            if after := head.after(sources, fresh, statistics.scatter):
-                self._scorer, self._updatable = after[0].scorer, after[0]
-                return self._scorer
-        self._scorer = self.fit(statistics := self.statistics)
-        self._updatable = Updatable.of(self._scorer, statistics) if self._is_large() else None
-        return self._scorer
+            if self._scorer is None:
+                self._scorer = self.fit(self.given if self.head.updates else self.statistics, "all")
+            return self._scorer
 
     @property
     def calibration(self) -> Calibration:
         with self._lock:
             if self._calibration is None:
                 z, y = (column[: sample_size(len(self.labels))] for column in self.sample)
-                self._panel = self._make_panel(z, y) if self._is_large() else None
-                self._calibration = self._panel.calibration if self._panel else self._afresh(z, y)
+                fit = partial(self.fit, role="held out" if self.is_large else None)
+                statistics = self.given if self.is_large else self.statistics
+                self._calibration = calibrate(statistics, fit, z, y)
             return self._calibration
 
-    def _make_panel(self, z: np.ndarray, y: np.ndarray) -> Panel | None:
-        statistics, earlier, self._earlier_panel = self.given, self._earlier_panel, None
-        if self._scorer is None:
-            self._fit_scorer()
-        if self._updatable is None:
-            return None
-        totals = self._updatable.totals
-        if (held := single_fold(statistics.moments, totals, z, y)) is None:
-            return None
-        panel = earlier and next_panel(earlier[0], statistics, earlier[1], *held)
-        return panel or fresh_panel(self.statistics, self.fit, *held)
-
-    def _afresh(self, z: np.ndarray, y: np.ndarray) -> Calibration:
-        statistics, order = self.statistics, np.array(self._label_order())
-        if (np.diff(order) < 0).any():
-            # Folds follow class numbers, so those must not be the order of arrival.
-            names = None if statistics.names is None else statistics.names[order]
-            numbers, kept = np.argsort(order), statistics.examples
-            moments, kept = take(statistics.moments, order), kept and (kept[0], numbers[kept[1]])
-            statistics = replace(statistics, moments=moments, names=names, examples=kept)
-            y = numbers[y]
-        return calibrate(statistics, self.fit, z, y)
-
-    def _label_order(self) -> list[int]:
-        return sorted(range(len(self.labels)), key=lambda number: str(self.labels[number]))
+    def map_scores(self, reduce: Callable[[Scored], T], z: np.ndarray) -> list[T]:
+        """`reduce` of each block's scores, on all cores, so that they are never all held."""
+        scorer, cuts = self.scorer, blocks(len(z), len(self.labels) + z.shape[1])
+        return on_all_cores(lambda rows: reduce(scorer(z[rows].astype(np.float64))), cuts)
 
     @cached_property
     def number_of(self) -> dict[str, int]:

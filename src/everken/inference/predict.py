@@ -12,7 +12,6 @@ from everken.errors import EverkenError
 from everken.heads.base import Scored
 from everken.inference.calibrate import Calibration
 from everken.inference.fitted import FittedModel
-from everken.inference.scoring import reduced_scores
 from everken.maths.arrays import best_columns
 from everken.results import Candidate, Neighbour, Prediction
 from everken.store.rows import Rows
@@ -21,7 +20,6 @@ Nearest = Callable[[np.ndarray, Sequence[str], np.ndarray, int], list[list[Neigh
 """From queries, the labels, each query's likely classes and a count, to its nearest examples."""
 
 DEFAULT_REJECT_RATE = 0.05
-_SCORES_PER_BLOCK = 2**21
 _SEARCHED_CLASSES, _EXPLAINED_AT_ONCE = 5, 16_384
 # Log-odds from which on a probability is zero in float64. Such classes tie, in label order.
 _IMPOSSIBLE = -746.0
@@ -43,14 +41,6 @@ class Question:
             raise EverkenError(f"the coverage is a share, such as 0.9, not {self.coverage}")
 
 
-def in_blocks(chunks: Iterable[Rows], classes: int) -> Iterator[Rows]:
-    """Chunks cut so that their scores take a few megabytes, however many classes there are."""
-    step = max(32, _SCORES_PER_BLOCK // classes)
-    for rows in chunks:
-        for first in range(0, len(rows.labels), step):
-            yield rows.pick(slice(first, first + step))
-
-
 def predictions(
     fitted: FittedModel, chunks: Iterable[Rows], question: Question, nearest: Nearest
 ) -> Iterator[Prediction]:
@@ -60,7 +50,7 @@ def predictions(
     # Explaining reads whole classes, so as many queries as may share that.
     for rows in _gathered(chunks) if question.explain else chunks:
         judge = partial(_judged, fitted.calibration, question)
-        judged = reduced_scores(fitted.scorer, rows.embeddings, len(labels), judge)
+        judged = fitted.map_scores(judge, rows.embeddings)
         ranked, chances, typicality, sets = map(np.concatenate, zip(*judged, strict=True))
         familiarity = fitted.calibration.familiarity
         familiar = familiarity(typicality) if familiarity else np.full(len(ranked), np.nan)
@@ -86,9 +76,7 @@ def predictions(
             )
 
 
-def _judged(
-    calibration: Calibration, question: Question, _: slice, scored: Scored
-) -> tuple[np.ndarray, ...]:
+def _judged(calibration: Calibration, question: Question, scored: Scored) -> tuple[np.ndarray, ...]:
     """Each row's likeliest classes and their probabilities, its typicality, and its set or None."""
     scores = scored.scores
     scores = scores if scores.dtype == np.float32 else scores.astype(np.float64, copy=False)

@@ -9,6 +9,7 @@ import numpy as np
 
 from everken.maths.arrays import Array, namespace
 from everken.maths.cores import on_all_cores
+from everken.maths.patched import carried_over, row_totals
 
 _BLOCK_VALUES = 2**20
 _SHORT_SUM = 1024
@@ -152,8 +153,15 @@ def take(moments: Moments, rows: Array) -> Moments:
 def summed(moments: Moments) -> Moments:
     """Moments of width 1 with the same counts, lengths of means and total squares."""
     count, mean, squares = moments
-    lengths = np.sqrt(np.einsum("cd,cd->c", mean, mean))
-    return Moments(count, lengths[:, None], squares.sum(axis=1, keepdims=True))
+    return Moments(count, np.sqrt(row_totals(mean)[:, 1:]), row_totals(squares)[:, :1])
+
+
+def with_classes(moments: Moments, classes: np.ndarray, new: Moments) -> Moments:
+    """With these `classes`, in rising order, replaced or appended."""
+    sources = np.arange(max(len(moments.count), classes[-1] + 1))
+    sources[classes] = -1
+    pairs = zip(moments, new, strict=True)
+    return Moments(*(carried_over(old, sources, fresh) for old, fresh in pairs))
 
 
 def within_variance(moments: Moments) -> float:

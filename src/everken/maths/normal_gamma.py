@@ -54,7 +54,7 @@ def log_sums(z: Array, mean: Array, sharpness: Array) -> Array:
 def _chunked_log_sums(z: np.ndarray, mean: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
     """One query at a time, against as many classes as fit the cache."""
     sums = np.empty((len(z), len(mean)))
-    for classes, n in product(blocks(*mean.shape, _CACHED_VALUES), range(len(z))):
+    for classes, n in product(blocks(len(mean), z.shape[1], _CACHED_VALUES), range(len(z))):
         terms = np.square(z[n] - mean[classes]) * sharpness[classes]
         sums[n, classes] = np.log1p(terms, out=terms).sum(axis=1)
     return sums

@@ -2,11 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from everken.maths.moments import Moments, Statistics, moments_of, unusually_varied, usual_variance
+from everken.maths.moments import (
+    Moments,
+    Statistics,
+    moments_of,
+    summed,
+    take,
+    unusually_varied,
+    usual_variance,
+)
 from everken.maths.scatter import diagonal_like
 
 _LENGTH_RATIO = 5.0
@@ -49,48 +56,29 @@ def _median(values: np.ndarray, weights: np.ndarray) -> float:
     return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
-class Tamed(NamedTuple):
-    statistics: Statistics
-    variance: float | None = None
-    """A usual example's squared distance from its class's mean, if the scatter overstates it."""
-    safe_length: float = 0.0
-    """Classes up to this long can be added with no need to tame again."""
+def tamed(statistics: Statistics) -> tuple[Statistics, float | None]:
+    """Statistics in which a badly scaled row harms its own class only.
 
-
-def tamed(statistics: Statistics) -> Tamed:
-    """Statistics in which a badly scaled row harms its own class only."""
-    moments, scatter = statistics.moments, statistics.scatter
+    Also a usual example's squared distance from its class's mean, if the scatter overstates it.
+    """
+    totals, scatter = summed(statistics.moments), statistics.scatter
     assert scatter is not None
-    count, mean, squares = moments
-    if mean.shape[1] < _LEAST_FEATURES:
-        return Tamed(statistics, None, np.inf)
-    if count.sum() < _LEAST_ROWS:
-        return Tamed(statistics)
-    varied, usual, oversized, wild = _sizes(moments)
-    if not oversized:
-        return Tamed(statistics, None, _STRETCHED_RATIO * usual)
-    shrink = np.where(wild, usual / np.maximum(np.linalg.norm(mean, axis=1), usual), 1.0)
-    moments = Moments(count, mean * shrink[:, None], squares)
-    variance = usual_variance(moments) * mean.shape[1]
+    count, lengths = totals.count, class_lengths(totals)
+    few = statistics.moments.mean.shape[1] < _LEAST_FEATURES or count.sum() < _LEAST_ROWS
+    if few or lengths.max() <= _STRETCHED_RATIO * lengths.min():
+        return statistics, None
+    varied = unusually_varied(totals)
+    usual = _median(lengths[~varied], count[~varied]) or np.inf
+    wild = (varied | (count == 1)) & (lengths > _WILD_RATIO * usual)
+    if not (wild | (varied & (lengths > _STRETCHED_RATIO * usual))).any():
+        return statistics, None
+    _, mean, squares = take(statistics.moments, slice(None))
+    shrink = np.where(wild[:, None], usual / np.maximum(totals.mean, usual), 1.0)
+    moments, variance = Moments(count, mean * shrink, squares), usual_variance(totals)
     if scatter.trace() > _CANCELLATION * variance * count.sum():
         # The other classes' share of the scatter has been rounded away, but for its diagonal.
         scatter = diagonal_like(scatter, squares[~varied].sum(axis=0))
-    return Tamed(replace(statistics, moments=moments, scatter=scatter), variance)
-
-
-def needs_taming(moments: Moments) -> bool:
-    """Whether `tamed` might change anything. `summed` moments will do."""
-    lengths = class_lengths(moments)
-    return lengths.max() > _STRETCHED_RATIO * lengths.min() and _sizes(moments)[2]
-
-
-def _sizes(moments: Moments) -> tuple[np.ndarray, float, bool, np.ndarray]:
-    """Which classes vary unusually, the usual length, whether any is too long, and which by far."""
-    varied, lengths = unusually_varied(moments), class_lengths(moments)
-    usual = _median(lengths[~varied], moments.count[~varied]) or np.inf
-    stretched = varied & (lengths > _STRETCHED_RATIO * usual)
-    wild = (varied | (moments.count == 1)) & (lengths > _WILD_RATIO * usual)
-    return varied, usual, bool((stretched | wild).any()), wild
+    return replace(statistics, moments=moments, scatter=scatter), variance
 
 
 def scale_warning(

@@ -11,7 +11,6 @@ import numpy as np
 
 from everken.maths.arrays import Array, like
 
-_NEGLIGIBLE = 1e-9
 _SMALL_BLOCK = 48
 
 
@@ -85,22 +84,6 @@ def _triangular_inverse(lower: np.ndarray) -> np.ndarray:
     inverse[half:, half:] = second = _triangular_inverse(lower[half:, half:])
     inverse[half:, :half] = -second @ (lower[half:, :half] @ first)
     return inverse
-
-
-def plus_outer(scatter: Scatter, rows: np.ndarray) -> Scatter:
-    """scatter + rowsᵀ rows."""
-    if isinstance(scatter, np.ndarray):
-        return scatter + rows.T @ rows
-    assert not scatter.diagonal.any()
-    outside = rows
-    for _ in range(2):  # the second pass removes the first one's rounding error
-        outside = outside - outside @ scatter.basis.T @ scatter.basis
-    _, sizes, directions = np.linalg.svd(outside, full_matrices=False)
-    directions = directions[sizes > _NEGLIGIBLE * np.linalg.norm(rows)]
-    basis = np.concatenate([scatter.basis, directions])
-    within = rows @ basis.T
-    core = np.pad(scatter.core, (0, len(directions))) + within.T @ within
-    return replace(scatter, basis=basis, core=core)
 
 
 def minus_outer(scatter: Scatter, rows: np.ndarray) -> Scatter:

@@ -16,10 +16,11 @@ from everken.maths.moments import (
     statistics_of,
     subtract,
 )
+from everken.maths.patched import Patched
 from everken.maths.scatter import FactoredScatter, Scatter, minus_outer
 
 # Up to this many rows, passes over the scatter cost more than the rows do.
-FEW_ROWS = 32
+_FEW_ROWS = 32
 
 
 def nothing(classes: int, dim: int, scatter: bool) -> Statistics:
@@ -27,16 +28,24 @@ def nothing(classes: int, dim: int, scatter: bool) -> Statistics:
     return Statistics(moments, np.zeros((dim, dim)) if scatter else None)
 
 
+def no_classes(dim: int, scatter: bool) -> Statistics:
+    """A start for statistics that stay `Patched` as classes arrive."""
+    (count, mean, squares), matrix = nothing(0, dim, scatter)
+    return Statistics(Moments(count, Patched.of(mean), Patched.of(squares)), matrix)
+
+
 def with_rows(before: Statistics, z: np.ndarray, y: np.ndarray, quick: bool = False) -> Statistics:
     """`quick` statistics are too rough to take rows out of later."""
     classes, keeps_scatter = len(before.moments.count), before.scatter is not None
-    few = len(z) <= FEW_ROWS
+    few = len(z) <= _FEW_ROWS
     rows = statistics_of(z, y, classes, scatter=keeps_scatter and not few, quick=quick)
     moments = merge(before.moments, rows.moments) if before.moments.count.any() else rows.moments
     if before.scatter is None:
         return Statistics(moments)
     if few:
-        return Statistics(moments, before.scatter + outer_sum(scatter_factor(before.moments, z, y)))
+        return Statistics(
+            moments, before.scatter + outer_sum(_scatter_factor(before.moments, z, y))
+        )
     return Statistics(moments, before.scatter + _scatter_gained(before.moments, rows))
 
 
@@ -47,7 +56,7 @@ def without_rows(before: Statistics, z: np.ndarray, y: np.ndarray) -> Statistics
     if before.scatter is None:
         return Statistics(left)
     if not dense:
-        return Statistics(left, minus_outer(before.scatter, scatter_factor(left, z, y)))
+        return Statistics(left, minus_outer(before.scatter, _scatter_factor(left, z, y)))
     return Statistics(left, before.scatter - _scatter_gained(left, rows))
 
 
@@ -58,7 +67,7 @@ def scatter_of(z: np.ndarray, y: np.ndarray, factored: bool) -> Scatter | None:
     return FactoredScatter.of(scatter_rows(z, y))
 
 
-def scatter_factor(before: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _scatter_factor(before: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:
     """A few rows G such that `with_rows` adds GᵀG to the scatter."""
     rows = statistics_of(z, y, len(before.count), scatter=False).moments
     return np.concatenate([z - rows.mean[y], _gaps(before, rows)])

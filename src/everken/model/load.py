@@ -1,8 +1,7 @@
 """Reading a model's statistics and sample. What an earlier reading has is not read again."""
 
 from bisect import bisect_left
-from itertools import compress, repeat
-from operator import attrgetter
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,8 @@ import numpy as np
 from everken.heads.base import find_head
 from everken.inference.fitted import FittedModel
 from everken.maths.moments import Moments, Statistics
-from everken.maths.patched import carried_over, new_numbers, patched
-from everken.maths.statistics import scatter_of
+from everken.maths.patched import Patched, carried_over, sources_of
+from everken.maths.statistics import no_classes, scatter_of
 from everken.model.names import class_vectors
 from everken.model.verify import spec_of
 from everken.store.rows import Rows
@@ -29,48 +28,50 @@ def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
     """None if there is nothing to predict."""
     if (spec := spec_of(tables)) is None:
         return None
-    head, classes = find_head(tables.settings["head"]), tables.existing()
-    names = class_vectors(tables, classes, spec.dim) if head.reads_names else None
-    scored = np.array(list(map(attrgetter("examples"), classes)), bool)
-    if names is not None:
-        scored |= names.any(axis=1)
-        names = names[scored]
-    if not scored.any():
+    head = find_head(tables.settings["head"])
+    classes = [
+        one
+        for one in tables.existing()
+        if one.examples or (head.reads_names and class_vectors(tables, [one], spec.dim) is not None)
+    ]
+    if not classes:
         return None
-    classes = list(compress(classes, scored.tolist()))
-    labels = list(map(attrgetter("label"), classes))
+    labels, sources = [one.label for one in classes], _sources(classes, earlier)
+    old = earlier.fitted.given if earlier else no_classes(spec.dim, scatter=False)
+    changed = [classes[n] for n in np.flatnonzero(sources < 0)]
+    fresh = tables.moments([one.id for one in changed], spec.dim)[0]
+    moments = Moments(*map(carried_over, old.moments, repeat(sources), fresh))
+    names = _names(tables, classes, sources, old.names, spec.dim) if head.reads_names else None
 
     def numbered(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         y = np.array([bisect_left(labels, label) for label in rows.labels], int)
         return rows.embeddings.reshape(-1, spec.dim), y
 
-    sources = _sources(classes, earlier)
-    if earlier is None or sources.max() < 0:
-        earlier = None
-        moments = Moments(*tables.moments([one.id for one in classes], spec.dim)[0])
-    else:
-        changed = [classes[n].id for n in np.flatnonzero(sources < 0)]
-        old, new = earlier.fitted.given.moments, Moments(*tables.moments(changed, spec.dim)[0])
-        moments = Moments(
-            carried_over(old.count, sources, new.count),
-            patched(old.mean, sources, new.mean),
-            patched(old.squares, sources, new.squares),
-        )
-
     seal, scatter = tables.records.seal("sample"), None
     sample = _same_sample(earlier, sources, seal) or numbered(tables.sample())
     if head.needs_scatter and (total := int(moments.count.sum())) < spec.dim:
         examples = sample if len(sample[1]) == total else numbered(tables.first_by_digest(total))
-        scatter = scatter_of(*examples, head.takes_factored_scatter)
+        scatter = scatter_of(*examples, head.updates)
     elif head.needs_scatter:
         scatter = tables.scatter(spec.dim).matrix
         tables.records.require(scatter is not None, "its scatter is missing")
     kept = numbered(tables.first_by_digest(head.most_examples)) if head.most_examples else None
     statistics = Statistics(moments, scatter, names, kept)
-    fitted = FittedModel(labels, statistics, sample, head, spec)
-    if earlier:
-        fitted.follow(earlier.fitted, sources)
-    return Loaded(fitted, classes, seal)
+    # A small model starts afresh, so that not even its rounding depends on its history.
+    memory = earlier.fitted.memory if earlier and earlier.fitted.is_large else None
+    return Loaded(FittedModel(labels, statistics, sample, head, spec, memory), classes, seal)
+
+
+def _names(
+    tables: Tables, classes: list[Class], sources: np.ndarray, old: Patched | None, dim: int
+) -> Patched | None:
+    if old is None:
+        every = class_vectors(tables, classes, dim)
+        return None if every is None else Patched.of(every)
+    changed = [classes[n] for n in np.flatnonzero(sources < 0)]
+    fresh = class_vectors(tables, changed, dim)
+    names = carried_over(old, sources, np.zeros((len(changed), dim)) if fresh is None else fresh)
+    return names if names.totals.any() else None
 
 
 def _same_sample(
@@ -80,7 +81,7 @@ def _same_sample(
     if earlier is None or earlier.sample_seal != seal:
         return None
     z, former = earlier.fitted.sample
-    y = new_numbers(sources, len(earlier.classes))[former]
+    y = sources_of(former, sources)
     return (z, y) if (y >= 0).all() else None
 
 

@@ -8,7 +8,7 @@ from everken.embed.embedder import Embedder
 from everken.embed.job import Job
 from everken.encoders import EncoderSpec, identify, with_arithmetic
 from everken.errors import EverkenError, counted, option, warn
-from everken.inference.calibrate import held_out_scores
+from everken.inference.held_out import held_out_scores
 from everken.model.model import Founding, Model
 from everken.model.names import descriptions
 from everken.model.originals import find_originals

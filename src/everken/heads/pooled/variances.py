@@ -6,8 +6,9 @@ Some topics are phrased in many ways and others in few, which one shared covaria
 import numpy as np
 
 from everken.heads.base import Scored, Scorer
-from everken.maths.arrays import Array, like
+from everken.maths.arrays import Array, like, namespace
 from everken.maths.moments import Moments
+from everken.maths.whitening import Whitening
 
 # A class's own variance is half believed once it rests on this many degrees of freedom.
 _FREEDOM_PRIOR = 10.0
@@ -19,20 +20,24 @@ class WithOwnVariances:
     """Adds `weight` × 2 / D × the log-likelihood ratio of two diagonal Gaussians about the class's
     mean: one with the class's own variances, and one with those of all classes together."""
 
-    def __init__(self, scorer: Scorer, moments: Moments, weight: float) -> None:
-        count, mean, squares = moments
+    def __init__(
+        self, scorer: Scorer, whitening: Whitening, moments: Moments, weight: float
+    ) -> None:
         self.scorer, self.log_odds = scorer, getattr(scorer, "log_odds", False)
-        shared = squares.sum(axis=0) / (count - 1).sum()
+        self.origin, mean = whitening.origin[0], whitening.rows[0]
+        freedom = (moments.count - 1).astype(mean.dtype)[:, None]
+        squares = moments.squares[:].astype(mean.dtype)
+        shared = squares.sum(axis=0) / freedom.sum()
         floor = _FLOOR * shared.mean()
-        freedom = (count - 1)[:, None]
         own = (squares + _FREEDOM_PRIOR * shared) / (freedom + _FREEDOM_PRIOR) + floor
         shared, weight = shared + floor, weight / mean.shape[1]
         # The square in (z − m)² is expanded, so that scoring is two matrix products.
         self.quadratic = weight * (1 / shared - 1 / own)
-        self.linear = -2 * self.quadratic * mean
-        self.constant = np.sum(self.quadratic * mean**2 - weight * np.log(own / shared), axis=1)
+        self.linear = self.quadratic * mean
+        self.constant = np.sum(self.linear * mean - weight * np.log(own / shared), axis=1)
 
     def __call__(self, z: Array) -> Scored:
         scores, typicality = self.scorer(z)
-        ratios = (z * z) @ like(z, self.quadratic.T) + z @ like(z, self.linear.T)
+        x = namespace(z).astype(z - like(z, self.origin), scores.dtype)
+        ratios = (x * x) @ like(z, self.quadratic.T) - (2 * x) @ like(z, self.linear.T)
         return Scored(scores + ratios + like(z, self.constant), typicality)

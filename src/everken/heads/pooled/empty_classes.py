@@ -1,18 +1,16 @@
-"""What names add to the pooled head's scores: classes without examples, and a sign of strangers."""
+"""Scoring classes that have a name but no examples."""
 
 import math
 
 import numpy as np
 
 from everken.heads.base import Scored, Scorer, by_best_score
-from everken.heads.pooled_settings import Settings
+from everken.heads.pooled.settings import Settings
 from everken.maths.arrays import Array, like, log_sum_exp, namespace, squared_distances
 from everken.maths.moments import Statistics, take, usual_variance
 
 # The within-class variance is half believed once it rests on this many degrees of freedom.
 _FREEDOM_PRIOR = 4.0
-# This many names span enough directions for a gap along them to count half.
-_ENOUGH_NAMES = 20
 
 
 class NamesAlone:
@@ -25,29 +23,6 @@ class NamesAlone:
         return by_best_score(z @ like(z, self.weights))
 
 
-class WithNameableGaps:
-    """Lowers typicality where a query differs from its best class in ways that tell names apart.
-
-    A new photo of a taught product differs in lighting and angle. An untaught product differs in
-    flavour or brand, as the names do from each other.
-    """
-
-    def __init__(self, scorer: Scorer, means: np.ndarray, names: np.ndarray, weight: float) -> None:
-        self.scorer, self.log_odds, self.means = scorer, getattr(scorer, "log_odds", False), means
-        names = names[names.any(axis=1)]
-        differences = names - names.mean(axis=0)
-        # Scaled so that a random gap is as long along them as it is in all.
-        self.axes = differences.T * np.sqrt(names.shape[1] / np.sum(differences**2))
-        self.weight = weight * len(names) ** 2 / (len(names) ** 2 + _ENOUGH_NAMES**2)
-
-    def __call__(self, z: Array) -> Scored:
-        xp, (scores, typicality) = namespace(z), self.scorer(z)
-        gap = z - like(z, self.means)[xp.argmax(scores, axis=-1)]
-        along = gap @ like(z, self.axes)
-        ratio = xp.sum(along * along, axis=-1) / (xp.sum(gap * gap, axis=-1) + 1e-6)
-        return Scored(scores, typicality - self.weight * xp.log(1 + ratio))
-
-
 class WithEmptyClasses:
     """The names decide between the taught classes and the empty ones, and among the empty ones.
 
@@ -56,10 +31,10 @@ class WithEmptyClasses:
     """
 
     def __init__(
-        self, taught_scorer: Scorer, statistics: Statistics, trust: float, settings: Settings
+        self, taught_scorer: Scorer, trust: float, statistics: Statistics, settings: Settings
     ) -> None:
-        count, names = statistics.moments.count, statistics.names
-        assert names is not None
+        assert statistics.names is not None
+        count, names = statistics.moments.count, statistics.names[:]
         taught, empty = np.flatnonzero(count), np.flatnonzero(count == 0)
         self.taught_scorer, self.log_odds = taught_scorer, settings.fitted
         self.named = np.flatnonzero(names[taught].any(axis=1))
@@ -71,7 +46,7 @@ class WithEmptyClasses:
         moments, freedom = take(statistics.moments, taught), float(count.sum()) - len(taught)
         variance = usual_variance(moments) * names.shape[1]
         self.means = moments.mean
-        self.far = settings.far_ratio * (variance or 1.0) * (1 + 1 / moments.count)
+        self.far = (variance or 1.0) * (1 + 1 / moments.count)
         self.far_weight = (
             bool(variance) * settings.far_weight * freedom / (freedom + _FREEDOM_PRIOR)
         )
