@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 from benchmarks import common
-from everken.nets.descend import descend
+from everken.research.compute.descend import descend
 from everken.research.compute.device import keep_freed_memory, pick_device
 from everken.research.compute.ranks import Ranks
 from everken.research.data.stream import as_tasks

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 from torch.distributions import Normal, kl_divergence
 
-from everken.nets.descend import descend
+from everken.research.compute.descend import descend
 from everken.research.stream.learners.gaussian import divergence
 from everken.research.stream.learners.rowwise_adam import RowwiseAdam
 from everken.research.stream.network.batch_norm import batch_norm

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from everken.errors import EverkenError
-from everken.nets.descend import Tree, descend
 from everken.nets.gated import GatedTowers
+from everken.research.compute.descend import Tree, descend
 from everken.research.compute.device import autocast
 from everken.research.compute.state import nest, unnest
 from everken.research.episodic.learners.base import Figures, judge

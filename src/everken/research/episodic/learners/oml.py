@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from everken.nets.descend import Tree, descend
+from everken.research.compute.descend import Tree, descend
 from everken.research.episodic.learners.base import Figures, judge
 from everken.research.episodic.learners.trajectory import TrajectoryLearner
 

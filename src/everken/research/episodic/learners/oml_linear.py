@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.episodic.learners.oml import Oml
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.episodic.learners.base import Context, EpisodicLearner
 
 _NEVER = -1e4  # A logit whose probability is exactly zero.

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.data.stream import Examples, Tasks
 from everken.research.stream import sticks
 from everken.research.stream.learners.base import Diagnostics, Rng, shares

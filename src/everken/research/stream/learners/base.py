@@ -10,7 +10,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.compute.device import pick_precision
 from everken.research.compute.randomness import derive_seed, generator
 from everken.research.compute.ranks import Ranks

@@ -3,7 +3,7 @@
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.data.stream import Examples, Tasks
 from everken.research.stream.learners.gaussian import GaussianLearner, GaussianSettings
 from everken.research.stream.learners.gradient import GradientLearner, cross_entropy, unit_range

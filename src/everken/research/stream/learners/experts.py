@@ -13,7 +13,7 @@ from everken.heads.base import Hints
 from everken.heads.gemcl import scores
 from everken.maths.gamma import Prior
 from everken.maths.moments import moments_of
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.compute.muon import orthogonalise
 from everken.research.compute.ranks import Ranks
 from everken.research.compute.state import nest, unnest

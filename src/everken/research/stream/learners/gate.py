@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.stream import sticks
 
 STATISTICS = 14

@@ -9,7 +9,7 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.compute.ranks import Ranks
 from everken.research.compute.state import nest, unnest
 from everken.research.data.stream import Examples, Tasks

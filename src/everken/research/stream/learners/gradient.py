@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from everken.errors import EverkenError
-from everken.nets.descend import Tree, descend
+from everken.research.compute.descend import Tree, descend
 from everken.research.compute.ranks import Ranks
 from everken.research.compute.state import nest, unnest
 from everken.research.data.stream import Examples, Tasks

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.data.stream import Examples
 from everken.research.stream.learners.gaussian import GaussianLearner, GaussianSettings
 from everken.research.stream.learners.pairs import Chunk

@@ -10,7 +10,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from everken.nets.descend import Tree, descend
+from everken.research.compute.descend import Tree, descend
 from everken.research.data.stream import Examples, Tasks
 from everken.research.stream.learners.base import Rng
 from everken.research.stream.learners.gradient import (

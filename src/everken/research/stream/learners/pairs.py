@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.compute.ranks import Ranks
 from everken.research.data.stream import Examples
 from everken.research.stream.learners.base import Rng

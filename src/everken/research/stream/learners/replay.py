@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.data.stream import Examples, Tasks
 from everken.research.stream.learners.base import Rng
 from everken.research.stream.learners.pairs import Pairs

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.compute.state import nest, unnest
 
 FIRST_DECAY, SECOND_DECAY, EPSILON = 0.9, 0.999, 1e-8

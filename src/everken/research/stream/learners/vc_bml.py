@@ -7,7 +7,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.compute.ranks import Ranks
 from everken.research.data.stream import Tasks
 from everken.research.stream import sticks

@@ -14,7 +14,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from everken.nets.descend import Tree
+from everken.research.compute.descend import Tree
 from everken.research.stream.network.batch_norm import EPSILON, batch_norm
 from everken.research.stream.network.grouped_conv import grouped_conv
 
