@@ -1,7 +1,7 @@
 """Reading a model's statistics and sample. What an earlier reading has is not read again."""
 
 from bisect import bisect_left
-from itertools import repeat
+from itertools import compress, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -28,13 +28,11 @@ def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
     """None if there is nothing to predict."""
     if (spec := spec_of(tables)) is None:
         return None
-    head = find_head(tables.settings["head"])
-    classes = [
-        one
-        for one in tables.existing()
-        if one.examples or (head.reads_names and class_vectors(tables, [one], spec.dim) is not None)
-    ]
-    if not classes:
+    head, existing = find_head(tables.settings["head"]), tables.existing()
+    empty = [one for one in existing if not one.examples]
+    described = class_vectors(tables, empty, spec.dim) if head.reads_names else None
+    named = set() if described is None else set(compress(empty, described.any(axis=1)))
+    if not (classes := [one for one in existing if one.examples or one in named]):
         return None
     labels, sources = [one.label for one in classes], _sources(classes, earlier)
     old = earlier.fitted.given if earlier else no_classes(spec.dim, scatter=False)
