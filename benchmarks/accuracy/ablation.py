@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 from benchmarks.accuracy.full_head import FITTED, SHARED, FullHead
 from benchmarks.common import parser, record
-from benchmarks.episodes import drawn, episode_of
+from benchmarks.episodes import drawn, episode_of, validation_episode
 from benchmarks.labelled import Labelled, labelled
 from everken.encoders.presets import PRESETS
 from everken.heads import pooled
@@ -78,6 +78,9 @@ def episodes(options, encoder):
         queries = Labelled(*map(np.concatenate, zip(*photos, strict=True)))
         one = episode_of(options, encoder, studio, queries, np.unique(studio.labels))
         yield "one studio image, names", "grocery", one, None
+        for seed in range(SEED, SEED + 12):
+            one = validation_episode(options, encoder, "steel", 1, seed).shuffled_names(seed)
+            yield "one shot of steel, wrong names", "steel", one, None
     for (source, validation), shots, draw in product(
         SETS[encoder].items(), SHOTS[encoder], range(DRAWS)
     ):

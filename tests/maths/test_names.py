@@ -59,7 +59,7 @@ def test_a_name_counts_as_so_many_examples_at_its_prior_mean(named):
     count, mean, _ = taught.moments
     offsets, names = (rows[:named] - rows[:named].mean(axis=0) for rows in (mean, NAMES))
     correlation = np.corrcoef(offsets.ravel(), names.ravel())[0, 1]
-    worth = 3 * ((named - 1) * correlation / 0.6 + 0.5) / (named - 0.5)
+    worth = 3 * (((named - 1) * correlation / 0.6 + 0.5) / (named - 0.5)) ** 1.5
     within = (taught.scatter.trace() + 4 * 0.5) / (30 + 4)  # the usual 0.5 counts as four examples
     between = mean[:named].var(axis=0, ddof=1).sum() - within * np.mean(1 / count)
     worth *= np.clip(within / between, 1 / 4, 4)

@@ -4,7 +4,7 @@
 
 The bars are means over the named classes, and a gives the names the means' spread. A name is worth
 
-    κ = name_weight × trust × (variance within a class / variance between classes)
+    κ = name_weight × trust^1.5 × (variance within a class / variance between classes)
 """
 
 import math
@@ -20,7 +20,7 @@ from everken.maths.whitening import Whitening
 
 # The prior belief that names are as good as the encoder's usual ones, counted in classes.
 _PRIOR_CLASSES = 0.5
-_MOST_TRUST = 1.5
+_MOST_TRUST, _TRUST_POWER = 1.5, 1.5
 _MOST_NOISE, _PRIOR_FREEDOM = 4.0, 4.0
 # This many names span enough directions for a gap along them to count half.
 _ENOUGH_NAMES = 20
@@ -55,8 +55,8 @@ class Names:
         return max(within / between, 1 / _MOST_NOISE) ** believed if within else 1.0
 
     def posterior(self, totals: Moments) -> Means:
-        count = totals.count
-        worth = self.settings.name_weight * self.trust * self.noise_ratio(totals) * self.named
+        count, trust = totals.count, self.trust**_TRUST_POWER
+        worth = self.settings.name_weight * trust * self.noise_ratio(totals) * self.named
         weights = np.array([count, worth * self.stretch]) / (count + worth)
         of_mean, of_name = weights[..., None].astype(self.means.dtype)
         lengths = np.einsum("kc,klc,lc->c", weights, self.gram, weights)
