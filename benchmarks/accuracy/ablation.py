@@ -98,6 +98,8 @@ def episodes(options, encoder):
             strangers = [queries.z[~np.isin(queries.labels, some)][:300], *others]
             yield f"{size} classes", name, one.with_names(None), strangers
             if one.statistics.names is not None:
+                if (shots, size) == (1, "many"):
+                    yield f"one shot, names ({name})", name, one, None
                 yield f"{size} classes, names", name, one, strangers
                 if size == "many":
                     yield "wrong names", name, one.shuffled_names(draw), None

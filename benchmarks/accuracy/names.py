@@ -17,7 +17,7 @@ from everken.heads.pooled.settings import Settings
 from everken.inference.calibrate import calibrate
 from everken.inference.held_out import without
 from everken.maths.arrays import log_softmax
-from everken.maths.calibration import fit_inverse_temperature
+from everken.maths.calibration import inverse_temperature_of, rival_gaps
 from everken.maths.metrics import auroc
 
 # (task, shots, classes drawn). The first task is the one whose names count as good.
@@ -43,6 +43,10 @@ EPISODES = {
 # from one snapshot, but loses three from one studio image and more from wrong names.
 HELD = {"siglip2": {"ridge": 0.7, "name_weight": 3.0}}
 SEED = 100  # clear of the seeds that are reported
+
+
+def fit_inverse_temperature(scores, truth):
+    return inverse_temperature_of(rival_gaps(scores, truth))
 
 
 def descend(loss, settings, names, steps=(2.0, 1.4)):

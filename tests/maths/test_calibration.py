@@ -7,13 +7,18 @@ from sklearn.metrics import roc_auc_score
 from everken.maths.calibration import (
     Familiarity,
     conformal_floor,
-    fit_inverse_temperature,
+    inverse_temperature_of,
     near_duplicate_groups,
+    rival_gaps,
     winsorised,
 )
 from everken.maths.metrics import auroc, calibration_error
 
 RNG = np.random.default_rng(0)
+
+
+def fit_inverse_temperature(scores, truth):
+    return inverse_temperature_of(rival_gaps(scores, truth))
 
 
 @pytest.mark.parametrize("inverse_temperature", [1e-3, 0.4, 50.0])

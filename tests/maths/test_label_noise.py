@@ -4,12 +4,16 @@ from scipy.special import softmax
 from scipy.stats import chi2
 
 from everken.maths.calibration import (
-    fit_inverse_temperature,
+    inverse_temperature_of,
     near_duplicate_allowance,
     rival_gaps,
 )
 from everken.maths.label_noise import inverse_temperature_despite_noise, misplaced
 from everken.maths.moments import moments_of
+
+
+def fit_inverse_temperature(scores, truth):
+    return inverse_temperature_of(rival_gaps(scores, truth))
 
 
 @pytest.mark.parametrize("classes", [3, 40])

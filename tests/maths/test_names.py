@@ -77,6 +77,16 @@ def test_a_name_counts_as_so_many_examples_at_its_prior_mean(named):
     np.testing.assert_allclose(scorer.lengths - scorer.lift, lengths)
 
 
+def test_with_one_example_a_class_the_gaps_from_the_names_give_the_covariance():
+    one_shot, settings = statistics(1), {"name_share": 1.0, "variance": 0.5}
+    scorer, mean = pooled.fit(one_shot, Hints(settings=settings)), one_shot.moments.mean
+    offsets, names = mean - mean.mean(axis=0), NAMES - NAMES.mean(axis=0)
+    gaps = offsets - names * offsets.std() / names.std()
+    from_name = np.linalg.norm(offsets - scorer.rows) / np.linalg.norm(gaps)
+    product = (0.3 * from_name * gaps.T @ gaps + 0.5 * np.eye(DIM)) @ scorer.precision
+    np.testing.assert_allclose(product / product[0, 0], np.eye(DIM), atol=1e-9)
+
+
 @pytest.mark.parametrize("names", [NAMES, None])
 def test_own_variances_add_a_ratio_of_two_gaussian_likelihoods(names):
     z, y = examples(4, 2)

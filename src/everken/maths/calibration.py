@@ -15,11 +15,6 @@ _FEW_HELD_OUT = 20
 _NEAR_DUPLICATE, _ENOUGH_TO_CHAIN = 0.5, 5
 
 
-def fit_inverse_temperature(scores: np.ndarray, truth: np.ndarray) -> float:
-    """The inverse temperature that best predicts `truth` [N] from held-out `scores` [N, C]."""
-    return inverse_temperature_of(rival_gaps(scores, truth))
-
-
 def rival_gaps(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """How far each row's best few hundred other classes score above its own, in no order."""
     rows, rivals = np.arange(len(scores)), min(RIVALS, scores.shape[1] - 1)

@@ -6,12 +6,13 @@ without examples, and `variances` each class's own. docs/papers/methods/names.md
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from everken.heads.base import Hints, Scorer
 from everken.heads.pooled.empty_classes import NamesAlone, WithEmptyClasses
-from everken.heads.pooled.head import Pooled, sample_means
+from everken.heads.pooled.head import Means, Pooled
 from everken.heads.pooled.names import Names, WithNameGaps
 from everken.heads.pooled.settings import Settings
 from everken.heads.pooled.variances import WithOwnVariances
@@ -46,15 +47,17 @@ def _fit_taught(statistics: Statistics, settings: Settings, memory: dict) -> tup
     moments, totals, earlier = statistics.moments, summed(statistics.moments), memory.get("fit")
     named = np.zeros(0) if statistics.names is None else row_totals(statistics.names)[:, 1] > 0
     parts = [moments.mean, statistics.names] if named.sum() > 1 else [moments.mean]
-    ridge = settings.ridge * _ridge_scale(statistics, variance)
+    ridge = settings.ridge * _ridge_scale(statistics, variance, settings.variance)
     memory["fit"] = whitening = whiten(parts, statistics.scatter, ridge, earlier)
 
     names = Names(whitening, named, settings) if named.sum() > 1 else None
-    means = names.posterior(totals) if names else sample_means(whitening, totals.count)
-    scorer: Scorer
-    scorer = pooled = Pooled(whitening, means, totals, settings)
+    if names and totals.count.max() == 1:
+        whitening = whiten(parts, names.scatter(totals), ridge)
+        names = Names(whitening, named, settings)
+    plain = Means(whitening.origin[0, 0], whitening.rows[0], whitening.gram[0, 0], 1 / totals.count)
+    scorer: Any = Pooled(whitening, names.posterior(totals) if names else plain, totals, settings)
     if settings.own_variance_weight and totals.squares.sum() > _NO_VARIANCE:
-        weight = settings.own_variance_weight * pooled.scale
+        weight = settings.own_variance_weight * scorer.scale
         scorer = WithOwnVariances(scorer, whitening, moments, weight)
     heeded = settings.name_gap_weight or settings.common_gap_weight or settings.nameable_weight
     if names and names.trust and heeded:
@@ -62,13 +65,13 @@ def _fit_taught(statistics: Statistics, settings: Settings, memory: dict) -> tup
     return scorer, names.trust if names else 1.0
 
 
-def _ridge_scale(statistics: Statistics, variance: float | None) -> float:
+def _ridge_scale(statistics: Statistics, variance: float | None, usual: float) -> float:
     """tr S / f, or the `variance` that stands in for it."""
     (count, mean, _), scatter = statistics
     if variance is None:
         freedom = float(count.sum()) - len(count)
         variance = float(scatter.trace()) / freedom if freedom else 0.0
-    if variance <= 0:  # no class varies yet, so the classes' spread sets the scale
-        variance = float(mean[:].var(axis=0).sum()) / 2 or 1.0
+    if variance <= 0:  # no class varies yet, so the encoder or the classes' spread sets the scale
+        variance = usual or float(mean[:].var(axis=0).sum()) / 2 or 1.0
     # In quarter octaves, so that a few more examples seldom move it and an update can serve.
     return 2 ** (round(4 * math.log2(variance)) / 4)

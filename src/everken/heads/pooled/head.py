@@ -39,10 +39,6 @@ class Means(NamedTuple):
     """[C]: each one's sampling variance, as a share of one example's."""
 
 
-def sample_means(whitening: Whitening, count: np.ndarray) -> Means:
-    return Means(whitening.origin[0, 0], whitening.rows[0], whitening.gram[0, 0], 1 / count)
-
-
 class Pooled:
     """`totals` are the `summed` moments. Lengths are in units of the means' usual one."""
 

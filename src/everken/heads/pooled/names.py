@@ -16,12 +16,14 @@ from everken.heads.pooled.head import Means
 from everken.heads.pooled.settings import Settings
 from everken.maths.arrays import Array, like, namespace
 from everken.maths.moments import Moments, usual_variance
+from everken.maths.scatter import FactoredScatter
 from everken.maths.whitening import Whitening
 
 # The prior belief that names are as good as the encoder's usual ones, counted in classes.
 _PRIOR_CLASSES = 0.5
 _MOST_TRUST, _TRUST_POWER = 1.5, 1.5
 _MOST_NOISE, _PRIOR_FREEDOM = 4.0, 4.0
+_GAP_WEIGHT = 0.3
 # This many names span enough directions for a gap along them to count half.
 _ENOUGH_NAMES = 20
 
@@ -45,18 +47,23 @@ class Names:
             trust = (freedom * agreement + _PRIOR_CLASSES) / (freedom + _PRIOR_CLASSES)
             self.trust = min(max(trust, 0.0), _MOST_TRUST)
 
-    def noise_ratio(self, totals: Moments) -> float:
-        """While examples are few, the encoder's usual variance stands in, or else a ratio of 1."""
+    def worth(self, totals: Moments) -> np.ndarray:
+        """[C]: κ. While examples are few, the usual variance stands in, or else a ratio of 1."""
         freedom, usual = totals.count.sum() - len(totals.count), self.settings.variance
         within, believed = usual_variance(totals), freedom / (freedom + _PRIOR_FREEDOM)
         if usual:
             within, believed = believed * within + (1 - believed) * usual, 1
         between = max(self.between - within * np.mean(1 / totals.count), within / _MOST_NOISE)
-        return max(within / between, 1 / _MOST_NOISE) ** believed if within else 1.0
+        ratio = max(within / between, 1 / _MOST_NOISE) ** believed if within else 1.0
+        return self.settings.name_weight * self.trust**_TRUST_POWER * ratio * self.named
+
+    def scatter(self, totals: Moments) -> FactoredScatter:
+        """With one example a class, only their gaps from their names tell how examples vary."""
+        worth, gaps = self.worth(totals)[:, None], self.means - self.stretch * self.names
+        return FactoredScatter.of(gaps * np.sqrt(_GAP_WEIGHT * worth / (1 + worth)))
 
     def posterior(self, totals: Moments) -> Means:
-        count, trust = totals.count, self.trust**_TRUST_POWER
-        worth = self.settings.name_weight * trust * self.noise_ratio(totals) * self.named
+        count, worth = totals.count, self.worth(totals)
         weights = np.array([count, worth * self.stretch]) / (count + worth)
         of_mean, of_name = weights[..., None].astype(self.means.dtype)
         lengths = np.einsum("kc,klc,lc->c", weights, self.gram, weights)
