@@ -102,3 +102,16 @@ def test_weights_count_as_repeats_and_only_their_ratios_matter_below_one(cluster
     np.testing.assert_allclose(fitted(z, labels, np.full(120, 1 / 120)), fitted(z, labels))
     with pytest.raises(ValueError, match="scale it down"):
         fitted(z, labels, np.full(120, 1e9))
+
+
+def test_an_estimator_that_version_0_1_pickled_answers_and_learns(clusters):
+    z, labels = clusters(3, 10)
+    model = ContinualClassifier().fit(z, labels)
+    expected, running = model.predict_proba(z), model._running
+    moments, scatter = running._statistics
+    state = {key: vars(running)[key] for key in ("head", "spec", "labels", "_sample")}
+    room = type(moments)(*(np.concatenate([part, 0 * part]) for part in moments))
+    model._running = object.__new__(type(running))
+    model._running.__setstate__(state | {"_room": room, "_scatter": scatter, "_fitted": None})
+    np.testing.assert_allclose(model.predict_proba(z), expected)
+    assert model.partial_fit(z[:1] + 9, ["new"]).predict(z[:1] + 9) == ["new"]

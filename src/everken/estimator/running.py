@@ -39,6 +39,13 @@ class Running:
         state = self.__dict__ | {"_fitted": None, "_memory": None}
         return {name: value for name, value in state.items() if name != "head"}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_room" in state:  # as version 0.1 stored it, with spare rows
+            moments = Moments(*(part[: len(state["labels"])] for part in state.pop("_room")))
+            state["_statistics"] = Statistics(moments, state.pop("_scatter"))
+            state |= {"head_name": state.pop("head").name, "_memory": None}
+        self.__dict__.update(state)
+
     @cached_property
     def head(self) -> Head:
         return find_head(self.head_name)
