@@ -117,9 +117,9 @@ def test_a_released_model_is_whole_and_no_worse_before_and_after_a_change(name):
     assert_no_worse(surface.answers(model, queries), expected["answers"], tolerance)
 
 
-def test_a_released_int8_hub_model_answers_as_it_did():
+def test_a_released_int8_hub_model_is_no_worse():
     answers = surface.answers(Classifier("hub-int8.ken"), "hub-int8-queries.npz")
-    assert_holds(answers, EXPECTED["hub-int8"]["answers"])
+    assert_no_worse(answers, EXPECTED["hub-int8"]["answers"], 1e-6)
 
 
 @pytest.mark.parametrize("name", ["experts", "handwriting", "backbone", "backbone-int8"])

@@ -63,7 +63,7 @@ def test_a_changed_recipe_is_overruled_but_a_changed_override_is_refused(tmp_pat
 def test_a_study_keeps_its_variants_and_their_settings(tmp_path, edit_packaged):
     first = taken_up(tmp_path / "run", plan_recipe("stream-kl-weight", "small"))
     edit_packaged("stream-kl-weight", '"nu-0.01"', '"nu-0.02"')
-    edit_packaged("stream", "outer_rate = 0.003\nturn_tasks", "outer_rate = 0.5\nturn_tasks")
+    edit_packaged("stream", "outer_rate = 0.003\nmonitor", "outer_rate = 0.5\nmonitor")
     with pytest.warns(EverkenWarning):
         later = taken_up(tmp_path / "run", plan_recipe("stream-kl-weight", "small"))
     assert list(later.variants) == list(first.variants)

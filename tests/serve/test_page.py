@@ -14,7 +14,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from everken import Classifier
-from everken.embed import encoder_choice
+from everken.embed import choice
 from everken.serve import starting
 from everken.serve.service import Service
 
@@ -154,9 +154,9 @@ def test_the_main_path_behind_the_documented_proxy(new_tab, live, nginx, model, 
 def test_a_new_model_starts_from_names_alone(page, live, photos, axe, monkeypatch):
     monkeypatch.setattr(starting, "ENCODER_FOR", {"things": "named-colours", "text": "words"})
     monkeypatch.setattr(starting, "download_progress", lambda name: (20_000_000, 90_000_000))
-    identify, downloaded = encoder_choice.identify, threading.Event()
+    identify, downloaded = choice.identify, threading.Event()
     monkeypatch.setattr(
-        encoder_choice, "identify", lambda *a, **k: downloaded.wait(600) and identify(*a, **k)
+        choice, "identify", lambda *a, **k: downloaded.wait(600) and identify(*a, **k)
     )
     page.goto(live(encoder=None).url)
     expect(button(page, re.compile("Photos of things"))).to_contain_text("70 MB to download")
