@@ -1,3 +1,4 @@
+import copy
 import json
 import logging
 import os
@@ -53,6 +54,13 @@ def _no_hub(request, tmp_path_factory, monkeypatch):
         monkeypatch.setenv("HF_HUB_CACHE", empty)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", empty)
+
+
+@pytest.fixture(autouse=True)
+def _same_draws_in_any_order(request, monkeypatch):
+    """A module's `RNG` starts afresh, since workers share its tests out differently each run."""
+    if hasattr(request.module, "RNG"):
+        monkeypatch.setattr(request.module, "RNG", copy.deepcopy(request.module.RNG))
 
 
 @pytest.fixture(autouse=True)

@@ -110,7 +110,7 @@ def test_an_estimator_that_version_0_1_pickled_answers_and_learns(clusters):
     expected, running = model.predict_proba(z), model._running
     moments, scatter = running._statistics
     state = {key: vars(running)[key] for key in ("head", "spec", "labels", "_sample")}
-    room = type(moments)(*(np.concatenate([part, 0 * part]) for part in moments))
+    room = type(moments)(*(np.concatenate([part[:], 0 * part[:]]) for part in moments))
     model._running = object.__new__(type(running))
     model._running.__setstate__(state | {"_room": room, "_scatter": scatter, "_fitted": None})
     np.testing.assert_allclose(model.predict_proba(z), expected)

@@ -31,7 +31,7 @@ def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
     head, existing = find_head(tables.settings["head"]), tables.existing()
     empty = [one for one in existing if not one.examples]
     described = class_vectors(tables, empty, spec.dim) if head.reads_names else None
-    named = set() if described is None else set(compress(empty, described.any(axis=1).tolist()))
+    named = set() if described is None else set(compress(empty, map(any, described)))
     if not (classes := [one for one in existing if one.examples or one in named]):
         return None
     labels, sources = [one.label for one in classes], _sources(classes, earlier)
