@@ -111,11 +111,12 @@ class Embedder:
         watch = modality_of(spec.reads).watch()
         try:
             for are_vectors, group in groupby(parts, key=lambda part: isinstance(part, Vectors)):
-                if not are_vectors:
+                if are_vectors:
+                    for vectors in cast(Iterator[Vectors], group):
+                        admit(vectors, spec, vouched_for=bool(self.choice.name))
+                        yield from vector_rows(vectors, job)
+                else:
                     yield from self._encoded(spec, cast(Iterator[Item], group), job, cache, watch)
-                for vectors in cast(Iterator[Vectors], group) if are_vectors else ():
-                    admit(vectors, spec, vouched_for=bool(self.choice.name))
-                    yield from vector_rows(vectors, job)
         finally:
             cache.trim()
         for note in watch.notes(

@@ -51,9 +51,8 @@ def forget_outside(model: Path | None, digests: Collection[bytes]) -> list[str]:
                         waiting += path.suffix == ".json"
     except OSError as error:
         raise StorageError(f"{error.filename}: cannot erase it ({cause(error)})") from error
-    return [f"{counted(waiting, 'item')} of the inbox"] * bool(waiting) + [
-        path.name for path in damaged
-    ]
+    from_inbox = [f"{counted(waiting, 'item')} of the inbox"] if waiting else []
+    return from_inbox + [path.name for path in damaged]
 
 
 def remove_drafts(model: Path | None) -> None:
