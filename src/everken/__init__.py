@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.2.0"
-__all__ = ["Classifier", "EverkenError", "EverkenWarning", "Modality", "Text", "prepare"]
+__all__ = ["UNKNOWN", "Classifier", "EverkenError", "EverkenWarning", "Modality", "Text", "prepare"]
 
 # Both libraries report on their use unless told not to, and read these once, when they start.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from everken.encoders.graph_inputs import prepare
     from everken.errors import EverkenError, EverkenWarning
     from everken.sources.items import Text
+    from everken.sources.labels import UNKNOWN
     from everken.sources.modalities import Modality
 else:
     # Loaded on first use, so that `everken --help` pays for none of them.
@@ -25,6 +26,7 @@ else:
         "EverkenWarning": "everken.errors",
         "Modality": "everken.sources.modalities",
         "Text": "everken.sources.items",
+        "UNKNOWN": "everken.sources.labels",
         "prepare": "everken.encoders.graph_inputs",
     }
 

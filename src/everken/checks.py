@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from everken.encoders.check import check_encoder
-from everken.errors import EverkenError, require_full_install
+from everken.errors import EverkenError, require_extra
 from everken.heads.base import Head, Hints, find_head, head_of
 from everken.maths.moments import Statistics, statistics_of
 
@@ -41,7 +41,7 @@ def check_head(head: Any, hints: Hints | None = None) -> None:
     for classes in (1, 2):
         trial.scored(centres[:classes], np.arange(classes), queries)
 
-    require_full_install("checking that a head can be exported")
+    require_extra("checking that a head can be exported", "torch")
     import torch
 
     traced = trial.scored(z, y, torch.from_numpy(queries))[0]

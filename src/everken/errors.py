@@ -6,6 +6,14 @@ from importlib.util import find_spec
 
 # What a terminal would obey, with the marks that reverse the text after them, and stray bytes.
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# The packages by which each extra is known to be there.
+_EXTRAS = {
+    "heic": ("pillow_heif",),
+    "parquet": ("pyarrow",),
+    "research": ("torch", "matplotlib"),
+    "sklearn": ("sklearn",),
+    "torch": ("torch",),
+}
 
 
 class EverkenError(Exception):
@@ -46,19 +54,20 @@ class Damaged(StorageError):
         )
 
 
-class NeedsFullInstall(EverkenError, ImportError):
-    """The light install lacks a package that this needs."""
+class NeedsExtra(EverkenError, ImportError):
+    """The base install lacks a package that this needs."""
 
 
 def is_installed(package: str) -> bool:
     return find_spec(package) is not None
 
 
-def require_full_install(what: str, package: str = "torch", instead: str = "") -> None:
-    """Refuse `what` unless `package` is there. `instead` is a way to do without it."""
-    if not is_installed(package):
-        message = f"{what} needs everken's full install (`pip install .` in its repository)"
-        raise NeedsFullInstall(f"{message}; or {instead}" if instead else message)
+def require_extra(what: str, extra: str) -> None:
+    """Refuse `what` unless that extra of pyproject.toml is installed."""
+    if not all(map(is_installed, _EXTRAS[extra])):
+        raise NeedsExtra(
+            f'{what} needs the extra {extra}: run `pip install ".[{extra}]"` in the repository'
+        )
 
 
 class EverkenWarning(UserWarning):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from everken.cli.output import note
-from everken.errors import EverkenError, NeedsFullInstall, is_installed, require_full_install
+from everken.errors import EverkenError, NeedsExtra, is_installed, require_extra
 
 SHOTS = 15
 _EPOCHS, _LEARNING_RATE = 5, 0.01
@@ -36,10 +36,10 @@ def demo(
     else:
         draw = partial(_plot, _teach_digits())
     try:
-        require_full_install("the plot")
+        require_extra("the plot", "research")
         out.parent.mkdir(parents=True, exist_ok=True)
         draw().savefig(out, dpi=120, format=out.suffix[1:] or "png")
-    except NeedsFullInstall as error:
+    except NeedsExtra as error:
         note(str(error))
     except ValueError as error:
         raise EverkenError(f"{out}: {error}") from error

@@ -15,7 +15,7 @@ from pathlib import Path
 from everken.embed.embedder import Embedder
 from everken.embed.job import Job
 from everken.encoders import EncoderSpec
-from everken.errors import EverkenError, cause, require_full_install
+from everken.errors import EverkenError, cause, require_extra
 from everken.sources.items import Part, Vectors
 from everken.store.cache import EmbeddingCache
 from everken.store.leftovers import beside
@@ -35,7 +35,7 @@ def shared_encoding(
     if ranks == 1 or "MASTER_ADDR" not in os.environ or model is None:
         yield True
         return
-    require_full_install("teaching with several ranks")
+    require_extra("teaching with several ranks", "torch")
     import torch
     from torch import distributed
 

@@ -16,7 +16,7 @@ from everken.encoders.files import hub
 from everken.encoders.runtimes import graph_cache
 from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
 from everken.encoders.spec import EncoderSpec, require_same
-from everken.errors import EverkenError, cause, require_full_install, warn
+from everken.errors import EverkenError, cause, warn
 from everken.forking import ForkSafeLock
 from everken.maths.cores import thread_count
 
@@ -152,7 +152,6 @@ class NetworkEncoder:
         return graph
 
     def _graph(self) -> "onnx.ModelProto":
-        require_full_install("exporting", "onnx")
         import onnx
 
         return onnx.load(self.graph_file())

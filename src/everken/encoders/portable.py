@@ -16,7 +16,7 @@ from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
 from everken.encoders.spec import EncoderSpec, TextSettings, require_same
 from everken.encoders.text.encoder import TextEncoder
 from everken.encoders.text.tokens import TextTokenizer, read_tokenizer
-from everken.errors import EverkenError, is_installed, option, require_full_install
+from everken.errors import EverkenError, is_installed, option, require_extra
 
 
 def runs(spec: EncoderSpec) -> bool:
@@ -38,10 +38,7 @@ def require_torch(name: str) -> None:
     """Refuse an encoder that is not portable, unless this is the full install."""
     if Path(name).is_absolute() or name.startswith("."):
         hub.existing_folder(name)
-    require_full_install(
-        f"the encoder {name}",
-        instead=f"give {option('encoder')} a folder from `everken export --encoder-only`",
-    )
+    require_extra(f"the encoder {name}", "torch")
 
 
 class PortableEncoder(NetworkEncoder):
@@ -63,7 +60,7 @@ class PortableEncoder(NetworkEncoder):
     def device(self) -> str:
         if (device := self._requested_device) in (None, "cpu"):
             return "cpu"
-        require_full_install(f"the device {device!r}")
+        require_extra(f"the device {device!r}", "torch")
         raise EverkenError(
             f"{self.spec.name}: a portable encoder runs on the device 'cpu' only; "
             f"for {device!r}, give the original in {option('encoder')}"

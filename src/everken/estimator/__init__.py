@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from everken.errors import require_full_install
+from everken.errors import require_extra
 from everken.sources.modalities import PHOTOS
 
-require_full_install("everken.estimator", "sklearn", "run `pip install scikit-learn`")
+require_extra("everken.estimator", "sklearn")
 
 # ruff: noqa: E402
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin

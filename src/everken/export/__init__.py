@@ -7,7 +7,7 @@ from pathlib import Path
 from everken.classifier import Classifier, parts_of
 from everken.embed.embedder import Embedder
 from everken.encoders import Encoder, identify
-from everken.errors import EverkenError, option, require_full_install, warn
+from everken.errors import EverkenError, option, require_extra, warn
 from everken.export.page import write_report
 from everken.files import replacing
 from everken.model.model import Model
@@ -23,7 +23,7 @@ def export_onnx(
     `int8` gives the graph's encoder 8-bit weights, and leaves the classes as they were taught.
     It replaces an earlier graph of the same model, and any other file only with `overwrite`.
     """
-    require_full_install("exporting")
+    require_extra("exporting", "torch")
     model, embedder = parts_of(classifier)
     path = Path(path)
     if path.suffix.lower() != ".onnx" or not path.parent.is_dir():
@@ -51,7 +51,7 @@ def export_encoder(
     `int8` writes the encoder that `Classifier(int8=True)` uses. `names=False` leaves out the part
     of a photo encoder that reads class names.
     """
-    require_full_install("exporting")
+    require_extra("exporting", "torch")
     model, embedder = parts_of(classifier)
     folder = Path(folder)
     if not folder.parent.is_dir():

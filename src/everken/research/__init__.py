@@ -1,5 +1,5 @@
 """Meta-training, and the experiments that compare methods."""
 
-from everken.errors import require_full_install
+from everken.errors import require_extra
 
-require_full_install("research")
+require_extra("research", "research")

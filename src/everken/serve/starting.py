@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from everken.embed.embedder import Embedder
 from everken.encoders import download_progress
-from everken.errors import Conflict, EverkenError, NeedsFullInstall, require_full_install
+from everken.errors import Conflict, EverkenError, NeedsExtra, require_extra
 from everken.model.model import Founding, Model
 
 ENCODER_FOR = {"things": "siglip2", "textures": "dinov2", "text": "text"}
@@ -38,7 +38,7 @@ class Starter:
     def status(self) -> Start:
         try:
             _require_downloads()
-        except NeedsFullInstall as error:
+        except NeedsExtra as error:
             return Start([], None, str(error))
         choices = {
             purpose: Purpose(purpose, encoder, *download_progress(encoder))
@@ -71,7 +71,4 @@ class Starter:
 
 
 def _require_downloads() -> None:
-    require_full_install(
-        "downloading an encoder",
-        instead="start the server with --encoder and a folder from `everken export --encoder-only`",
-    )
+    require_extra("downloading an encoder", "torch")

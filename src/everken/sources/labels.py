@@ -8,6 +8,8 @@ from typing import Any
 from everken.errors import BadExample, EverkenError
 
 MAX_LABEL_LENGTH = 500
+UNKNOWN = "(none of these)"
+"""The label of strangers: examples that belong to no class. It is never predicted."""
 # Pasted text brings these, and nobody can see why their label would differ.
 _UNSEEN = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": None, "\ufeff": None})
 

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from everken.errors import BadExample, EverkenError, cause, printable, require_full_install
+from everken.errors import BadExample, EverkenError, cause, printable, require_extra
 from everken.sources.archives import archive_around
 from everken.sources.items import Media, read_file
 from everken.sources.trees import tree_of
@@ -25,7 +25,7 @@ def read_location(location: str) -> bytes:
     try:
         if not os.path.isfile(location):
             if (row := _ROW.fullmatch(location)) and row[2].lower() == "parquet":
-                require_full_install("reading Parquet", "pyarrow")
+                require_extra("reading Parquet", "parquet")
                 from everken.sources.tables.parquet import read_photo
 
                 return read_photo(row[1], int(row[3]), row[4])

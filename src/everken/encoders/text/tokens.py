@@ -9,7 +9,7 @@ import numpy as np
 
 from everken.encoders.files.pretrained import TOKENIZER, TOKENIZER_SETTINGS, read_json, reading
 from everken.encoders.spec import TextSettings
-from everken.errors import BadExample, EverkenError, cause, require_full_install, warn
+from everken.errors import BadExample, EverkenError, cause, warn
 from everken.forking import ForkSafeLock
 
 # No token is this long, so a text may be cut here before the cost of tokenizing the rest.
@@ -23,9 +23,6 @@ class TextTokenizer:
     """The token that fills each text up to `max_tokens`, if one does."""
 
     def __init__(self, encoder: str, source: bytes, settings: TextSettings) -> None:
-        require_full_install(
-            "reading text or class names", "tokenizers", "run `pip install tokenizers`"
-        )
         from tokenizers import Tokenizer
 
         self.encoder, self.source, self.settings = encoder, source, settings

@@ -1,6 +1,6 @@
 """Files of rows. Each format has a small reader that gives a `Table`; the rest is shared."""
 
-from everken.errors import EverkenError, TooLarge, require_full_install
+from everken.errors import EverkenError, TooLarge, require_extra
 from everken.sources.folders import suffix_of
 from everken.sources.reading import Reading
 from everken.sources.tables.delimited import delimited_table
@@ -16,7 +16,7 @@ MAX_LIST_BYTES = 256 * 2**20
 def open_table(tree: Tree, name: str, reading: Reading) -> Table:
     suffix, path = suffix_of(name), tree.path(name)
     if suffix == ".parquet":
-        require_full_install(f"{path}: reading Parquet", "pyarrow")
+        require_extra(f"{path}: reading Parquet", "parquet")
         from everken.sources.tables.parquet import parquet_table
 
         return parquet_table(tree, name)
