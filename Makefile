@@ -2,16 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 PIP_FLAGS ?= --editable
 BIN := $(VENV)/bin
-LIGHT := $(VENV)-light
+BASE := $(VENV)-base
 
-.PHONY: docs site compat compat-oldest compat-newest demo test lint install light peers reproduce gpu-results
+.PHONY: docs site compat compat-oldest compat-newest demo test lint install base peers reproduce gpu-results
 
-demo: install
-	$(BIN)/everken demo
+demo: base
+	$(BASE)/bin/everken demo
 
 # Without npm, the accessibility test skips.
-test: install light $(if $(shell command -v npm),node_modules)
-	OMP_NUM_THREADS=1 EVERKEN_LIGHT=$(LIGHT) $(BIN)/pytest --numprocesses=2 --dist=worksteal
+test: install base $(if $(shell command -v npm),node_modules)
+	OMP_NUM_THREADS=1 EVERKEN_BASE=$(BASE) $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 lint: install node_modules
 	$(BIN)/ruff check .
@@ -40,17 +40,17 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt $(PIP_FLAGS) ".[dev]"
 	touch $@
 
-# The light install copies the source, so it is made again each time.
-light:
-	test -d $(LIGHT) || $(PYTHON) -m venv $(LIGHT)
-	$(LIGHT)/bin/pip install --quiet --no-compile --constraint constraints.txt ./packaging/lite
+# `pip install .` with no extra. It copies the source, so it is made again each time.
+base:
+	test -d $(BASE) || $(PYTHON) -m venv $(BASE)
+	$(BASE)/bin/pip install --quiet --no-compile --constraint constraints.txt .
 
 # The quick tests on the declared lower bounds, and on the newest Python that onnxruntime supports.
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.14
 COMPAT ?= .venv-compat
 UV := $(COMPAT)/uv/bin/uv
-COMPAT_PACKAGES := --editable ".[heic,serve]" httpx hypothesis pandas psutil pytest
+COMPAT_PACKAGES := --editable ".[heic,research]" httpx hypothesis pandas psutil pytest
 QUICK_TESTS ?= tests/encoders tests/export tests/maths tests/sources tests/serve/test_api.py \
 	$(addprefix tests/classifier/test_,descriptions.py estimator.py history.py own_heads.py)
 

@@ -23,7 +23,7 @@ PARTS = {
     "How to": """
         docs/how-to/choose-an-encoder docs/how-to/measure-and-improve docs/how-to/sort-a-pile
         docs/how-to/undo-and-forget docs/how-to/merge-and-back-up docs/how-to/serve
-        docs/how-to/export docs/how-to/light-install docs/how-to/extend docs/how-to/*""",
+        docs/how-to/export docs/how-to/install docs/how-to/extend docs/how-to/*""",
     "Concepts": """
         docs/concepts/how-it-works docs/concepts/probabilities docs/concepts/sorting
         docs/concepts/fast-path docs/concepts/*""",

@@ -96,11 +96,11 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def light_python():
-    """The command for a light install's Python, kept from seeing this one's packages."""
-    if not os.environ.get("EVERKEN_LIGHT"):
-        pytest.skip("set EVERKEN_LIGHT to a light install's environment, as `make test` does")
-    return [Path(os.environ["EVERKEN_LIGHT"]).resolve() / "bin" / "python", "-I"]
+def base_python():
+    """The command for a base install's Python, kept from seeing this one's packages."""
+    if not os.environ.get("EVERKEN_BASE"):
+        pytest.skip("set EVERKEN_BASE to a base install's environment, as `make test` does")
+    return [Path(os.environ["EVERKEN_BASE"]).resolve() / "bin" / "python", "-I"]
 
 
 @pytest.fixture

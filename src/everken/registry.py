@@ -127,7 +127,7 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> EverkenError:
     return EverkenError(f"unknown {kind} {name!r}{hint}{choices}")
 
 
-# By its file, since the light install cannot import research and must still open such models.
+# By its file, since the base install cannot import research and must still open such models.
 _EXPERTS = Path(__file__).with_name("research") / "stream" / "experts_head.py"
 HEADS = Registry("head", "everken.heads", "fit", "everken.heads", table={"experts": _EXPERTS})
 MODALITIES = Registry("modality", "everken.modalities")

@@ -2,7 +2,8 @@ import re
 
 from PIL import Image
 
-from everken.cli.demo_photos import PHOTOS, PRODUCTS, draw
+from everken.cli.demo_photos import PHOTOS, PRODUCTS, coloured
+from everken.cli.demo_pictures import RED
 
 
 def answers(printed):
@@ -37,8 +38,7 @@ def test_the_default_encoder_names_each_photo_once_taught_and_not_before(data, r
 
 def test_a_wrong_answer_is_drawn_in_red():
     said = ["Granny-Smith", "Lemon", "unknown", *["unknown"] * 4, "Lemon"]
-    colours = [cell.get_facecolor() for cell in draw([said]).axes[-len(said) :]]
-    assert [red > green for red, green, *_ in colours] == [0, 1, 1, 0, 0, 0, 0, 1]
+    assert [colour == RED for _, colour in coloured(said, 1)] == [0, 1, 1, 0, 0, 0, 0, 1]
 
 
 def test_the_photos_are_small_and_none_is_both_taught_and_asked():

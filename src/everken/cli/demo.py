@@ -1,13 +1,12 @@
 """`everken demo`: an encoder that has never seen a digit learns them, one class at a time."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from everken.cli.output import note
-from everken.errors import EverkenError, NeedsExtra, is_installed, require_extra
+from everken.errors import EverkenError, is_installed
 
 SHOTS = 15
 _EPOCHS, _LEARNING_RATE = 5, 0.01
@@ -15,7 +14,9 @@ Curves = dict[str, list[float]]
 
 
 def demo(
-    out: Annotated[Path, typer.Option(help="Where to write the plot.")] = Path("everken-demo.png"),
+    out: Annotated[Path, typer.Option(help="Where to write the plot, as PNG or JPEG.")] = Path(
+        "everken-demo.png"
+    ),
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a file there that is not a plot.")
     ] = False,
@@ -25,26 +26,22 @@ def demo(
     encoder: Annotated[str | None, typer.Option(help="For photos, such as dinov2.")] = None,
 ) -> None:
     """Learn handwritten digits one class at a time, beside a head that forgets. No download."""
-    if out.is_file() and not (overwrite or _is_plot(out)):
+    from everken.cli import demo_photos, demo_pictures
+
+    if out.is_file() and not (overwrite or demo_pictures.is_replaceable(out)):
         raise EverkenError(
             f"{out}: exists, and is not a plot; name another file, or replace it with --overwrite"
         )
     if photos or encoder:
-        from everken.cli import demo_photos
-
-        draw = partial(demo_photos.draw, demo_photos.teach_and_ask(encoder))
+        picture = demo_photos.draw(demo_photos.teach_and_ask(encoder))
     else:
-        draw = partial(_plot, _teach_digits())
+        picture = demo_pictures.plot(_teach_digits())
+    out.parent.mkdir(parents=True, exist_ok=True)
     try:
-        require_extra("the plot", "research")
-        out.parent.mkdir(parents=True, exist_ok=True)
-        draw().savefig(out, dpi=120, format=out.suffix[1:] or "png")
-    except NeedsExtra as error:
-        note(str(error))
+        demo_pictures.save(picture, out)
     except ValueError as error:
         raise EverkenError(f"{out}: {error}") from error
-    else:
-        typer.echo(f"wrote {out}")
+    typer.echo(f"wrote {out}")
 
 
 def _teach_digits() -> dict[str, Curves]:
@@ -56,7 +53,7 @@ def _teach_digits() -> dict[str, Curves]:
     if is_installed("sklearn"):
         images, labels = scanned_digits()
     else:
-        note("scikit-learn holds the scanned digits and is not installed, so these are simulated")
+        note("a simulated pen wrote these digits; the `sklearn` extra brings scanned ones")
         images, labels = drawn_digits()
     taught = np.concatenate([np.flatnonzero(labels == digit)[:SHOTS] for digit in range(10)])
     held_out = np.setdiff1d(np.arange(len(labels)), taught)
@@ -69,7 +66,8 @@ def _teach_digits() -> dict[str, Curves]:
     typer.echo("Beside it, logistic regression on the same features sees the same lessons.")
     typer.echo(f"\n{'':7}{'everken':^24}{'gradient-trained head':^24}".rstrip())
     typer.echo(f"{'digit':7}" + f"{'new':>8}{'earlier':>10}{'':6}" * 2)
-    curves: dict[str, Curves] = {"everken": {}, "gradient-trained head": {}}
+    every: Curves = {"everken": [], "gradient-trained head": []}
+    first: Curves = {name: [] for name in every}
     for digit in range(10):
         lesson = taught[labels[taught] == digit]
         model.learn([images[index] for index in lesson], labels=[str(digit)] * SHOTS)
@@ -78,16 +76,16 @@ def _teach_digits() -> dict[str, Curves]:
         ours = [int(answer.label) for answer in model.predict(embeddings[asked])]
         theirs = (features[asked] @ weights)[:, : digit + 1].argmax(axis=1)
         line = f"{digit:<7}"
-        for curve, guesses in zip(curves.values(), (ours, theirs), strict=True):
+        for name, guesses in zip(every, (ours, theirs), strict=True):
             right, new = labels[asked] == guesses, labels[asked] == digit
-            curve.setdefault("All digits so far", []).append(right.mean())
-            curve.setdefault("The first digit", []).append(right[labels[asked] == 0].mean())
+            every[name].append(right.mean())
+            first[name].append(right[labels[asked] == 0].mean())
             earlier = f"{right[~new].mean():.0%}" if digit else "-"
             line += f"{right[new].mean():>8.0%}{earlier:>10}{'':6}"
         typer.echo(line.rstrip())
-    finals = [f"{name} {curve['All digits so far'][-1]:.0%}" for name, curve in curves.items()]
+    finals = [f"{name} {curve[-1]:.0%}" for name, curve in every.items()]
     typer.echo(f"\nOn all {len(held_out):,} other images: {', '.join(finals)}.")
-    return curves
+    return {"Accuracy on all digits so far": every, "Accuracy on the first digit": first}
 
 
 def _descend(weights: Any, features: Any, digit: int) -> None:
@@ -98,22 +96,3 @@ def _descend(weights: Any, features: Any, digit: int) -> None:
     for _ in range(_EPOCHS):
         for row in features:
             weights -= _LEARNING_RATE * np.outer(row, expit(row @ weights) - np.eye(10)[digit])
-
-
-def _is_plot(path: Path) -> bool:
-    """Matplotlib signs its PNG, SVG and PDF files."""
-    content = path.read_bytes()
-    return not content or b"matplotlib.org" in content
-
-
-def _plot(curves: dict[str, Curves]) -> Any:
-    from everken.research.reports.layout import new_plot
-
-    figure, panels = new_plot(2, width=4.5)
-    for name, curve in curves.items():
-        for axes, (title, values) in zip(panels, curve.items(), strict=True):
-            axes.plot(range(1, 11), [100 * value for value in values], marker="o", label=name)
-            axes.set(title=title, xlabel="Digits learnt", ylim=(-3, 103), xticks=range(1, 11))
-    panels[0].set_ylabel("Accuracy, %")
-    panels[0].legend(frameon=False, loc="lower left")
-    return figure

@@ -45,7 +45,7 @@ def export(
     encoder: options.MovedEncoder = None,
     encoder_only: Annotated[
         bool,
-        Option("--encoder-only", help="Write the encoder alone, as a folder for a light install."),
+        Option("--encoder-only", help="Write the encoder alone, as a folder for a machine with no network."),
     ] = False,
     int8: Annotated[
         bool, Option("--int8", help="Give the encoder 8-bit weights, which are smaller.")
