@@ -15,7 +15,12 @@ PUBLIC = {
     "everken.estimator": ["ContinualClassifier", "PhotoEncoder"],
     "everken.checks": ["check_head", "check_encoder", "check_learner"],
 }
-RESULTS = ("everken.results", "everken.audit.findings", "everken.pile.results")
+RESULTS = (
+    "everken.results",
+    "everken.inference.results",
+    "everken.audit.findings",
+    "everken.pile.results",
+)
 # Methods that only everken itself calls.
 INTERNAL = {"Text.digest", "Text.load"}
 

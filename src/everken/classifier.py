@@ -21,6 +21,7 @@ from everken.errors import EverkenError, NotFound, counted, option, warn
 from everken.heads.base import find_head
 from everken.inference.evaluate import evaluation
 from everken.inference.predict import DEFAULT_REJECT_RATE, Question, predictions
+from everken.inference.results import Evaluation
 from everken.model import forget, teach
 from everken.model.diff import changed_predictions, difference
 from everken.model.edit import Edit, existing
@@ -40,7 +41,6 @@ from everken.results import (
     Change,
     Checkup,
     Difference,
-    Evaluation,
     Example,
     Forgotten,
     Lesson,

@@ -22,6 +22,7 @@ from everken.cli import (
     pile,
     research,
     serve,
+    shipping,
     teaching,
     upkeep,
 )
@@ -39,7 +40,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 _COMMANDS: list[Callable[..., None]] = [
-    *(teaching.learn, teaching.describe, asking.predict, asking.evaluate, asking.info),
+    *(teaching.learn, teaching.describe, asking.predict, shipping.evaluate, asking.info),
     *(pile.suggest, pile.sort, auditing.audit, auditing.dismiss),
     *(correcting.forget, correcting.rename, correcting.relabel, teaching.merge),
     *(history.history, history.undo, history.diff, upkeep.check, upkeep.reencode, upkeep.cache),

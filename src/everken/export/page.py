@@ -7,7 +7,7 @@ from pathlib import Path
 
 from everken.errors import EverkenError, option
 from everken.files import replacing
-from everken.results import Evaluation
+from everken.inference.results import Evaluation
 from everken.sources.locations import read_location
 
 _THUMBNAIL_SIDE = 160

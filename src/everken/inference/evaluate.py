@@ -8,9 +8,9 @@ import numpy as np
 
 from everken.errors import EverkenError, option, warn
 from everken.inference.fitted import FittedModel
+from everken.inference.results import Bin, ClassResult, Confusion, Evaluation, Mistake, Strangers
 from everken.maths.arrays import blocks
 from everken.maths.metrics import auroc, calibration_error, reliability
-from everken.results import Bin, ClassResult, Confusion, Evaluation, Mistake, Strangers
 from everken.sources.advice import nested_twins
 from everken.sources.labels import a_few
 from everken.store.rows import Rows
