@@ -14,7 +14,7 @@ from everken.errors import BadExample, EverkenError, TooLarge, cause
 from everken.sources.labels import normalised
 
 MAX_FILE_BYTES = 2**30
-MAX_TEXT_LENGTH = 100_000
+MAX_TEXT_LENGTH = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """How a source is to be read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
@@ -43,6 +43,8 @@ class Reading:
     """A list may name only files below the source. For sources that others upload."""
     labels_given: bool = False
     """The caller has labels of its own, so the source needs none."""
+    remembered: Callable[[], Mapping[str, list[str]]] = dict
+    """The columns that the model was taught from, under "text", "path" and "label"."""
 
     def __post_init__(self) -> None:
         if self.label_depth == 0:
