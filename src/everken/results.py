@@ -43,16 +43,24 @@ class Prediction:
     prediction_set: list[str] | None = None
     nearest: list[Neighbour] | None = None
     text: str | None = None
+    error: str | None = None
+    """Why the example could not be read. It is then unknown, with an empty `label` and `top`."""
+
+    @classmethod
+    def unread(cls, source: str, error: str) -> "Prediction":
+        """What holds the place of an example that could not be read."""
+        return cls(source, "", 0.0, [], unknown=True, error=error)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "answer", None if self.unknown else self.label)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self, dict_factory=_without_unasked)
+        fields = asdict(self, dict_factory=_without_unasked)
+        return fields | {"label": None, "probability": None} if self.error else fields
 
 
 def _without_unasked(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    optional = ("prediction_set", "nearest", "text")
+    optional = ("prediction_set", "nearest", "text", "error")
     return {key: value for key, value in items if value is not None or key not in optional}
 
 
