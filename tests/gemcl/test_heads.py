@@ -6,8 +6,8 @@ from scipy import stats
 from torch.nn import functional
 
 from everken.maths.gamma import Prior
+from everken.nets.episodes import EpisodeSampler, EpisodeShape
 from everken.research.compute.ranks import Ranks
-from everken.research.data.episodes import EpisodeSampler, EpisodeShape
 from everken.research.episodic import gemcl_head as gemcl
 from everken.research.episodic.heads import Options
 from everken.research.episodic.meta_testing import (

@@ -9,12 +9,12 @@ from PIL import Image
 from torch.nn import functional
 
 from everken.errors import EverkenError
+from everken.nets.episodes import EpisodeSampler, EpisodeShape
 from everken.research.compute.randomness import generator
 from everken.research.data import decoding
 from everken.research.data.augment import Augmentation, warp
 from everken.research.data.class_splits import CIFAR_FS_TEST, CIFAR_FS_VALIDATION
 from everken.research.data.datasets import BENCHMARKS, load_dataset
-from everken.research.data.episodes import EpisodeSampler, EpisodeShape
 
 
 def write_classes(folder, numbers, each=2):

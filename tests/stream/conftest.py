@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from everken.nets.episodes import EpisodeShape
 from everken.research.compute.ranks import Ranks
-from everken.research.data.episodes import EpisodeShape
 from everken.research.data.stream import TaskSource
 from everken.research.data.toys import toy_images
 from everken.research.recipes import plan_recipe

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from everken.research.data.episodes import EpisodeShape
+from everken.nets.episodes import EpisodeShape
 from everken.research.data.stream import Examples, Tasks, TaskSource, source_odds
 from everken.research.data.toys import toy_images
 from everken.research.stream import learners

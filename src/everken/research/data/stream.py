@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from everken.nets.episodes import EpisodeSampler, EpisodeShape
 from everken.research.compute.randomness import generator
 from everken.research.data.augment import Augmentation, warp
-from everken.research.data.episodes import EpisodeSampler, EpisodeShape
 from everken.research.data.images import ImageSet
 
 Schedule = Literal["sequence", "replay", "blend", "joint"]

@@ -6,7 +6,8 @@ from torch import Tensor
 from everken.heads import gemcl
 from everken.maths.moments import Moments
 from everken.maths.normal_gamma import predictive
-from everken.research.episodic.heads import MomentHead, Options
+from everken.nets.episode_loss import MomentHead
+from everken.research.episodic.heads import Options
 
 # Terms (queries x classes x features) at once, and those from which the compiled loop wins.
 CHUNK_TERMS = {"cpu": 2**20, "cuda": 2**27}

@@ -1,17 +1,13 @@
-"""What a head does within an episode, and the closed-form kind.
-
-Axes: L episodes at once, C classes, K examples of a class, N queries, D features.
-"""
+"""How a recipe describes a head, and how one is built."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
-import torch
 from torch import Tensor
 
 from everken.maths.gamma import Prior
-from everken.maths.moments import Moments, merge, moments_of
+from everken.nets.episode_loss import EpisodeHead
 from everken.research.episodic.priors import TRAINING_PRIOR
 from everken.research.episodic.settings import EpisodicSettings
 from everken.research.settings import Settings
@@ -40,17 +36,6 @@ class Options:
         return cls(**dict(run.head), fine_tune=fine_tune, settings=method_settings)
 
 
-class EpisodeHead(Protocol):
-    def init(self, classes: int, like: Tensor) -> Any:
-        """The state before any example, for embeddings like [L, ..., D]."""
-
-    def update(self, state: Any, z: Tensor, first: int) -> None:
-        """Learn z [L, C', K, D] in place: K examples of class `first`, then of the next, ..."""
-
-    def logits(self, state: Any, z: Tensor) -> Tensor:
-        """Queries [L, N, D] to [L, N, C]."""
-
-
 @dataclass(frozen=True)
 class HeadKind:
     """How to build a head, and the learning rates to tune it among: none if it is closed-form."""
@@ -58,27 +43,3 @@ class HeadKind:
     build: Callable[[Options], EpisodeHead]
     rates: Sequence[float]
     settings_type: type[Settings] = Settings
-
-
-@dataclass(frozen=True)
-class MomentHead:
-    """A closed-form head: it keeps each class's count, mean and centred squares."""
-
-    scores: Callable[[Moments, Tensor], Tensor]
-    count_prior: bool = False
-
-    def init(self, classes: int, like: Tensor) -> Moments:
-        shape = (len(like), classes, like.shape[-1])
-        return Moments(like.new_zeros(shape[:2]), like.new_zeros(shape), like.new_zeros(shape))
-
-    def update(self, state: Moments, z: Tensor, first: int) -> None:
-        rows = slice(first, first + z.shape[1])
-        one_class = z.new_zeros(z.shape[:-1], dtype=torch.int64)
-        new = Moments(*(part.squeeze(2) for part in moments_of(z, one_class, 1)))
-        old = Moments(*(part[:, rows].clone() for part in state))
-        for part, merged in zip(state, merge(old, new), strict=True):
-            part[:, rows] = merged
-
-    def logits(self, state: Moments, z: Tensor) -> Tensor:
-        weight = state.count if self.count_prior else state.count.clamp(max=1)
-        return self.scores(state, z) + weight.log()[:, None]

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from everken.nets.episode_loss import EpisodeHead
+from everken.nets.episodes import EpisodeSampler
 from everken.research.compute.randomness import generator
 from everken.research.compute.ranks import Ranks
-from everken.research.data.episodes import EpisodeSampler
 from everken.research.episodic.embeddings import Embedded
-from everken.research.episodic.heads import EpisodeHead
 from everken.research.episodic.settings import EpisodicSettings
 
 # Episodes run together until their heads hold about this many values: a CPU's cache, or a

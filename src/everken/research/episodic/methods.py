@@ -7,10 +7,11 @@ from typing import Any
 
 from everken.errors import EverkenError
 from everken.heads.base import head_names
+from everken.nets.episode_loss import EpisodeHead, MomentHead
 from everken.registry import HEADS, Registry
 from everken.research.episodic import gemcl_head
 from everken.research.episodic.gradient_heads import GRADIENT_HEADS
-from everken.research.episodic.heads import EpisodeHead, HeadKind, MomentHead, Options
+from everken.research.episodic.heads import HeadKind, Options
 from everken.research.episodic.learners.base import EpisodicLearner
 from everken.research.settings import Settings, read_settings
 

@@ -13,7 +13,7 @@ from pydantic import (
 from torch import Tensor
 
 from everken.errors import EverkenError
-from everken.research.data.episodes import EpisodeSampler, EpisodeShape
+from everken.nets.episodes import EpisodeSampler, EpisodeShape
 from everken.research.settings import AtLeastTwo, RunSettings, Settings
 
 Estimator = Literal["naive", "mean", "filtering", "scaling"]

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from everken.maths.gamma import Prior, naive_prior
+from everken.nets.episode_loss import EpisodeHead
 from everken.research.episodic.embeddings import Trained
-from everken.research.episodic.heads import EpisodeHead, Options
+from everken.research.episodic.heads import Options
 from everken.research.episodic.meta_testing import Episodes, accuracies
 from everken.research.episodic.methods import find_episode_head
 from everken.research.episodic.priors import filtered_prior, mean_variance_prior, scaled_prior

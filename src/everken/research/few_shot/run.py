@@ -8,9 +8,9 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from everken.errors import EverkenError
+from everken.nets.episodes import EpisodeSampler, EpisodeShape
 from everken.research.compute.randomness import derive_seed, generator
 from everken.research.data.datasets import divide_classes
-from everken.research.data.episodes import EpisodeSampler, EpisodeShape
 from everken.research.experiments import Experiment
 from everken.research.few_shot.report import write_section
 from everken.research.incremental import stages

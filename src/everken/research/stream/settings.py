@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from everken.research.data.episodes import EpisodeShape
+from everken.nets.episodes import EpisodeShape
 from everken.research.data.stream import Schedule
 from everken.research.settings import AtLeastTwo, RunSettings, Settings
 from everken.research.stream.learners import find_method

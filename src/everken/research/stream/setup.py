@@ -3,10 +3,10 @@
 from typing import Any
 
 from everken.errors import EverkenError
+from everken.nets.episodes import EpisodeShape
 from everken.research.compute.device import pick_precision
 from everken.research.data.augment import Augmentation
 from everken.research.data.datasets import Splits
-from everken.research.data.episodes import EpisodeShape
 from everken.research.data.stream import Stream, TaskSource
 from everken.research.runs.folder import Run
 from everken.research.stream.learners.base import Rng, StreamLearner

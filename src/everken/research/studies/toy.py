@@ -10,8 +10,9 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from everken.maths.gamma import Prior
+from everken.nets.episode_loss import EpisodeHead
 from everken.research.compute.randomness import generator
-from everken.research.episodic.heads import EpisodeHead, Options
+from everken.research.episodic.heads import Options
 from everken.research.episodic.meta_testing import share_right, summary
 from everken.research.episodic.methods import find_episode_head
 from everken.research.episodic.wording import title

@@ -5,11 +5,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from everken.errors import EverkenError
+from everken.nets.episode_loss import Figures, judge
 from everken.nets.gated import GatedTowers
 from everken.research.compute.descend import Tree, descend
 from everken.research.compute.device import autocast
 from everken.research.compute.state import nest, unnest
-from everken.research.episodic.learners.base import Figures, judge
 from everken.research.episodic.learners.trajectory import TrajectoryLearner
 
 

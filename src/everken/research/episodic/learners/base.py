@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from everken.errors import EverkenError
 from everken.nets.backbones import build_backbone, feature_count
+from everken.nets.episode_loss import Figures, judge
+from everken.nets.episodes import EpisodeSampler
 from everken.research.compute.batch_norm import share_batch_norm
 from everken.research.compute.device import autocast, pick_precision
 from everken.research.compute.graphs import ReplayedStep
@@ -17,15 +18,12 @@ from everken.research.compute.randomness import derive_seed, seeded
 from everken.research.compute.ranks import Ranks
 from everken.research.compute.state import Tree, nest, unnest
 from everken.research.data.augment import Augmentation
-from everken.research.data.episodes import EpisodeSampler
 from everken.research.data.feed import Feed, Normaliser
 from everken.research.data.images import ImageSet
 from everken.research.episodic.heads import Options
 from everken.research.episodic.learners.optimizers import OuterOptimizer
 from everken.research.episodic.settings import EpisodicSettings
 from everken.research.settings import Settings
-
-Figures = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -37,11 +35,6 @@ class Context:
     validation: ImageSet
     ranks: Ranks
     method_settings: Any = None
-
-
-def judge(logits: Tensor, labels: Tensor) -> Figures:
-    accuracy = (logits.argmax(-1) == labels).float().mean()
-    return {"loss": functional.cross_entropy(logits, labels), "accuracy": accuracy}
 
 
 class EpisodicLearner:

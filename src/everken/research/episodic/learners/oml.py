@@ -3,8 +3,8 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
+from everken.nets.episode_loss import Figures, judge
 from everken.research.compute.descend import Tree, descend
-from everken.research.episodic.learners.base import Figures, judge
 from everken.research.episodic.learners.trajectory import TrajectoryLearner
 
 

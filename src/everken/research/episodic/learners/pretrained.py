@@ -3,8 +3,9 @@
 import torch
 from torch import nn
 
+from everken.nets.episode_loss import Figures
 from everken.research.data.images import ImageSet, pool
-from everken.research.episodic.learners.base import EpisodicLearner, Figures
+from everken.research.episodic.learners.base import EpisodicLearner
 
 
 class Pretrained(EpisodicLearner):

@@ -10,8 +10,9 @@ from torch._dynamo.exc import BackendCompilerFailed
 
 from everken.errors import EverkenError, cause
 from everken.maths.gamma import Prior
+from everken.nets.episode_loss import Figures, episode_loss
 from everken.research.compute.state import Tree
-from everken.research.episodic.learners.base import Context, EpisodicLearner, Figures, judge
+from everken.research.episodic.learners.base import Context, EpisodicLearner
 from everken.research.episodic.methods import find_episode_head
 
 
@@ -48,8 +49,6 @@ class HeadLearner(EpisodicLearner):
             raise EverkenError("train.pretrain_steps are part of train.steps, so cannot be more")
         options = replace(self.head_options, prior=self.prior, rate=self.train.inner_rate)
         self.episode_head = find_episode_head(self.test_head).build(options)
-        labels = torch.arange(shape.ways, device=self.ranks.device)
-        self.labels = labels.repeat_interleave(shape.queries).repeat(self.train.folds)
         on_gpu = self.ranks.device.type == "cuda"
         wanted = self.train.compile == "always" or (self.train.compile == "gpu" and on_gpu)
         self.score = torch.compile(self.episode_loss) if wanted else self.episode_loss
@@ -93,11 +92,6 @@ class HeadLearner(EpisodicLearner):
         )
 
     def episode_loss(self, own_inputs: Tensor) -> Figures:
-        shape, head = self.sampler.shape, self.episode_head
+        shape = self.sampler.shape
         z = self.embed(own_inputs, shape.images).view(shape.ways, shape.shots + shape.queries, -1)
-        # Each fold takes other images as its queries: more signal from the same embeddings.
-        z = torch.stack([z.roll(fold * shape.queries, 1) for fold in range(self.train.folds)])
-        support, queries = z.split([shape.shots, shape.queries], dim=2)
-        state = head.init(shape.ways, z)
-        head.update(state, support, 0)
-        return judge(head.logits(state, queries.flatten(1, 2)).flatten(0, 1), self.labels)
+        return episode_loss(self.episode_head, z, shape.queries, self.train.folds)

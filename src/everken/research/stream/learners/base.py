@@ -10,11 +10,11 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from everken.nets.episodes import EpisodeShape
 from everken.research.compute.descend import Tree
 from everken.research.compute.device import pick_precision
 from everken.research.compute.randomness import derive_seed, generator
 from everken.research.compute.ranks import Ranks
-from everken.research.data.episodes import EpisodeShape
 from everken.research.data.images import ImageSet
 from everken.research.data.stream import Examples, Tasks
 from everken.research.settings import Settings

@@ -13,11 +13,11 @@ from everken.heads.base import Hints
 from everken.heads.gemcl import scores
 from everken.maths.gamma import Prior
 from everken.maths.moments import moments_of
+from everken.nets.episodes import EpisodeShape
 from everken.research.compute.descend import Tree
 from everken.research.compute.muon import orthogonalise
 from everken.research.compute.ranks import Ranks
 from everken.research.compute.state import nest, unnest
-from everken.research.data.episodes import EpisodeShape
 from everken.research.data.images import ImageSet
 from everken.research.data.stream import Examples, Tasks
 from everken.research.stream.learners.base import (

@@ -11,8 +11,8 @@ from torch import nn
 from everken.heads.base import Hints
 from everken.maths.moments import Moments, Statistics, moments_of
 from everken.nets.backbones import build_backbone
+from everken.nets.episodes import EpisodeSampler, EpisodeShape
 from everken.research.compute.randomness import generator
-from everken.research.data.episodes import EpisodeSampler, EpisodeShape
 from everken.research.data.images import ImageSet
 from everken.research.runs.encoder_folder import save_encoder
 from everken.research.stream.experts_head import fit

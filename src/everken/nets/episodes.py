@@ -42,10 +42,13 @@ class EpisodeSampler:
 
     def draw(self, rng: torch.Generator) -> tuple[Tensor, Tensor]:
         """Distinct classes [ways], and distinct rows of each [ways, shots + queries]."""
-        shape, device = self.shape, self.counts.device
-        keys = torch.rand(len(self.counts), generator=rng, device=device)
-        classes = (keys + self.usable).topk(shape.ways).indices
-        keys = torch.rand(shape.ways, len(self.places), generator=rng, device=device)
+        keys = torch.rand(len(self.counts), generator=rng, device=self.counts.device)
+        classes = (keys + self.usable).topk(self.shape.ways).indices
+        return classes, self.rows_of(classes, rng)
+
+    def rows_of(self, classes: Tensor, rng: torch.Generator) -> Tensor:
+        """Distinct rows [classes, shots + queries] of these classes, which must be `usable`."""
+        keys = torch.rand(len(classes), len(self.places), generator=rng, device=classes.device)
         present = self.places < self.counts[classes, None]
-        places = (keys + present).topk(shape.shots + shape.queries).indices
-        return classes, self.starts[classes, None] + places
+        places = (keys + present).topk(self.shape.shots + self.shape.queries).indices
+        return self.starts[classes, None] + places
