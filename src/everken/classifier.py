@@ -298,7 +298,7 @@ class Classifier:
             raise EverkenError("there are no usable examples to embed")
         if out is not None:
             columns: list[Any] = [rows.labels, rows.sources, rows.digests, spec.to_json()]
-            columns += [column if any(column or ()) else None for column in rows[4:]]
+            columns += [column if any(column or ()) else None for column in rows[4:6]]
             write_npz(Path(out), Vectors(str(out), rows.embeddings, *columns), self.path)
         return rows.embeddings
 

@@ -45,6 +45,9 @@ class Prediction:
     text: str | None = None
     error: str | None = None
     """Why the example could not be read. It is then unknown, with an empty `label` and `top`."""
+    window: tuple[int, ...] | None = None
+    """The part of a long input that decided: (start, end) in characters of `text`, or
+    (left, top, right, bottom) in pixels."""
 
     @classmethod
     def unread(cls, source: str, error: str) -> "Prediction":
@@ -60,7 +63,7 @@ class Prediction:
 
 
 def _without_unasked(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    optional = ("prediction_set", "nearest", "text", "error")
+    optional = ("prediction_set", "nearest", "text", "error", "window")
     return {key: value for key, value in items if value is not None or key not in optional}
 
 
