@@ -15,6 +15,8 @@ from everken.errors import EverkenError, counted, printable
 if TYPE_CHECKING:
     from everken.results import Forgotten
 
+_TO_STRANGERS = "Strangers have the label '(none of these)'."
+
 
 def forget(
     model: options.Model,
@@ -27,6 +29,9 @@ def forget(
         list[str] | None,
         Option(metavar="NAME", help="A whole class; with sources, only from it."),
     ] = None,
+    unknown: Annotated[
+        bool, Option("--unknown", help="All strangers; with sources, only from among them.")
+    ] = False,
     example: Annotated[
         list[str] | None, Option(metavar="ID", help="An example's id, as `audit` prints it.")
     ] = None,
@@ -39,6 +44,7 @@ def forget(
     reading: options.Group = options.READING,
 ) -> None:
     """Erase a class or some examples for good, as if they had never been taught."""
+    label = [*(label or ()), everken.UNKNOWN] if unknown else label
     classifier, name = everken.Classifier(model), label[0] if label else None
     more = len(set(label or ())) > 1
     if more or "" in (sources or ()):
@@ -83,6 +89,8 @@ def _confirm(what: str) -> None:
 
 def _report(gone: "Forgotten") -> None:
     said = f"Forgot {counted(sum(gone.values()), 'example')} of {counted(len(gone), 'class')}"
+    if list(gone) == [everken.UNKNOWN]:
+        said = f"Forgot {counted(gone[everken.UNKNOWN], 'stranger')}"
     undone = f", and {gone.from_history:,} that only the history held" if gone.from_history else ""
     say(f"{said}{undone}. This cannot be undone.")
 
@@ -90,7 +98,7 @@ def _report(gone: "Forgotten") -> None:
 def rename(
     model: options.Model,
     old: Annotated[str, Argument(metavar="OLD", help="The class's label now.")],
-    new: Annotated[str, Argument(metavar="NEW", help="Its label from now on.")],
+    new: Annotated[str, Argument(metavar="NEW", help=f"Its label from now on. {_TO_STRANGERS}")],
     merge: Annotated[bool, Option("--merge", help="Join OLD to NEW if NEW exists.")] = False,
     message: options.Message = None,
 ) -> None:
@@ -102,7 +110,7 @@ def rename(
 def relabel(
     model: options.Model,
     example: Annotated[str, Argument(metavar="ID", help="An example's id, as `audit` prints it.")],
-    label: Annotated[str, Argument(metavar="LABEL", help="Its right label.")],
+    label: Annotated[str, Argument(metavar="LABEL", help=f"Its right label. {_TO_STRANGERS}")],
     old: Annotated[
         str | None,
         Option(metavar="NAME", help="Take it from this class only, if several hold it."),

@@ -20,6 +20,10 @@ def learn(
     sources: options.OptionalSources = None,
     texts: options.Texts = None,
     label: options.Label = None,
+    unknown: Annotated[
+        bool,
+        Option("--unknown", help="Teach them as strangers: examples that belong to no class."),
+    ] = False,
     shots: options.Shots = None,
     head: Annotated[
         str | None,
@@ -42,9 +46,12 @@ def learn(
     from everken.classifier import parts_of
     from everken.embed.distributed import shared_encoding
 
+    if unknown and label is not None:
+        raise EverkenError("strangers have no label, so give --unknown or --label, not both")
+    label = everken.UNKNOWN if unknown else label
     classifier = everken.Classifier(model, head=head, names=not no_names, **encoding)
     if not (sources or texts):
-        if head is None:
+        if head is None or unknown:
             raise EverkenError("name a SOURCE or --text to learn from, or a --head to change to")
         classifier.set_head(head, message=message)
         say(f"{model} now uses the {head} head.")
@@ -123,7 +130,9 @@ def _report(lesson: "Lesson", model: Path, classes: dict[str, int]) -> None:
     few = len(lesson.added) <= 3
     where = ", ".join(map(repr, lesson.added)) if few else counted(len(lesson.added), "class")
     said = f"Added {added} to {where} ({len(lesson.new_classes):,} new)"
-    if not lesson.added:
+    if list(lesson.added) == [everken.UNKNOWN]:
+        said = f"Added {counted(lesson.added[everken.UNKNOWN], 'stranger')}"
+    elif not lesson.added:
         new = counted(len(lesson.new_classes), "described class")
         said = f"Added {new if lesson.new_classes else 'nothing'}"
     others = {

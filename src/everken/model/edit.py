@@ -9,6 +9,7 @@ import numpy as np
 from everken.errors import Conflict, NotFound, option
 from everken.model.ledger import Ledger
 from everken.results import Change, Lesson
+from everken.sources.labels import UNKNOWN
 from everken.store.ids import ID_DIGITS
 from everken.store.log import Action, Log
 from everken.store.rows import Rows
@@ -152,6 +153,8 @@ def existing(tables: Tables, label: str) -> Class:
 
 
 def no_such_class(tables: Tables, label: str) -> NotFound:
+    if label == UNKNOWN:
+        return NotFound(f"{tables.records.where}: has no strangers")
     near = difflib.get_close_matches(label, tables.counts(), n=1)
     hint = f"; did you mean {near[0]!r}?" if near else ""
     return NotFound(f"{tables.records.where}: has no class {label!r}{hint}")

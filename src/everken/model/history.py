@@ -2,6 +2,7 @@
 
 from everken.errors import counted
 from everken.results import Change
+from everken.sources.labels import UNKNOWN
 from everken.store.log import Action, Entry, Log
 from everken.store.tables import Tables
 
@@ -46,5 +47,7 @@ def summarise(tables: Tables, change: int, kind: str) -> str | None:
     classes = ", ".join(sorted(map(named, labels))) if few else counted(len(labels), "class")
     if not examples:
         return f"{_VERBS[kind]} {classes}"
+    if labels == {UNKNOWN} and kind != "relabel":
+        return f"{_VERBS[kind]} {counted(examples, 'stranger')}"
     link = "to" if kind == "relabel" else "of"
     return f"{_VERBS[kind]} {counted(examples, 'example')} {link} {classes}"

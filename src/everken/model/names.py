@@ -10,7 +10,7 @@ from everken.encoders import Encoder
 from everken.errors import EverkenError
 from everken.model.edit import Edit
 from everken.sources.items import Text
-from everken.sources.labels import clean_label
+from everken.sources.labels import UNKNOWN, clean_label
 from everken.store.tables import Class, Tables
 
 MAX_DESCRIPTION_LENGTH = 2000
@@ -36,7 +36,7 @@ def unnamed(tables: Tables, labels: Iterable[str], if_new: bool = False) -> list
     """Those of the labels whose embedding the model will want, and lacks."""
     if not uses_names(tables, if_new):
         return []
-    named = {one.label for one in tables.classes.values() if one.name}
+    named = {UNKNOWN, *(one.label for one in tables.classes.values() if one.name)}
     return [label for label in labels if label not in named]
 
 
@@ -46,6 +46,7 @@ def name_classes(edit: Edit, texts: TextEmbeddings | None) -> None:
     if texts is None or not texts.encoder.spec.reads_names:
         return
     classes = [one for one in edit.tables.classes.values() if one.exists and not one.name]
+    classes = [one for one in classes if one.label != UNKNOWN]
     if not uses_names(edit.tables):
         bare = {label for label, text in descriptions(edit.tables).items() if text is None}
         classes = [one for one in classes if one.label in bare]
@@ -94,6 +95,10 @@ def cleaned_descriptions(labels: Any, text: str | None) -> dict[str, str | None]
     cleaned: dict[str, str | None] = {}
     for label, words in given.items():
         label, words = clean_label(label), words.text if isinstance(words, Text) else words
+        if label == UNKNOWN:
+            raise EverkenError(
+                "strangers are known only by their examples, and take no description"
+            )
         cleaned[label] = None if words is None else Text(words, source=label).load()
         if len(words or "") > MAX_DESCRIPTION_LENGTH:
             limit = f"{MAX_DESCRIPTION_LENGTH:,} characters"
