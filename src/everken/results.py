@@ -33,7 +33,7 @@ class Prediction:
 
     source: str
     answer: str | None = field(init=False)
-    """The label, or None where the model calls the example unknown. Act on this one."""
+    """The label, or None where the model is unsure or calls the example unknown. Act on this."""
     label: str
     """The best class, even for an unknown example."""
     probability: float
@@ -48,6 +48,10 @@ class Prediction:
     window: tuple[int, ...] | None = None
     """The part of a long input that decided: (start, end) in characters of `text`, or
     (left, top, right, bottom) in pixels."""
+    unsure: bool | None = None
+    """Not unknown, but too doubtful for the required precision. None if none is required."""
+    revision: str | None = field(default=None, compare=False, repr=False)
+    """The revision of the model that answered. Every change renews it."""
 
     @classmethod
     def unread(cls, source: str, error: str) -> "Prediction":
@@ -55,15 +59,16 @@ class Prediction:
         return cls(source, "", 0.0, [], unknown=True, error=error)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "answer", None if self.unknown else self.label)
+        object.__setattr__(self, "answer", None if self.unknown or self.unsure else self.label)
 
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self, dict_factory=_without_unasked)
+        del fields["revision"]  # or equal models would not give equal answers
         return fields | {"label": None, "probability": None} if self.error else fields
 
 
 def _without_unasked(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    optional = ("prediction_set", "nearest", "text", "error", "window")
+    optional = ("prediction_set", "nearest", "text", "error", "window", "unsure")
     return {key: value for key, value in items if value is not None or key not in optional}
 
 
