@@ -57,6 +57,8 @@ class Embedder:
         self.choice, self._stored, self._where = choice, stored, where
         self.cache: EmbeddingCache | None = None
         """In place of the shared one."""
+        self.columns: Callable[[], Mapping[str, list[str]]] = dict
+        """Those of a table that the model was taught from."""
         self.observe_batch: Callable[[int], None] = lambda size: None
         self._batchers: dict[tuple[int, Encoder], Batcher] = {}
 
@@ -80,9 +82,9 @@ class Embedder:
         if shots is not None and shots < 1:
             raise EverkenError(f"shots must be at least 1, not {shots}")
         spec = self.spec(stored)
-        parts = read_inputs(
-            inputs, labels, Reading(purpose, spec.reads if spec else None, **(options or {}))
-        )
+        reads, options = spec.reads if spec else None, options or {}
+        reading = Reading(purpose, reads, remembered=self.columns, **options)
+        parts = read_inputs(inputs, labels, reading)
         parts = parts if shots is None else first_shots(parts, shots)
         if spec is not None:
             return spec, parts
@@ -214,7 +216,7 @@ def _opened(spec: EncoderSpec, item: Item, job: Job) -> _Example | BadExample:
 
 
 def _finished(chunk: _Chunk, keep: Callable[[_Example], None], job: Job) -> Iterator[Rows]:
-    rows = []
+    rows: list[Row] = []
     for one in chunk:
         try:
             if isinstance(one, BadExample):
@@ -222,8 +224,11 @@ def _finished(chunk: _Chunk, keep: Callable[[_Example], None], job: Job) -> Iter
             keep(one)
             rows.append(one.row)
         except BadExample as error:
+            if rows:  # a bad example must not lose those before it
+                yield Rows.of(rows)
+                rows = []
             job.refuse_or_skip(error)
     if job.progress:
-        job.progress(len(rows))
+        job.progress(len(chunk))
     if rows:
         yield Rows.of(rows)

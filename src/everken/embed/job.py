@@ -30,6 +30,9 @@ class Job:
     """The embeddings that the model has already, by digest."""
     meanwhile: Callable[[], object] | None = None
     """Work for the calling thread, if it would otherwise wait for the encoder."""
+    on_bad: Callable[[BadExample], None] | None = None
+    """Takes each unusable example's error, in place of `skip_bad`. By then every usable example
+    before it has been yielded, and none after it, so the caller can tell its place."""
     encoded: int = 0
     """How many examples the encoder has run for."""
 
@@ -43,6 +46,8 @@ class Job:
         return clean_label(label, source)
 
     def refuse_or_skip(self, error: BadExample) -> None:
+        if self.on_bad:
+            return self.on_bad(error)
         if self.skip_bad is None:
             raise error
         if not self.skip_bad:

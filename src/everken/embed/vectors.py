@@ -41,24 +41,29 @@ def admit(vectors: Vectors, spec: EncoderSpec, vouched_for: bool) -> None:
 
 def vector_rows(vectors: Vectors, job: Job) -> Iterator[Rows]:
     cleaned: dict[str | None, str] = {}
-    for first in range(0, len(vectors.values), CHUNK_ROWS):
-        block, kept = vectors.values[first : first + CHUNK_ROWS], []
-        for row, finite in enumerate(np.abs(block).max(axis=1) <= _LARGEST_VALUE, first):
-            try:
-                if not finite:
-                    where = f"{vectors.source}[{row}]"
-                    raise BadExample(f"{where}: the embedding holds NaN or a value beyond ±1e15")
-                if (label := vectors.labels[row]) not in cleaned:
-                    cleaned[label] = job.label(label, printable(vectors.source_of(row)))
-                kept.append(row)
-            except BadExample as error:
-                job.refuse_or_skip(error)
-        if kept:
+
+    def rows(start: int, end: int) -> Iterator[Rows]:
+        if kept := range(start, end):
             yield Rows(
                 [vectors.digest_of(row) for row in kept],
                 [cleaned[vectors.labels[row]] for row in kept],
                 [printable(vectors.source_of(row)) for row in kept],
-                block if len(kept) == len(block) else vectors.values[kept],
+                vectors.values[start:end],
                 [vectors.locations[row] if vectors.locations else None for row in kept],
-                vectors.texts and [vectors.texts[row] for row in kept],
+                vectors.texts and vectors.texts[start:end],
             )
+
+    for first in range(0, len(vectors.values), CHUNK_ROWS):
+        block, start = vectors.values[first : first + CHUNK_ROWS], first
+        for row, finite in enumerate(np.abs(block).max(axis=1) <= _LARGEST_VALUE, first):
+            try:
+                if not finite:
+                    where = vectors.source_of(row)
+                    raise BadExample(f"{where}: the embedding holds NaN or a value beyond ±1e15")
+                if (label := vectors.labels[row]) not in cleaned:
+                    cleaned[label] = job.label(label, printable(vectors.source_of(row)))
+            except BadExample as error:
+                yield from rows(start, row)  # a bad example must not lose those before it
+                start = row + 1
+                job.refuse_or_skip(error)
+        yield from rows(start, first + len(block))
