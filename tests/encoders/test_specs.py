@@ -91,7 +91,7 @@ def test_a_record_of_version_2_still_reads():
 def test_each_fit_is_an_encoder_of_its_own_and_only_crop_loses_the_edges():
     specs = {fit: identify("handwriting", fit=fit) for fit in ("crop", "pad", "squash")}
     assert len({spec.fingerprint for spec in specs.values()}) == 3
-    assert specs["crop"] == identify("handwriting")
+    assert replace(specs["crop"], windows=True) == identify("handwriting")
     photo = Image.new("RGB", (300, 100), "white")
     photo.paste("black", (20, 20, 70, 80))
     for fit, spec in specs.items():
@@ -175,3 +175,11 @@ def test_the_check_names_an_encoders_fault(spoil, fault):
 
     with pytest.raises(EverkenError, match=f"the encoder Spoilt: .*{fault}"):
         check_encoder(Spoilt, export=False)
+
+
+def test_a_tuning_makes_another_encoder_and_can_be_taken_off():
+    spec = identify("handwriting")
+    one, other = spec.tuned(b"one"), spec.tuned(b"other")
+    assert len({each.cache_key for each in (spec, one, other)}) == 3
+    assert one.tuned(b"other") == other
+    assert EncoderSpec.from_json(one.to_json(), "a model").untuned() == spec

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 Runtime = Callable[..., np.ndarray]
 """A loaded network, from one batch to its embeddings."""
 
+Tuning = bytes | Callable[[], bytes] | None
+"""The changes that a tuned spec names, or a way to fetch them if its graph is not in the cache."""
+
 
 class Encoder(Protocol):
     """Up to `workers` threads each `prepare` up to `batch` examples and `encode` them."""

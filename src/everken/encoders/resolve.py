@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from everken.encoders import portable
-from everken.encoders.base import Encoder, NetworkEncoder
+from everken.encoders.base import Encoder, NetworkEncoder, Tuning
 from everken.encoders.fast.architectures import architecture_of
 from everken.encoders.files import hub
 from everken.encoders.files.portable import holds_portable_encoder, read_portable
@@ -41,7 +41,8 @@ def identify(name: str, int8: bool = False, *, fit: str | None = None) -> Encode
         spec = _identify(name, int8)
     if fit and spec.reads != "photos":
         raise EverkenError(f"{name}: reads {spec.reads}, and {option('fit')} is for photos")
-    return with_arithmetic(spec.fitted(fit or "crop"), exact=False)
+    windows = spec.reads == "photos" and not fit and spec.fit == "crop"
+    return with_arithmetic(replace(spec.fitted(fit or "crop"), windows=windows), exact=False)
 
 
 def with_arithmetic(spec: EncoderSpec, exact: bool | None) -> EncoderSpec:
@@ -50,7 +51,7 @@ def with_arithmetic(spec: EncoderSpec, exact: bool | None) -> EncoderSpec:
         raise EverkenError(f"{spec}: an int8 encoder cannot take {option('exact')}")
     if exact is None:
         return spec
-    return replace(spec, fast=not exact and architecture_of(spec) is not None)
+    return replace(spec, fast=not exact and architecture_of(spec.untuned()) is not None)
 
 
 def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:
@@ -62,16 +63,20 @@ def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:
         raise EverkenError(f"{where}: the model's encoder is {stored}, not {name}")
     if holds_portable_encoder(name):
         found = read_portable(Path(name)).spec.fitted(stored.fit)
-    elif _is_trained(name) or ENCODERS.find(name):
-        found = _identify(name, False).fitted(stored.fit)
+        require_same(stored, found, where)  # its graph cannot take a tuning, so it must hold it
     else:
-        found = _with_stored_settings(stored, name)
-    require_same(stored, found, where)
+        if _is_trained(name) or ENCODERS.find(name):
+            found = _identify(name, False).fitted(stored.fit)
+        else:
+            found = _with_stored_settings(stored.untuned(), name)
+        require_same(stored.untuned(), found, where)
     return replace(stored, name=name, revision=found.revision)
 
 
-def open_encoder(spec: EncoderSpec, device: str | None = None) -> Encoder:
+def open_encoder(spec: EncoderSpec, device: str | None = None, tuning: Tuning = None) -> Encoder:
     """`device` is `cpu`, `torch-cpu`, a torch device, or None for the fastest one that works."""
+    if spec.tuning:
+        raise EverkenError(f"{spec}: this encoder cannot take a tuning")
     if spec.kind not in _KINDS:
         raise EverkenError(f"{spec.name}: this kind of encoder needs a newer everken")
     if portable.runs(spec):

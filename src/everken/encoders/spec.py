@@ -84,6 +84,11 @@ class EncoderSpec:
     """A text model's dense layers add the residuals that they ask for. Version 2 added none."""
     modality: str | None = None
     """What it reads, if that is a plug-in's own kind of input."""
+    windows: bool = False
+    """A long photo is also read square by square, unless the model's fit was chosen."""
+    tuning: str | None = None
+    """The SHA-256 of the changes that are added to its weights."""
+    untuned_fingerprint: str | None = None
 
     @property
     def reads(self) -> str:
@@ -109,6 +114,16 @@ class EncoderSpec:
             return self
         photos = replace(self.preprocessing, fit=fit)
         return replace(self, preprocessing=photos, fingerprint=with_fit(self.fingerprint, fit))
+
+    def tuned(self, tuning: bytes) -> "EncoderSpec":
+        """Another encoder: this one with the changes in `tuning`, in place of any that it has."""
+        digest, base = hashlib.sha256(tuning).hexdigest(), self.untuned().fingerprint
+        fingerprint = fingerprint_of(base, "tuned", digest)
+        return replace(self, fingerprint=fingerprint, tuning=digest, untuned_fingerprint=base)
+
+    def untuned(self) -> "EncoderSpec":
+        fingerprint = self.untuned_fingerprint or self.fingerprint
+        return replace(self, fingerprint=fingerprint, tuning=None, untuned_fingerprint=None)
 
     @property
     def cache_key(self) -> str:
@@ -140,7 +155,8 @@ class EncoderSpec:
             return f"plain vectors of width {self.dim}"
         int8 = " in int8" if self.int8 else ""
         fitted = "" if self.fit == "crop" else f" with the fit {self.fit}"
-        return f"{self.name}{int8}{fitted} ({self.fingerprint[:12]})"
+        tuned = ", tuned" if self.tuning else ""
+        return f"{self.name}{int8}{fitted}{tuned} ({self.fingerprint[:12]})"
 
 
 def require_same(expected: EncoderSpec, found: EncoderSpec, where: str) -> None:

@@ -24,6 +24,12 @@ def graph_path(spec: EncoderSpec) -> Path:
     return cache_folder() / "graphs" / f"{spec.fingerprint}.onnx"
 
 
+def remove_graphs(spec: EncoderSpec) -> None:
+    """A tuned encoder's graphs hold what it learnt, so they go when the tuning does."""
+    with suppress(OSError):
+        graph_path(spec).unlink()
+
+
 def convert(spec: EncoderSpec, folder: Path) -> None:
     """Fill the cache. A network that cannot be converted is tried again after an upgrade."""
     from importlib.metadata import version
