@@ -82,6 +82,11 @@ def test_a_trial_never_scores_the_test_classes(train, tmp_path):
     assert result["accuracy"] == max(trial["accuracy"] for trial in result["trials"])
 
 
+def test_turned_validation_classes_make_longer_episodes(train, tmp_path):
+    changes = ("split=validation", "validation.ways=24", "validation.turns=3")
+    assert train(tmp_path, *changes)["episodes"]["ways"] == 24  # of 8 classes
+
+
 def test_a_pretraining_trial_is_scored_on_classes_that_it_has_not_seen(learner_of):
     trial, final = (
         learner_of("method=pretrained", f"split={split}") for split in ("validation", "test")

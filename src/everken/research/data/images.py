@@ -35,6 +35,12 @@ class ImageSet:
     def select(self, names: Sequence[str]) -> "ImageSet":
         return pool([self], names)
 
+    def turned(self, turns: int) -> "ImageSet":
+        """These classes, and then each further quarter turn of them as classes of their own."""
+        pixels = torch.cat([self.pixels.rot90(turn, (2, 3)) for turn in range(turns)])
+        names = [f"{name}, turned {turn}" for turn in range(1, turns) for name in self.names]
+        return ImageSet(pixels, self.counts.repeat(turns), (*self.names, *names))
+
     def to(self, device: torch.device) -> "ImageSet":
         return ImageSet(self.pixels.to(device), self.counts.to(device), self.names)
 

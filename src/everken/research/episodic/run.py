@@ -1,5 +1,6 @@
 """The experiment behind GeMCL and its baselines: meta-train, fit and tune, then meta-test."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +86,7 @@ def run_experiment(run: Run[EpisodicSettings]) -> Record:
     settings, data = run.settings, run.settings.data
     splits = load_dataset(data.name, run.data, data.size, data.channels)
     run.check_data(splits.fingerprint())
+    splits = replace(splits, validation=splits.validation.turned(settings.validation.turns))
     learner = build_learner(run, splits.train, splits.validation)
     settings.sampler(splits.validation.counts, "validation")
     # A trial is scored on the validation classes alone, so that no choice rests on the test's.

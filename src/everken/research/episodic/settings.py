@@ -117,6 +117,8 @@ class Validation(HeldOut):
     """Steps between choosing checkpoints; 0 keeps the last."""
     after: NonNegativeFloat
     """The share of the steps that pass before the first choice."""
+    turns: Literal[1, 2, 3, 4] = 1
+    """Quarter turns of each class that count as classes, for episodes as long as the test's."""
 
 
 class Test(HeldOut):
