@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from everken.encoders import EncoderSpec, Preprocessing, TextSettings
+from everken.classifier import parts_of
+from everken.encoders import EncoderSpec, Preprocessing, TextSettings, open_encoder
 from everken.errors import BadExample
+from everken.model.tuning import apply_tuning
 from everken.registry import Registry
 
 
@@ -73,6 +75,43 @@ class Nameless(Colours):
         return EncoderSpec("nameless", "plugin", "n", 3, Colours.identify().preprocessing)
 
 
+class Tuned:
+    """A toy encoder whose embeddings are bent by a matrix that any bytes, as its tuning, decide."""
+
+    def __init__(self, spec, device, tuning):
+        assert spec.tuned(tuning) == spec
+        self.spec, self.base = spec, open_encoder(spec.untuned(), device)
+        shape = (spec.dim, spec.dim)
+        self.matrix = np.eye(spec.dim) + np.random.default_rng(list(tuning)).normal(0, 0.4, shape)
+
+    def __getattr__(self, name):
+        return getattr(self.base, name)
+
+    def encode(self, prepared):
+        return np.array([row @ self.matrix for row in self.base.encode(prepared)], np.float32)
+
+    def describe(self, texts):
+        z = np.array([row @ self.matrix for row in self.base.describe(texts)])
+        return z / np.linalg.norm(z, axis=1, keepdims=True)
+
+
+def _open(spec, device=None, tuning=None):
+    opener = Tuned if spec.tuning and spec.kind == "plugin" else open_encoder
+    return opener(spec, device, tuning)
+
+
+@pytest.fixture(scope="module")
+def tune(toys):
+    """Gives a model a made-up tuning, shaped by these examples or by all."""
+
+    def tune(model, weights=b"weights of a made-up tuning", shaped_by=None, **options):
+        ids = [one.id for one in (model.examples() if shaped_by is None else shaped_by)]
+        digests = parts_of(model)[0].holders(ids).digests
+        return apply_tuning(*parts_of(model), weights, digests, {"steps": 1}, **options)
+
+    return tune
+
+
 @pytest.fixture(scope="module")
 def toys():
     """Three encoders that need no network, installed as another package would install them."""
@@ -85,4 +124,5 @@ def toys():
     entries = {name: Installed(name, "toys", "everken.encoders") for name in offered}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Registry, "_entry_points", lambda r: entries if r.kind == "encoder" else {})
+        patch.setattr("everken.embed.choice.open_encoder", _open)
         yield offered

@@ -1,6 +1,7 @@
 """The encoder that a caller asked for, set against the one that a model already has."""
 
 import threading
+from collections.abc import Callable
 from functools import cached_property
 
 from everken.encoders import (
@@ -32,6 +33,8 @@ class EncoderChoice:
     ) -> None:
         self.name, self.device, self.int8, self.fit = name, device, int8, fit
         self.exact = exact
+        self.tuning_weights: Callable[[EncoderSpec], bytes] | None = None
+        """Where a tuned encoder's changes to its weights are read."""
         self._specs: dict[str, EncoderSpec] = {}
         self._encoders: dict[str, Encoder] = {}
         self._verified: set[Encoder] = set()
@@ -78,10 +81,15 @@ class EncoderChoice:
                 self._specs[key] = relocate(stored, self.name, where)
             return self._specs[key]
 
-    def open(self, spec: EncoderSpec) -> Encoder:
+    def open(self, spec: EncoderSpec, tuning: bytes | None = None) -> Encoder:
+        """A tuned encoder takes `tuning`, or else the model's."""
+        key = f"{spec.cache_key} {spec.name}"
+        # Outside the lock, which a thread may want while it holds the model's.
+        if spec.tuning and not tuning and key not in self._encoders and self.tuning_weights:
+            tuning = self.tuning_weights(spec)
         with self._lock:
-            if (key := f"{spec.cache_key} {spec.name}") not in self._encoders:
-                self._encoders[key] = open_encoder(spec, self.device)
+            if key not in self._encoders:
+                self._encoders[key] = open_encoder(spec, self.device, tuning)
             return self._encoders[key]
 
     def verify(self, encoder: Encoder) -> None:

@@ -1,17 +1,20 @@
 """One change to a model. Each edit is carried out, and logged as steps that an undo can replay."""
 
 import difflib
+import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from everken.encoders import EncoderSpec
 from everken.errors import Conflict, NotFound, option
 from everken.model.ledger import Ledger
 from everken.results import Change, Lesson
 from everken.sources.labels import UNKNOWN
 from everken.store.ids import ID_DIGITS
-from everken.store.log import Action, Log
+from everken.store.log import PARTS, Action, Log
 from everken.store.rows import Rows
 from everken.store.tables import Class, Content, Member, Tables
 
@@ -26,6 +29,30 @@ class Edit:
         self.undoes: int | None = None
         self.change: Change | None = None
         """What was logged, once the edit has ended. None if it changed nothing."""
+        self.tuned: Callable[[bytes], tuple[bytes, bytes | None] | None] = lambda digest: None
+        """An example's embedding and windows under the standing tuning, if they have been made."""
+        self.founded = "encoder" not in tables.settings
+        """Whether this change creates the model."""
+        self.erased_tuning: EncoderSpec | None = None
+
+    def set_part(self, name: str, value: Any) -> None:
+        """One of `PARTS`, as a value that JSON can hold. None unsets it."""
+        text = "" if value is None else json.dumps(value, sort_keys=True)
+        if text or self.tables.settings.get(name):
+            self.tables.records.append("parts", [(self.id, name, text)])
+            self.tables.set_setting(name, text)
+
+    def restore_parts(self, undone: set[int]) -> None:
+        """Set all but the tuning as the changes that stand have set them."""
+        parts = self.log.parts(undone)
+        for name in set(PARTS) & set(self.tables.settings) - {"tuning"}:
+            self.tables.set_setting(name, parts.get(name, (0, ""))[1])
+
+    def keep_traffic(self, rows: Rows) -> None:
+        """Add to the sample that goes with this change's requirement."""
+        ids = map(self.class_ids(rows.labels).__getitem__, rows.labels)
+        steps = [(id_, one.id, None) for id_, one in zip(ids, self._store(rows), strict=True)]
+        self.log.add_steps(self.id, Action.sample, steps)
 
     def class_ids(self, labels: Iterable[str]) -> dict[str, int]:
         """Each label's class, made if need be."""
@@ -67,14 +94,24 @@ class Edit:
         stored = {content[1:4]: content for content in self.tables.contents_of(rows.digests)}
         first, contents = self.tables.records.next_id("contents"), []
         new: list[Content] = []
+        windows = {}
         for row in rows.each():
             key = (row.digest, row.source, os.fsencode(row.location) if row.location else None)
             if key not in stored:
                 stored[key] = Content(first + len(new), *key, row.text, _blob(row.embedding))
                 new.append(stored[key])
+                windows[stored[key].id] = row.windows and row.windows.to_bytes()
             contents.append(stored[key])
-        self.tables.records.insert("contents", new)
-        return contents
+        self.tables.records.insert("contents", [one[:6] for one in new])
+        self.tables.set_extras("windows", {id_: some for id_, some in windows.items() if some})
+        return self.with_tuned(contents) if self.tables.is_tuned else contents
+
+    def with_tuned(self, contents: Sequence[Content]) -> list[Content]:
+        """Store the tuned embeddings that these lack, as far as they have been made."""
+        made = {c.id: found for c in contents if not c.tuned and (found := self.tuned(c.digest))}
+        for column, table in enumerate(("tuned", "tuned_windows")):
+            self.tables.set_extras(table, {id_: found[column] for id_, found in made.items()})
+        return [c._replace(tuned=made[c.id][0]) if c.id in made else c for c in contents]
 
     def release(self, wanted: Mapping[bytes, set[str]]) -> int:
         """Take each content out of the classes that are not wanted for it, and count those."""

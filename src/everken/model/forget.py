@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from everken.errors import NotFound, counted
+from everken.model import tuning
 from everken.model.edit import Edit, digests_with_id, no_such_class, no_such_example
 from everken.model.history import SUMMARISED_KINDS, summarise
 from everken.results import Example, Forgotten, example_id
 from everken.sources.labels import a_few
-from everken.store.log import Action, Step
+from everken.store.log import SHAPING, Action, Step, class_after
 from everken.store.tables import Class, Member, Tables
 
 
@@ -19,6 +20,7 @@ def forget_examples(
     ids: Sequence[str],
     label: str | None,
     paths: Collection[bytes],
+    keep_tuning: bool = False,
 ) -> tuple[Forgotten, set[bytes]]:
     """Returns what went, and the digests of which nothing may remain anywhere.
 
@@ -39,7 +41,7 @@ def forget_examples(
     known = {content.digest for content in tables.contents_of(sources)}
     changed = {content.digest for content in tables.contents_at(paths)} if paths else set()
     kept = [_example(tables, member) for member in members(changed - named)]
-    gone, erased = _forget(edit, members(named), named, [])
+    gone, erased = _forget(edit, members(named), named, [], keep_tuning)
     if absent and not gone.from_history:
         raise absent
     gone.kept, gone.unmatched = kept, [sources[one] for one in sources if one not in known]
@@ -49,6 +51,8 @@ def forget_examples(
 def forget_history(edit: Edit) -> tuple[Forgotten, set[bytes]]:
     """Undone lessons, replaced descriptions, former labels and every message."""
     gone = Forgotten()
+    if not edit.tables.is_tuned:
+        tuning.erase(edit)
     digests = set(filter(None, edit.log.begin_afresh()))
     erased = digests - {member.content.digest for member in edit.tables.members_with(digests)}
     gone.from_history = len(erased)
@@ -65,6 +69,13 @@ def notes(gone: Forgotten, also_erased: list[str], damaged: list[Path]) -> Itera
 
     if also_erased:
         yield f"also erased {' and '.join(also_erased)}"
+    if getattr(gone, "tuning", None) == "erased":
+        yield (
+            "also erased the tuning, since what was forgotten had shaped it; the model is untuned "
+            "until you `tune` it again"
+        )
+    if getattr(gone, "tuning", None) == "kept":
+        yield "kept the tuning, though what was forgotten had shaped it"
     if gone.unmatched and (gone or gone.from_history):
         yield (
             f"{counted(len(gone.unmatched), 'input')} matched nothing, as only the very same "
@@ -86,7 +97,7 @@ def _example(tables: Tables, member: Member) -> Example:
     return Example(example_id(row.digest), row.label, row.source, text=row.text)
 
 
-def forget_class(edit: Edit, label: str) -> tuple[Forgotten, set[bytes]]:
+def forget_class(edit: Edit, label: str, keep_tuning: bool = False) -> tuple[Forgotten, set[bytes]]:
     """Also erases what undone changes had put in the class, and its descriptions."""
     tables, absent = edit.tables, _absence(edit.tables, label)
     if absent and label not in tables.ids:
@@ -96,8 +107,12 @@ def forget_class(edit: Edit, label: str) -> tuple[Forgotten, set[bytes]]:
     contents = tables.contents(step.content for step in steps)
     texts = [content.id for content in contents.values() if content.digest is None]
     digests = {content.digest for content in contents.values() if content.digest}
-    gone, erased = _forget(edit, list(tables.members(doomed.id)), digests, texts, doomed)
-    if absent and not (gone.from_history or texts):
+    # The items of a sample that have this label go, even where a class keeps their content.
+    sampled = [step.id for step in steps if step.action == Action.sample]
+    members = list(tables.members(doomed.id))
+    gone, erased = _forget(edit, members, digests, texts, keep_tuning, doomed)
+    tables.records.delete("steps", sampled)
+    if absent and not (gone.from_history or texts or sampled):
         raise absent
     return gone, erased
 
@@ -116,11 +131,7 @@ def _steps_leading_to(edit: Edit, class_id: int) -> Iterator[Step]:
         if rename.class_id in sources:
             sources.add(rename.former)
     for step in edit.log.steps("class", sources):
-        ends_in = step.class_id
-        for rename in renames:
-            if rename.id > step.id and rename.former == ends_in:
-                ends_in = rename.class_id
-        if step.content and ends_in == class_id:
+        if step.content and class_after(step, renames) == class_id:
             yield step
 
 
@@ -129,6 +140,7 @@ def _forget(
     members: list[Member],
     named: set[bytes],
     texts: list[int],
+    keep_tuning: bool,
     doomed: Class | None = None,
 ) -> tuple[Forgotten, set[bytes]]:
     tables, log = edit.tables, edit.log
@@ -150,9 +162,16 @@ def _forget(
     contents = tables.contents_of(erased)
     gone.from_history = len({content.digest for content in contents} - left)
     ids = [*(content.id for content in contents), *texts]
+    sampled = {content for _, content in log.traffic()} if tables.part("requirement") else set()
+    gone.from_sample = len({one.digest for one in contents if one.id in sampled} - left)
+    concerned = [*ids, *(one.id for one in tables.contents_of(left - erased))]
+    if log.steps("content", concerned, only=SHAPING):
+        gone.tuning = "kept" if keep_tuning else "erased" if tables.is_tuned else None
+        if not keep_tuning:
+            tuning.erase(edit)
     purged = log.steps("content", ids)
     tables.records.delete("steps", [step.id for step in purged])
-    tables.records.delete("contents", [*ids, *twins])
+    tables.delete_contents([*ids, *twins])
     # A finding about an example goes by the example's id.
     findings = list(tables.records.having("dismissed", "finding", map(example_id, erased)))
     tables.records.delete("dismissed", [finding[0] for finding in findings])
@@ -194,10 +213,14 @@ def _tidy(edit: Edit, touched: list[Step], dismissals: set[int]) -> None:
             else:
                 removed.add(entry.id)
     tables.records.delete("changes", removed)
+    tables.records.delete(
+        "parts", [p[0] for p in tables.records.having("parts", "change", removed)]
+    )
+    edit.restore_parts(log.undone())
 
 
 def _blank(edit: Edit, ids: Iterable[int]) -> None:
     """The rows stay, so that no other class is ever given their ids."""
     classes = [edit.tables.classes[id_] for id_ in ids]
-    edit.tables.records.delete("contents", [one.name for one in classes if one.name])
+    edit.tables.delete_contents([one.name for one in classes if one.name])
     edit.tables.put_classes([Class(one.id, None) for one in classes])  # type: ignore[arg-type]

@@ -37,7 +37,10 @@ def summarise(tables: Tables, change: int, kind: str) -> str | None:
     log, known = Log(tables), tables.classes
     ids, examples = log.tally(change)
     if not ids:
-        return None
+        brought_parts = kind == "merge" and tables.records.select(
+            "parts", "WHERE change = ?", change
+        )
+        return "Merged in another model's settings" if brought_parts else None
     if kind == "rename":
         (step,) = log.steps("change", [change])
         verb = "Renamed" if step.action == Action.rename else "Joined"

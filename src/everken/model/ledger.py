@@ -1,10 +1,11 @@
 """Putting examples into classes and taking them out, with the statistics kept exactly in step."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
 
+from everken.errors import Conflict
 from everken.maths.moments import Moments, Statistics, take
 from everken.maths.statistics import nothing, with_rows, without_rows
 from everken.store.records import CHUNK_ROWS, in_chunks
@@ -24,10 +25,18 @@ class Ledger:
         self._needs_scatter, self.scatter, self._peak = tables.scatter(dim)
         self._sample_before: int | None = None
         self._to_recount: set[int] = set()
+        self._stale = False
+        self._chosen_that_left: set[int] = set()
         self.changed = False
+        self.touched: set[int] = set()
+        """The classes that examples have entered or left."""
+        self.lowest: bytes | None = None
+        """The lowest digest among those examples."""
 
     def enter(self, places: Sequence[tuple[int, Content]]) -> None:
         """Put each content into the class beside it."""
+        if self.tables.is_tuned and not all(content.tuned for _, content in places):
+            raise Conflict(f"{self.tables.records.where}: has been tuned meanwhile; try again")
         for some in in_chunks(places):
             self._begin_scatter(len(some))
             self._update(with_rows, some)
@@ -35,11 +44,35 @@ class Ledger:
 
     def leave(self, members: Iterable[Member]) -> None:
         for some in in_chunks(members):
-            ids, after, peaks = self._update(without_rows, [member[1:] for member in some])
+            self._subtract([member[1:] for member in some])
             self.tables.records.delete("examples", [member.id for member in some])
-            imprecise = after.squares.sum(axis=1) < peaks / _CANCELLATION
-            afresh = imprecise | (after.count <= _CHEAP_TO_RECOUNT)
-            self._to_recount.update(np.array(ids)[afresh].tolist())
+            self._chosen_that_left.update(m.content.id for m in some if m.content.chosen)
+
+    def choose(self, vectors: Mapping[bytes, np.ndarray]) -> None:
+        """Let these vectors stand for the examples with these digests, which keep their places."""
+        before, after = [], []
+        for _, class_id, content in self.tables.members_with(vectors):
+            vector = vectors[content.digest].astype("<f4").tobytes()
+            if vector != content.vector.tobytes():
+                own = vector == (content.tuned or content.embedding)
+                before.append((class_id, content))
+                after.append((class_id, content._replace(chosen=None if own else vector)))
+        for old, new in zip(in_chunks(before), in_chunks(after), strict=True):
+            self._subtract(old)
+            self._update(with_rows, new)
+        self.tables.set_extras("chosen", {content.id: content.chosen for _, content in after})
+
+    def change_embeddings(self) -> None:
+        """The examples now have other embeddings, so `close` must count everything afresh."""
+        self.tables.records.clear("chosen")
+        self.changed, self._stale, self.lowest = True, True, b""
+        self.touched.update(self.tables.classes)
+
+    def _subtract(self, places: Sequence[tuple[int, Content]]) -> None:
+        ids, after, peaks = self._update(without_rows, places)
+        imprecise = after.squares.sum(axis=1) < peaks / _CANCELLATION
+        afresh = imprecise | (after.count <= _CHEAP_TO_RECOUNT)
+        self._to_recount.update(np.array(ids)[afresh].tolist())
 
     def keep_scatter(self, needed: bool) -> None:
         if needed != self._needs_scatter:
@@ -56,6 +89,19 @@ class Ledger:
     def close(self) -> None:
         if not self.changed:
             return
+        # A vector that was chosen against other examples must not outlive them in the history.
+        left = self._chosen_that_left
+        held = {row[2] for row in self.tables.records.having("examples", "content", left)}
+        self.tables.records.delete("chosen", left - held)
+        if self._stale:
+            count_afresh(self.tables, self.dim, self._needs_scatter)
+        else:
+            self._mend_and_write()
+        if self._sample_before is not None:
+            sample = self.tables.sample_total()
+            self.tables.records.seal_changes["sample"] += sample - self._sample_before
+
+    def _mend_and_write(self) -> None:
         for id_ in self._to_recount:
             self.tables.set_moments([id_], self._recounted_class(id_), [0.0])
         if self.scatter is not None:
@@ -64,9 +110,6 @@ class Ledger:
             elif np.trace(self.scatter) < self._peak / _CANCELLATION:
                 self.scatter, self._peak = recounted(self.tables, self.dim, True).scatter, 0.0
             self.tables.set_scatter(True, self.scatter, self._peak)
-        if self._sample_before is not None:
-            sample = self.tables.sample_total()
-            self.tables.records.seal_changes["sample"] += sample - self._sample_before
 
     def _update(
         self,
@@ -78,6 +121,8 @@ class Ledger:
             self._sample_before = self.tables.sample_total()
         classes, y = np.unique([id_ for id_, _ in places], return_inverse=True)
         moments, peaks = self.tables.moments(ids := classes.tolist(), self.dim)
+        self.touched.update(ids)
+        self.lowest = lowest if self.lowest is None else min(self.lowest, lowest)
         before = Statistics(Moments(*moments), self.scatter)
         after = change(before, self._matrix(content for _, content in places), y)
         peaks = np.maximum(peaks, before.moments.squares.sum(axis=1))
@@ -95,8 +140,15 @@ class Ledger:
         return statistics.moments
 
     def _matrix(self, contents: Iterable[Content]) -> np.ndarray:
-        values = np.frombuffer(b"".join(content.embedding for content in contents), "<f4")
-        return values.reshape(-1, self.dim)
+        values = b"".join(one.chosen or one.tuned or one.embedding for one in contents)
+        return np.frombuffer(values, "<f4").reshape(-1, self.dim)
+
+
+def count_afresh(tables: Tables, dim: int, needs_scatter: bool) -> None:
+    statistics = recounted(tables, dim, needs_scatter and tables.total() >= dim)
+    ids = [one.id for one in tables.existing()]
+    tables.set_moments(ids, statistics.moments, np.zeros(len(ids)))
+    tables.set_scatter(needs_scatter, statistics.scatter, 0.0)
 
 
 def recounted(tables: Tables, dim: int, scatter: bool) -> Statistics:

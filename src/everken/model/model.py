@@ -3,14 +3,14 @@
 import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from everken.encoders import EncoderSpec, require_same
+from everken.encoders import EncoderSpec, remove_graphs, require_same
 from everken.errors import (
     Conflict,
     EverkenError,
@@ -27,7 +27,7 @@ from everken.model.edit import Edit, digests_with_id
 from everken.model.history import change_of, summarise
 from everken.model.load import Loaded, load
 from everken.model.names import TextEmbeddings, name_classes
-from everken.model.verify import require_sound, spec_of
+from everken.model.verify import require_sound, spec_of, weights_of
 from everken.store.database import Database
 from everken.store.leftovers import remove_drafts
 from everken.store.rows import Rows
@@ -79,6 +79,33 @@ class Model:
             raise self._untaught()
         return spec
 
+    def require_examples(self) -> EncoderSpec:
+        """Refuse a published model too."""
+        with self.reading() as tables:
+            self.refuse_if_published(tables)
+            spec = spec_of(tables)
+        if spec is None:
+            raise self._untaught()
+        return spec
+
+    def refuse_if_published(self, tables: Tables) -> None:
+        if tables.published:
+            raise Conflict(
+                f"{self.name}: is a published model, which only predicts; use the model that it "
+                "was published from"
+            )
+
+    def tuning_weights(self, spec: EncoderSpec) -> bytes:
+        with self.reading() as tables:
+            if (stored := spec_of(tables)) is None or stored.tuning != spec.tuning:
+                raise Conflict(f"{self.name}: its tuning has changed meanwhile; try again")
+            return weights_of(tables, stored)
+
+    def columns(self) -> dict[str, list[str]]:
+        """The headings that its lessons took from tables, by what they hold."""
+        with self.reading() as tables:
+            return tables.part("columns") or {}
+
     def is_same(self, other: "Model") -> bool:
         if self.path and other.path and self.path.exists() and other.path.exists():
             return self.path.samefile(other.path)
@@ -100,18 +127,31 @@ class Model:
             held = {member.content.digest for member in tables.members_with(digests)}
         return [digest in held for digest in digests]
 
-    def recall(self, digests: list[bytes]) -> dict[bytes, np.ndarray]:
+    def recall(self, digests: list[bytes], tuning: str | None = None) -> dict[bytes, np.ndarray]:
+        """The stored embeddings, under this tuning or none, of those that have no windows."""
         with self.reading() as tables:
-            return {content.digest: content.vector for content in tables.contents_of(digests)}
+            if tuning and tuning != getattr(spec_of(tables), "tuning", None):
+                return {}
+            contents = [one for one in tables.contents_of(digests) if one.tuned or not tuning]
+            contents = tables.with_windows(contents, tuned=bool(tuning))
+        long = {one.digest for one in contents if one.windows}
+        return {one.digest: one.vector for one in contents if one.digest not in long}
 
     def fitted(self, tables: Tables | None = None) -> FittedModel:
         if (fitted := self.fitted_if_any(tables)) is None:
             raise self._untaught()
         return fitted
 
-    def beside(self, pile: Rows) -> tuple[FittedModel | None, Rows]:
-        """The fitted model, if any, and a sample of its examples with all that the pile repeats."""
+    def beside(
+        self, pile: Rows, spec: EncoderSpec | None = None
+    ) -> tuple[FittedModel | None, Rows]:
+        """The fitted model, if any, and a sample of its examples with all that the pile repeats.
+
+        `spec` is the encoder that embedded the pile.
+        """
         with self.reading() as tables:
+            if spec and spec.tuning != (spec_of(tables) or spec).tuning:
+                raise Conflict(f"{self.name}: its tuning has changed meanwhile; try again")
             sample = tables.first_by_digest(_TAUGHT_FOR_PILES)
             repeated = tables.rows_with(set(pile.digests) - set(sample.digests))
             return self.fitted_if_any(tables), Rows.joined([sample, repeated])
@@ -124,9 +164,17 @@ class Model:
         with self._fitting:  # so that requests which arrive together share one fit
             known, loaded = self._loaded
             if revision != known:
-                loaded = load(tables, loaded)
+                same_encoder = loaded and loaded.fitted.spec == spec_of(tables)
+                loaded = load(tables, loaded if same_encoder else None)
                 self._loaded = revision, loaded
             return loaded and loaded.fitted
+
+    def store_fit(self, revision: str | None, fit: bytes) -> None:
+        """Keep this revision's fit until the next change. A failure only costs time."""
+        with suppress(StorageError), self.database.writing(revision) as tables:
+            tables.abandoned = tables.published or tables.settings.get("revision") != revision
+            _ = tables.classes  # or the next transaction would verify them all again
+            tables.set_blob("fit", fit)
 
     def _untaught(self) -> Conflict:
         absent = self.path is not None and not self.path.exists()
@@ -158,8 +206,9 @@ class Model:
     ) -> Iterator[Edit]:
         """One change, in one transaction. `texts` embeds the names of the classes that it makes."""
         message = checked_message(message)
-        spec = founding.spec if founding else self.require_spec()
+        spec = (founding.spec if founding else self.require_spec()).untuned()
         with self.reading() as tables:
+            self.refuse_if_published(tables)
             unscrubbed = tables.settings.get("scrub")
             self._require_expected(tables)  # here too, or a refusal would leave a new, empty file
         if founding and founding.head:
@@ -167,7 +216,8 @@ class Model:
         with self.database.writing() as tables:
             # Another process may have created the model while this one was encoding.
             stored, settings = spec_of(tables), dict(tables.settings)
-            require_same(stored or spec, spec, self.name)
+            require_same((stored or spec).untuned(), spec, self.name)
+            self.refuse_if_published(tables)
             self._require_expected(tables)
             edit = Edit(tables, spec.dim, message)
             if founding:
@@ -183,6 +233,10 @@ class Model:
                 edit.change = change_of(entry)
             if kind == "forget" and summary:
                 tables.set_setting("scrub", uuid.uuid4().hex)
+            if not tables.abandoned:
+                tables.set_blob("fit", None)
+                if edit.erased_tuning:
+                    remove_graphs(edit.erased_tuning)
         if not tables.abandoned:
             unscrubbed = tables.settings.get("scrub")
             if kind == "forget":  # so that nothing of it stays in memory either
@@ -264,13 +318,15 @@ def use_head(edit: Edit, name: str, spec: EncoderSpec) -> None:
 
 
 def _found(edit: Edit, founding: Founding, stored: EncoderSpec | None) -> None:
-    spec, tables = founding.spec, edit.tables
+    spec, tables = founding.spec.untuned(), edit.tables
     if stored is None:
         tables.set_setting("identity", uuid.uuid4().hex)
         tables.set_setting("names", "on" if founding.names and spec.reads_names else "")
     if stored is None or founding.head:
         use_head(edit, founding.head or spec.head, spec)
     if stored is None or (stored.name, stored.fast) != (spec.name, spec.fast):
+        if stored and stored.tuning:
+            spec = spec.tuned(weights_of(tables, stored))
         tables.set_setting("encoder", spec.to_json())
 
 

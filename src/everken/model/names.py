@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from everken.encoders import Encoder
+from everken.embed.choice import EncoderChoice
+from everken.encoders import EncoderSpec
 from everken.errors import EverkenError
 from everken.model.edit import Edit
+from everken.model.verify import spec_of, weights_of
 from everken.sources.items import Text
 from everken.sources.labels import UNKNOWN, clean_label
 from everken.store.tables import Class, Tables
@@ -17,15 +19,44 @@ MAX_DESCRIPTION_LENGTH = 2000
 
 
 class TextEmbeddings(dict[str, np.ndarray]):
-    """Embeddings by text. A change asks for its own before it takes the model's lock."""
+    """Untuned embeddings by text. A change asks for its own before it takes the model's lock."""
 
-    def __init__(self, encoder: Encoder) -> None:
-        self.encoder = encoder
+    def __init__(self, choice: EncoderChoice, spec: EncoderSpec) -> None:
+        self.choice, self.spec = choice, spec
+        self.tuned: dict[tuple[str | None, str], np.ndarray] = {}
+        """By tuning and text."""
 
     def embed(self, texts: Iterable[str | None]) -> None:
+        new = self.embed_untuned(texts)
+        if self.spec.tuning and tunes_names(self.spec):
+            self.embed_tuned(new, self.spec)
+
+    def embed_untuned(self, texts: Iterable[str | None]) -> list[str]:
+        """Returns those that were new."""
         new = sorted({text for text in texts if text is not None} - set(self))
-        if new and self.encoder.spec.reads_names:
-            self.update(zip(new, self.encoder.describe(new), strict=True))
+        if new and self.spec.reads_names:
+            self.update(zip(new, self.choice.open(self.spec.untuned()).describe(new), strict=True))
+        return new
+
+    def embed_tuned(
+        self, texts: Iterable[str], spec: EncoderSpec, weights: bytes | None = None
+    ) -> None:
+        """Without `weights`, the model's are read, which nobody may do who holds its lock."""
+        if new := sorted({text for text in texts if (spec.tuning, text) not in self.tuned}):
+            vectors = self.choice.open(spec, weights).describe(new)
+            self.tuned.update(zip(((spec.tuning, text) for text in new), vectors, strict=True))
+
+
+def tunes_names(spec: EncoderSpec) -> bool:
+    """A photo encoder's text side is never tuned."""
+    return spec.reads == "text"
+
+
+def untuned_texts(tables: Tables) -> dict[int, str]:
+    """The names and descriptions that have no tuned embedding, by content."""
+    clause = """WHERE digest IS NULL AND embedding IS NOT NULL
+        AND id NOT IN (SELECT content FROM tuned)"""
+    return {row[0]: row[4] for row in tables.records.select("contents", clause)}
 
 
 def uses_names(tables: Tables, if_new: bool = False) -> bool:
@@ -43,16 +74,26 @@ def unnamed(tables: Tables, labels: Iterable[str], if_new: bool = False) -> list
 def name_classes(edit: Edit, texts: TextEmbeddings | None) -> None:
     """Give each class that wants one the embedding of its label: all, if the model uses names,
     and otherwise those that were described by their label alone."""
-    if texts is None or not texts.encoder.spec.reads_names:
+    if texts is None or not texts.spec.reads_names:
         return
     classes = [one for one in edit.tables.classes.values() if one.exists and not one.name]
     classes = [one for one in classes if one.label != UNKNOWN]
     if not uses_names(edit.tables):
         bare = {label for label, text in descriptions(edit.tables).items() if text is None}
         classes = [one for one in classes if one.label in bare]
-    texts.embed(labels := [one.label for one in classes])
+    texts.embed_untuned(labels := [one.label for one in classes])
     contents = edit.store_texts(labels, texts)
     edit.tables.put_classes([c._replace(name=n) for c, n in zip(classes, contents, strict=True)])
+    if edit.tables.is_tuned and tunes_names(texts.spec):
+        _tune_texts(edit.tables, texts)
+
+
+def _tune_texts(tables: Tables, texts: TextEmbeddings) -> None:
+    if (lacking := untuned_texts(tables)) and (stored := spec_of(tables)):
+        weights = weights_of(tables, stored)
+        texts.embed_tuned(lacking.values(), texts.spec.tuned(weights), weights)
+        made = {id_: texts.tuned[stored.tuning, text] for id_, text in lacking.items()}
+        tables.set_extras("tuned", {id_: z.astype("<f4").tobytes() for id_, z in made.items()})
 
 
 def class_vectors(tables: Tables, classes: Sequence[Class], dim: int) -> np.ndarray | None:
@@ -78,9 +119,10 @@ def descriptions(tables: Tables) -> dict[str, str | None]:
     return {one.label: texts[one.description or 0].text for one in classes}
 
 
-def stored_embeddings(tables: Tables) -> dict[str, np.ndarray]:
+def stored_embeddings(tables: Tables, untuned: bool = True) -> dict[str, np.ndarray]:
     texts = tables.contents(i for one in tables.existing() for i in (one.name, one.description))
-    return {text.text: text.vector for text in texts.values() if text.text and text.embedding}
+    contents = (one._replace(tuned=None) if untuned else one for one in texts.values())
+    return {one.text: one.vector for one in contents if one.text and one.embedding}
 
 
 def cleaned_descriptions(labels: Any, text: str | None) -> dict[str, str | None]:

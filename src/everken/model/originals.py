@@ -1,9 +1,11 @@
 """Finding the photos and texts that a model was taught, so that they can be encoded again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from everken.errors import EverkenError
 from everken.model.model import Model
@@ -18,19 +20,30 @@ from everken.sources.reading import Reading
 from everken.sources.trees import tree_of
 from everken.store.rows import Row
 
+_NOTHING = np.empty(0, np.float32)
+
 
 def find_originals(model: Model, root: Path | None) -> tuple[list[Item], list[Row]]:
-    """Each example as an input under its present label, and those that cannot be found.
+    """Each example as an input under its present label, and those that cannot be found."""
+    with model.reading() as tables:
+        rows = list(map(without_embedding, tables.listing(None, 0, None)))
+    return originals_of(rows, model, root)
+
+
+def without_embedding(row: Row) -> Row:
+    return row._replace(embedding=_NOTHING, windows=None)
+
+
+def originals_of(
+    rows: Sequence[Row], model: Model, root: Path | None = None
+) -> tuple[list[Item], list[Row]]:
+    """Each row as an input, and those that cannot be found.
 
     A file counts only if its bytes are still the ones that were taught.
     """
+    places = {row.digest: _places(row, model.path, root) for row in rows if row.text is None}
     with model.reading() as tables:
-        rows = [
-            row._replace(embedding=row.embedding[:0].copy())
-            for row in tables.listing(None, 0, None)
-        ]
         # A later lesson may have met the same photo in a newer place.
-        places: dict[bytes, list[str]] = {row.digest: [] for row in rows if row.text is None}
         for digest in places:
             for content in reversed(tables.contents_of([digest])):
                 places[digest] += _places(content.row(""), model.path, root)

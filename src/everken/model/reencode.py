@@ -1,6 +1,7 @@
 """Moving a model to another encoder, with its labels as they now stand."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from everken.embed.choice import EncoderChoice
@@ -11,12 +12,15 @@ from everken.errors import EverkenError, counted, option, warn
 from everken.inference.held_out import held_out_scores
 from everken.model.model import Founding, Model
 from everken.model.names import descriptions
-from everken.model.originals import find_originals
+from everken.model.originals import find_originals, originals_of
+from everken.model.requirement import require
 from everken.model.save import save
 from everken.model.staging import Staging
 from everken.model.teach import name_embeddings
 from everken.results import Example, Lesson, Reencoding, example_id
 from everken.store.log import Log
+from everken.store.rows import Rows
+from everken.store.traffic import traffic
 
 
 def choice_like(
@@ -51,7 +55,7 @@ def reencode(
     names: bool,
     job: Job,
 ) -> Reencoding:
-    was, spec = old.require_spec(), choice.named
+    was, spec = old.require_examples(), choice.named
     if out.exists() or not out.parent.is_dir():
         raise EverkenError(f"{out}: the new model must not exist yet, and its folder must")
     if spec is None or spec.reads != was.reads:
@@ -59,7 +63,10 @@ def reencode(
     if root is not None and not root.exists():
         raise EverkenError(f"{root}: no such folder")
     inputs, lost = find_originals(old, root)
-    for row in lost:
+    with old.reading() as tables:
+        sampled = list(traffic(tables).each())
+    sample, lost_from_sample = originals_of(sampled, old, root)
+    for row in (lost := lost + lost_from_sample):
         warn(f"cannot find {row.source} ({row.label})")
     if lost and not (job.skip_bad and inputs):
         raise EverkenError(
@@ -69,11 +76,13 @@ def reencode(
     with old.reading() as tables:
         described, dismissed = descriptions(tables), Log(tables).dismissed()
         names = names and (bool(tables.settings.get("names")) or not was.reads_names)
-        head = tables.settings["head"]
+        head, columns = tables.settings["head"], tables.part("columns")
+        precision = (tables.part("requirement") or {}).get("precision")
 
     with Staging(out) as staging:
         new, embedder, lesson = Model(None, str(out), scratch=True), Embedder(choice), Lesson()
         staging.gather(embedder.embed(spec, inputs, job))
+        traffic_rows = Rows.joined(embedder.embed(spec, sample, replace(job, progress=None)))
         texts = name_embeddings(new, embedder, spec, {*staging.labels(), *described}, names)
         texts.embed(described.values())
         # An encoder's own head may not suit another encoder, so only a chosen one is kept.
@@ -83,10 +92,14 @@ def reencode(
                 edit.teach(rows, lesson)
             edit.describe(described, texts)
             edit.log.dismiss(dismissed, edit.id)
+            edit.set_part("columns", columns)
+            require(edit, precision, traffic_rows)
             edit.summary = f"Encoded another model's {counted(len(staging), 'example')} again"
     accuracies = [_held_out_accuracy(model) for model in (old, new)]
     new.restrict(old.path)
     save(new, out)
+    if was.tuning:
+        warn(f"{out} is untuned, since a tuning belongs to its encoder; `tune` makes a new one")
     missing = [Example(example_id(row.digest), row.label, row.source) for row in lost]
     return Reencoding(len(staging), missing, *accuracies)
 

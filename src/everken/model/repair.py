@@ -4,6 +4,8 @@ from pathlib import Path
 
 from everken.errors import Damaged, counted
 from everken.files import replacing
+from everken.model import tuning
+from everken.model.edit import Edit
 from everken.model.model import Model
 from everken.model.verify import rebuild_statistics, require_sound
 from everken.results import Checkup
@@ -34,6 +36,9 @@ def _repair(model: Model, path: Path) -> tuple[Losses, str | None]:
     with model.database.rebuilding() as (damaged, old, new):
         with new.writing() as tables:
             losses = salvage(old, tables)
+            if not tuning.is_whole(tables):
+                tuning.erase(Edit(tables, 0, None))
+                losses = losses._replace(tuning=True)
             rebuild_statistics(tables)
             tables.reseal()
         if not any(losses):
@@ -49,5 +54,7 @@ def _in_words(losses: Losses) -> list[str]:
         f"the labels of {counted(losses.labels, 'class')}, now named recovered-N": losses.labels,
         counted(losses.descriptions, "description"): losses.descriptions,
         "the history of changes": losses.history,
+        "the tuning": losses.tuning,
+        "the windows of some long examples": losses.windows,
     }
     return [what for what, any_lost in lost.items() if any_lost]

@@ -28,7 +28,7 @@ def _loss_in_replacing(target: Model, model: Model) -> str | None:
         return "is damaged, and may be another model"
     except StorageError as error:
         return str(error).removeprefix(f"{target.name}: ")
-    if theirs.fingerprint == model.require_spec().fingerprint:
+    if theirs.untuned().fingerprint == model.require_spec().untuned().fingerprint:
         with model.reading() as new, target.reading() as old:
             if is_earlier_state(old, new):
                 return None

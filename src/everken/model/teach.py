@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from everken.embed.embedder import Embedder
+from everken.embed.job import Job
 from everken.encoders import EncoderSpec
 from everken.errors import EverkenError, option, warn
 from everken.maths.moments import Moments
@@ -13,10 +14,46 @@ from everken.model.edit import Edit
 from everken.model.model import Founding, Model
 from everken.model.names import TextEmbeddings, descriptions, unnamed
 from everken.model.staging import Staging
+from everken.model.tuned import TunedEmbeddings
 from everken.results import Change, Lesson
 from everken.sources.advice import nested_twins
+from everken.sources.items import Part
 
 _CLASSES_FOR_SCALE = 64
+
+
+def learn(
+    model: Model,
+    embedder: Embedder,
+    founding: Founding,
+    parts: Iterable[Part],
+    job: Job,
+    message: str | None,
+    relabel: bool = False,
+    columns: Mapping[str, list[str]] | None = None,
+) -> Lesson:
+    """Encode a lesson, and land it. `columns` holds, once `parts` are read, the headings taken."""
+    spec, job.skipped, job.known = founding.spec, [], model.recall
+    with model.reading() as tables:
+        model.refuse_if_published(tables)
+    texts = TextEmbeddings(embedder.choice, spec)
+
+    def change() -> Lesson:
+        lesson = Lesson(encoded=job.encoded, skipped=job.skipped or [])
+        with model.changing("lesson", message, founding, texts) as edit:
+            tuned.supply(edit, (row for rows in staging.chunks() for row in rows.each()))
+            notes = land(edit, staging, lesson, relabel=relabel, vectors=spec.reads == "vectors")
+            if columns:
+                edit.set_part("columns", (edit.tables.part("columns") or {}) | dict(columns))
+        return concluded(lesson, edit, notes)
+
+    with Staging(model.path) as staging, TunedEmbeddings(model, embedder, texts) as tuned:
+        staging.gather(tuned.embed_both(spec, parts, job))
+        if not len(staging):
+            reason = f" ({job.skipped[0]})" if job.skipped else ""
+            raise EverkenError(f"there are no usable examples to learn{reason}")
+        embed_names(model, texts, staging.labels(), founding.names)
+        return tuned.landing(change)
 
 
 def land(
@@ -57,13 +94,18 @@ def name_embeddings(
     known: Mapping[str, np.ndarray] | None = None,
 ) -> TextEmbeddings:
     """With the names of the classes that a change may make. `names` is a new model's wish."""
-    texts = TextEmbeddings(embedder.choice.open(spec))
+    texts = TextEmbeddings(embedder.choice, spec)
     texts.update(known or {})
-    if spec.reads_names:
+    embed_names(model, texts, labels, names)
+    return texts
+
+
+def embed_names(model: Model, texts: TextEmbeddings, labels: Iterable[str], names: bool) -> None:
+    if texts.spec.reads_names:
         with model.reading() as tables:
+            model.refuse_if_published(tables)
             wanted = unnamed(tables, labels, names)
         texts.embed(wanted)
-    return texts
 
 
 def require_names(spec: EncoderSpec | None, where: str, is_new: bool) -> EncoderSpec:

@@ -7,10 +7,16 @@ rename is involved. A later change depends on it if that one could not then have
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from everken.embed.embedder import Embedder
 from everken.errors import Conflict, NotFound
+from everken.model import tuning
 from everken.model.edit import Edit
 from everken.model.history import FINAL_KINDS
-from everken.store.log import Action, Entry, Log, Step
+from everken.model.model import Model
+from everken.model.names import TextEmbeddings
+from everken.model.tuned import TunedEmbeddings
+from everken.results import Change
+from everken.store.log import SHAPING, Action, Entry, Log, Step
 from everken.store.tables import Content, Tables
 
 _BLOCKERS_SHOWN = 5
@@ -41,11 +47,13 @@ class Replay:
             return self._rename(step)
         if step.action == Action.bury:
             return not self._exists(step.class_id)
+        if step.action in SHAPING:
+            return bool(self.holders[contents[step.content].digest])
         if step.action == Action.describe:
             self.descriptions[step.class_id] = step.content
         elif step.action == Action.offer:
             self.descriptions.setdefault(step.class_id, step.content)
-        else:
+        elif step.action != Action.sample:
             return self._place(step, contents[step.content].digest)
         return True
 
@@ -86,16 +94,35 @@ class Replay:
         self.holders[digest].remove(id_)
 
 
-def undo(edit: Edit, change: int | None) -> None:
+def take_back(model: Model, embedder: Embedder, change: int | None, message: str | None) -> Change:
     """Without a `change`, the latest that stands and is not itself an undo."""
+    spec = embedder.spec(model.require_examples())
+    assert spec is not None
+    texts = TextEmbeddings(embedder.choice, spec)
+
+    def attempt() -> Change:
+        with model.changing("undo", message, texts=texts) as edit:
+            undo(edit, change, tuned)
+        assert edit.change is not None
+        return edit.change
+
+    with TunedEmbeddings(model, embedder, texts) as tuned:
+        return tuned.landing(attempt)
+
+
+def undo(edit: Edit, change: int | None, tuned: TunedEmbeddings | None = None) -> None:
     tables, log = edit.tables, edit.log
     entries, undone = log.entries(), log.undone()
     root = entry = _chosen(entries, undone, change, edit.where)
     while root.undoes is not None:
         root = entries[root.undoes]
+    if root.id in log.erased_tunings():
+        raise Conflict(f"{edit.where}: the tuning of change {root.id} was replaced or forgotten")
+    undone_after = log.undone(also=entry.id)
+    if not (about_tuning := log.parts(undone_after).get("tuning", (0, ""))[1]):
+        tuning.set_aside(edit)
     steps, contents, classes = _relevant(tables, log, root.id)
-    before = Replay(steps, contents, undone)
-    after = Replay(steps, contents, log.undone(also=entry.id))
+    before, after = Replay(steps, contents, undone), Replay(steps, contents, undone_after)
     blocked = {step.change for step in after.impossible - before.impossible}
     if blocked:
         raise _refusal(entry, root, blocked, entries, undone, edit.where)
@@ -106,10 +133,19 @@ def undo(edit: Edit, change: int | None) -> None:
     tables.records.require(set(was) == set(held), "its history and examples disagree")
     edit.ledger.leave(member for place, member in held.items() if now.get(place) != was[place])
     entering = sorted((c, place[0]) for place, c in now.items() if was.get(place) != c)
-    edit.ledger.enter([(id_, contents[content]) for content, id_ in entering])
+    coming = [contents[content] for content, _ in entering]
+    if tuned and tables.is_tuned:
+        lacking = (one.row("") for one in coming if not one.tuned)
+        tuned.supply(edit, lacking, advice="undo the tuning first")
+        coming = edit.with_tuned(coming)
+    edit.ledger.enter([(id_, one) for (_, id_), one in zip(entering, coming, strict=True)])
+    edit.restore_parts(undone_after)
     described = (id_ for id_ in classes if id_ in before.descriptions | after.descriptions)
     edit.set_descriptions({id_: after.descriptions.get(id_) for id_ in described})
     edit.undoes, edit.summary = entry.id, f"Took back change {entry.id}"
+    if tuned and about_tuning:
+        advice = "undo the lessons that taught them first"
+        tuning.bring_back(edit, tuned, about_tuning, advice, undone_after)
 
 
 def _chosen(entries: dict[int, Entry], undone: set[int], change: int | None, where: str) -> Entry:

@@ -5,7 +5,7 @@ import numpy as np
 from everken.encoders import EncoderSpec
 from everken.errors import Damaged
 from everken.heads.base import find_head
-from everken.model.ledger import recounted
+from everken.model.ledger import count_afresh, recounted
 from everken.store import schema
 from everken.store.tables import Tables
 
@@ -23,17 +23,24 @@ def require_sound(tables: Tables) -> None:
     for table in schema.COLUMNS:
         for _ in tables.records.whole(table):
             pass
-    tables.sample()
-    _require_statistics(tables, _dim(tables))
+    dim, spec = _dim(tables), spec_of(tables)
+    if spec and spec.tuning:
+        weights_of(tables, spec)
+    if not tables.published:
+        agree = tables.is_tuned == bool(spec and spec.tuning)
+        tables.records.require(agree, "its tuning is missing")
+        tables.sample()
+        _require_statistics(tables, dim)
+
+
+def weights_of(tables: Tables, tuned: EncoderSpec) -> bytes:
+    weights = tables.blob("tuning") or b""
+    tables.records.require(tuned.tuned(weights) == tuned, "its tuning is missing")
+    return weights
 
 
 def rebuild_statistics(tables: Tables) -> None:
-    needs_scatter = find_head(tables.settings["head"]).needs_scatter
-    dim = _dim(tables)
-    statistics = recounted(tables, dim, needs_scatter and tables.total() >= dim)
-    ids = [one.id for one in tables.existing()]
-    tables.set_moments(ids, statistics.moments, np.zeros(len(ids)))
-    tables.set_scatter(needs_scatter, statistics.scatter, 0.0)
+    count_afresh(tables, _dim(tables), find_head(tables.settings["head"]).needs_scatter)
 
 
 def _dim(tables: Tables) -> int:

@@ -65,6 +65,7 @@ class Database:
                         tables.format_version = 1
                         yield tables
                 elif version:
+                    schema.complete(connection, for_good=False)
                     tables = Tables(Records(connection, self.name), self._known)
                     tables.format_version = version
                     yield tables
@@ -95,8 +96,11 @@ class Database:
         return copy
 
     @contextmanager
-    def writing(self) -> Iterator[Tables]:
-        """All or nothing, in the newest format, and on disk when it ends. Writers take turns."""
+    def writing(self, revision: str | None = None) -> Iterator[Tables]:
+        """All or nothing, in the newest format, and on disk when it ends. Writers take turns.
+
+        The model then has this `revision`, or else a new one.
+        """
         # SQLite makes waiting writers poll, so this process's own queue up here instead.
         with delaying_forks(), self._lock, self._connection("rwc") as connection:
             for pragma in _WRITING:
@@ -108,12 +112,14 @@ class Database:
             elif version == 1:
                 self._verified_migration(connection)  # or damage would be given a checksum
                 version1.migrate_in_place(connection, self.name)
+            else:
+                schema.complete(connection, for_good=True)
             tables = Tables(Records(connection, self.name), self._known)
             if version == 1:
                 tables.set_setting("scrub", "due")  # to give back the old tables' space
             yield tables
             if not tables.abandoned:
-                tables.set_setting("revision", uuid.uuid4().hex)
+                tables.set_setting("revision", revision or uuid.uuid4().hex)
                 tables.records.write_seals()
                 connection.execute("COMMIT")
                 self._known = tables.known_classes()
@@ -135,6 +141,7 @@ class Database:
                 with self._migration(connection).reading() as tables:
                     yield connection, tables.records, new
             else:
+                schema.complete(connection, for_good=False)
                 yield connection, Records(connection, self.name), new
             connection.rollback()
             with new._connection("rw") as rebuilt:

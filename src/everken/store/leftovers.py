@@ -3,7 +3,9 @@
 import glob
 import os
 import re
+import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 
@@ -28,21 +30,33 @@ def free_damaged_name(model: Path) -> Path:
 
 def damaged_files(model: Path | None) -> list[Path]:
     """Those that repairs kept."""
-    first = model and beside(model, "damaged")
-    found = first.parent.glob(f"{glob.escape(first.name)}*") if first else ()
-    return sorted(path for path in found if re.fullmatch(r"\.damaged(-\d+)?", path.suffix))
+    found = (
+        path
+        for name in _names(model)
+        for path in name.parent.glob(f"{glob.escape(name.name)}.damaged*")
+        if re.fullmatch(r"\.damaged(-\d+)?", path.name.removeprefix(name.name))
+    )
+    return sorted(found)
+
+
+def _names(model: Path | None) -> set[Path]:
+    """Earlier releases kept their files beside a link, and not beside the file itself."""
+    if model is None:
+        return set()
+    return {Path(os.path.realpath(model.parent), model.name), Path(os.path.realpath(model))}
 
 
 def forget_outside(model: Path | None, digests: Collection[bytes]) -> list[str]:
     """Erase these contents' cached embeddings, pictures and inbox items, and the files that
-    repairs kept. Returns what went that the user may miss."""
+    repairs and unfinished tunings kept. Returns what went that the user may miss."""
     ids, waiting, damaged = set(map(example_id, digests)), 0, damaged_files(model)
     try:
         EmbeddingCache.shared().forget(digests)
         for path in damaged:
             path.unlink(missing_ok=True)
-        # Format 1 kept these beside a link, where later ones keep them beside the file.
-        for name in {model, Path(os.path.realpath(model))} if model else ():
+        for name in _names(model):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(f"{name}.tuning")
             EmbeddingCache(Path(f"{name}.pending")).clear()
             for folder in _PICTURE_FOLDERS:
                 for path in Path(f"{name}.{folder}").glob("*"):
@@ -57,7 +71,7 @@ def forget_outside(model: Path | None, digests: Collection[bytes]) -> list[str]:
 
 def remove_drafts(model: Path | None) -> None:
     """A `save` that was killed leaves a whole copy, under the name of wherever it was going."""
-    for folder in {model.parent, Path(os.path.realpath(model)).parent} if model else ():
+    for folder in {name.parent for name in _names(model)}:
         remove_stale_drafts(folder)
         for draft in folder.glob(f".*.ken.{'[0-9a-f]' * 32}"):  # as format 1's `save` named them
             draft.unlink(missing_ok=True)

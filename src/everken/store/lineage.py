@@ -9,13 +9,15 @@ _DEEDS = (
     "SELECT id, kind, undoes FROM changes",
     """SELECT change, action, steps.class, former, coalesce(digest, text)
     FROM steps LEFT JOIN contents ON contents.id = content""",
+    "SELECT change, name, value FROM parts",
 )
 
 
 def is_earlier_state(old: Tables, new: Tables) -> bool:
     """Whether `new` holds all that was done to `old`, apart from what it has since forgotten."""
-    if old.settings.get("revision", "") == new.settings.get("revision"):
-        return True
+    same = old.settings.get("revision", "") == new.settings.get("revision")
+    if same or old.published or new.published:  # a published model has its source's revision
+        return same and old.published == new.published
     for one in old.classes.values():
         if (now := new.classes.get(one.id)) and now.label not in (None, one.label):
             return False
@@ -25,7 +27,8 @@ def is_earlier_state(old: Tables, new: Tables) -> bool:
         return False
     if then <= since:
         return True
-    forgot = any(deed[0] > last and deed[1] == "forget" for deed in since)
+    # A tuning erases the one before it.
+    forgot = any(deed[0] > last and deed[1] in ("forget", "tuning") for deed in since)
     identity = new.settings.get("identity")
     # Models from before there were identities are told apart by their examples.
     related = identity or any(isinstance(deed[-1], bytes) for deed in then & since)

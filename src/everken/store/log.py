@@ -1,6 +1,6 @@
 """The log of changes, and the steps that each one took."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import NamedTuple
@@ -27,6 +27,17 @@ class Action(StrEnum):
     """The same, unless the class has one."""
     bury = "bury"
     """The class was forgotten, so nothing may come back to it."""
+    train = "train"
+    """The tuning was trained on the content."""
+    check = "check"
+    """The content was held out from that training, and helped to decide that the tuning is kept."""
+    sample = "sample"
+    """The content joins the change's sample of traffic, with the class as its label only."""
+
+
+SHAPING = (Action.train, Action.check)
+PARTS = ("tuning", "requirement", "columns")
+HISTORY = ("changes", "steps", "dismissed", "parts")
 
 
 class Step(NamedTuple):
@@ -56,12 +67,40 @@ class Log:
         return {row[0]: Entry(*row) for row in self.records.whole("changes")}
 
     def undone(self, also: int | None = None) -> set[int]:
-        """The changes that an undo has taken back, given that `also` has been."""
-        undone = set() if also is None else {also}
+        """The changes that an undo has taken back, given that `also` has been, and the tunings
+        that have been erased."""
+        undone = self.erased_tunings() | ({also} if also else set())
         for entry in reversed(self.entries().values()):
             if entry.undoes is not None and entry.id not in undone:
                 undone.add(entry.undoes)
         return undone
+
+    def erased_tunings(self) -> set[int]:
+        query = """SELECT id FROM changes WHERE kind = 'tuning'
+            AND id NOT IN (SELECT change FROM parts WHERE name = 'tuning')"""
+        return {id_ for (id_,) in self.records.connection.execute(query)}
+
+    def parts(self, undone: Collection[int]) -> dict[str, tuple[int, str]]:
+        """By name, the latest change to set each part, and its value. "" stands for unset."""
+        parts: dict[str, tuple[int, str]] = {}
+        for _, change, name, value in self.records.whole("parts"):
+            parts[name] = parts.get(name, (0, "")) if change in undone else (change, value)
+        return parts
+
+    def shaped(self) -> dict[bytes, Action]:
+        """The digests of the examples that shaped the stored tuning, and how they did."""
+        query = """SELECT digest, action FROM steps JOIN contents ON contents.id = content
+            WHERE change IN (SELECT 0 UNION SELECT id FROM changes) AND action IN (?, ?)"""
+        return {d: Action(action) for d, action in self.records.connection.execute(query, SHAPING)}
+
+    def traffic(self, undone: set[int] | None = None) -> list[tuple[int, int]]:
+        """The class and content of each item in the standing sample, after any renames."""
+        undone = self.undone() if undone is None else undone
+        change, required = self.parts(undone).get("requirement", (0, ""))
+        steps = self.steps("change", [change], only=[Action.sample]) if required else []
+        renames = [step for step in self.renames() if step.change not in undone]
+        places = [(class_after(step, renames), step.content) for step in steps]
+        return [p for p in dict.fromkeys(places) if self.tables.classes[p[0]].label is not None]
 
     def write(
         self, change: int, kind: str, summary: str, message: str | None, undoes: int | None
@@ -77,17 +116,24 @@ class Log:
         Returns the digests of the contents that went. Descriptions have none.
         """
         run, tables, dismissed = self.records.connection.execute, self.tables, self.dismissed()
-        for table in ("changes", "steps", "dismissed"):
-            self.records.delete(table, [id_ for (id_,) in run(f"SELECT id FROM {table}")])
+        traffic, shaped, parts = self.traffic(), self.shaped(), self.parts(self.undone())
+        for table in HISTORY:
+            self.records.clear(table)
+        self.records.append("parts", [(0, name, v) for name, (_, v) in parts.items() if v])
         steps = run("SELECT 0, 'teach', class, content, NULL FROM examples ORDER BY id").fetchall()
         described = (one for one in tables.existing() if one.description)
         steps += [(0, "describe", one.id, one.description, None) for one in described]
+        held = run("SELECT digest, content FROM examples JOIN contents ON contents.id = content")
+        steps += [(0, shaped[d].value, None, c, None) for d, c in dict(held).items() if d in shaped]
+        steps += [(0, "sample", *place, None) for place in traffic]
         self.records.append("steps", steps)
         self.dismiss(sorted(dismissed), 0)
-        tables.put_classes([Class(c.id, None) for c in tables.classes.values() if not c.exists])  # type: ignore[arg-type]
+        labels = {id_: tables.classes[id_].label for id_, _ in traffic}
+        empty = [one.id for one in tables.classes.values() if not one.exists]
+        tables.put_classes([Class(id_, labels.get(id_)) for id_ in empty])  # type: ignore[arg-type]
         needed = {step[3] for step in steps} | {one.name for one in tables.classes.values()}
         unneeded = {i: d for i, d in run("SELECT id, digest FROM contents") if i not in needed}
-        self.records.delete("contents", unneeded)
+        tables.delete_contents(unneeded)
         return list(unneeded.values())
 
     def dismiss(self, findings: Iterable[str], change: int) -> None:
@@ -118,6 +164,8 @@ class Log:
         classes: list[int] = []
         examples = 0
         for action in Action:
+            if action in (*SHAPING, Action.sample):
+                continue
             if groups := dict(self.records.connection.execute(query, (change, action.value))):
                 classes += groups
                 examples += sum(groups.values()) if action in (Action.teach, Action.move) else 0
@@ -136,3 +184,12 @@ class Log:
     def dismissed(self) -> set[str]:
         undone = self.undone()
         return {found for _, found, by in self.records.whole("dismissed") if by not in undone}
+
+
+def class_after(step: Step, renames: Iterable[Step]) -> int:
+    """What the later of these renames make of the step's class."""
+    class_id = step.class_id
+    for rename in renames:
+        if rename.id > step.id and rename.former == class_id:
+            class_id = rename.class_id
+    return class_id

@@ -136,6 +136,10 @@ class Records:
             self.connection.execute(f"DELETE {rows}", some)
             self.seal_changes[table] -= total or 0
 
+    def clear(self, table: str) -> None:
+        keys = self.connection.execute(f"SELECT {column_names(table)[0]} FROM {table}")
+        self.delete(table, [key for (key,) in keys])
+
     def replace(self, table: str, rows: Sequence[Record]) -> None:
         self.delete(table, [row[0] for row in rows])
         self.insert(table, rows)

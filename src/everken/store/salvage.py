@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from everken.errors import Damaged, StorageError
-from everken.store.log import Log
+from everken.store import schema
+from everken.store.log import HISTORY, PARTS, Action, Log
 from everken.store.records import Record, Records, is_sound, readable_rows
 from everken.store.tables import Class, Tables
-
-_HISTORY = ("changes", "steps", "dismissed")
 
 
 class Losses(NamedTuple):
@@ -19,6 +18,8 @@ class Losses(NamedTuple):
     labels: int
     descriptions: int
     history: bool
+    tuning: bool = False
+    windows: bool = False
 
 
 def salvage(old: Records, new: Tables) -> Losses:
@@ -26,12 +27,18 @@ def salvage(old: Records, new: Tables) -> Losses:
     settings: dict[str, str] = dict(_sound_rows(old, "settings"))
     if not {"encoder", "head"} <= set(settings):
         raise StorageError(f"{old.where}: cannot be repaired, as its settings are lost")
+    if "published" in settings:
+        raise StorageError(f"{old.where}: a published model cannot be repaired; publish it again")
     for name, value in (settings | {"scrub": ""}).items():
         new.set_setting(name, value)
     contents = set()
     for row in _sound_rows(old, "contents"):
         new.records.insert("contents", [row])
         contents.add(row[0])
+    for table in schema.EXTRAS:
+        for row in _sound_rows(old, table):
+            new.records.insert(table, [row] if row[0] in contents else [])
+    new.set_blob("tuning", dict(_sound_rows(old, "blobs")).get("tuning"))
     examples = sorted(row for row in _sound_rows(old, "examples") if row[2] in contents)
     new.records.insert("examples", examples)
 
@@ -43,20 +50,41 @@ def salvage(old: Records, new: Tables) -> Losses:
         for id_, label, _, *texts in [*classes.values(), *nameless]
     ]
     new.put_classes(kept)
-    history_lost = not all(
-        _is_whole(old, t) for t in ("classes", "contents", "examples", *_HISTORY)
-    )
+    history_lost = not all(_is_whole(old, t) for t in ("classes", "contents", "examples", *HISTORY))
     if history_lost:
-        Log(new).begin_afresh()
+        _keep_the_present(old, new, contents)
     else:
-        for table in _HISTORY:
+        for table in HISTORY:
             new.records.insert(table, list(old.whole(table)))
+    log = Log(new)
+    for name, (_, value) in log.parts(log.undone()).items():
+        new.set_setting(name, value)
     return Losses(
         sum(max(0, one.examples - counts[one.id]) for one in classes.values()),
         len(nameless),
         len({one.description for one in classes.values()} - contents - {None}),
         history_lost,
+        windows=not all(_is_whole(old, table) for table in ("chosen", "windows", "tuned_windows")),
     )
+
+
+def _keep_the_present(old: Records, new: Tables, contents: set[int]) -> None:
+    """Without a history: the parts as the settings have them, the sample of traffic, and which
+    examples shaped the tuning. If that is in doubt, all are taken to have."""
+    steps = sorted(row for row in _sound_rows(old, "steps") if row[4] in contents or row[4] is None)
+    new.records.insert("steps", [row for row in steps if row[3] is None or row[3] in new.classes])
+    for table in ("changes", "parts"):
+        new.records.insert(table, sorted(_sound_rows(old, table)))
+    log = Log(new)
+    parts = log.parts(log.undone())
+    for name in PARTS:
+        if (value := new.settings.get(name)) not in (None, parts.get(name, (0, ""))[1]):
+            new.records.append("parts", [(-1, name, value)])
+    if new.is_tuned and not (_is_whole(old, "steps") and _is_whole(old, "changes")):
+        known = log.shaped()
+        held = new.records.connection.execute("SELECT id, digest FROM contents").fetchall()
+        log.add_steps(0, Action.check, [(None, c, None) for c, d in held if d and d not in known])
+    log.begin_afresh()
 
 
 def _sound_rows(records: Records, table: str) -> Iterator[Record]:

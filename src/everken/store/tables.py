@@ -1,8 +1,9 @@
 """A model's settings, classes, statistics and examples, inside one transaction."""
 
+import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from operator import attrgetter
@@ -11,14 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from everken.store import schema
-from everken.store.records import CHUNK_ROWS, ROWS_AT_ONCE, Records, in_chunks
-from everken.store.rows import Row, Rows
+from everken.store.records import CHUNK_ROWS, ROWS_AT_ONCE, Record, Records, in_chunks
+from everken.store.rows import Row, Rows, Windows
 
 SAMPLE_ROWS = 1000
 _BY_CONTENT = "FROM contents c CROSS JOIN examples e ON e.content = c.id"
 _BY_EXAMPLE = "FROM examples e CROSS JOIN contents c ON c.id = e.content"
 _EXAMPLE_COLUMNS = 4
 _DIGEST_ORDER = "ORDER BY c.digest, (SELECT label FROM classes WHERE id = e.class)"
+_SEEN = """SELECT 1 FROM contents twin CROSS JOIN steps s ON s.content = twin.id
+    WHERE twin.digest = c.digest AND +s.action = 'train'"""
 
 
 class Class(NamedTuple):
@@ -45,14 +48,23 @@ class Content(NamedTuple):
     location: bytes | None
     text: str | None
     embedding: bytes
+    """By the untuned encoder."""
+    tuned: bytes | None = None
+    """By the tuned one, while a tuning stands."""
+    chosen: bytes | None = None
+    """Made from the windows of a long example, to stand for it in its classes."""
+    windows: bytes | None = None
+    """Read only by the methods that say so."""
 
     @property
     def vector(self) -> np.ndarray:
-        return np.frombuffer(self.embedding, "<f4")
+        """The one that the model counts."""
+        return np.frombuffer(self.chosen or self.tuned or self.embedding, "<f4")
 
     def row(self, label: str) -> Row:
-        location = self.location and os.fsdecode(self.location)
-        return Row(self.digest, label, self.source, self.vector, location or None, self.text)
+        location, vector = self.location and os.fsdecode(self.location), self.vector
+        windows = Windows.from_bytes(self.windows, len(vector)) if self.windows else None
+        return Row(self.digest, label, self.source, vector, location or None, self.text, windows)
 
 
 class Member(NamedTuple):
@@ -88,6 +100,7 @@ class Tables:
         self.records, self._run, self._known = records, records.connection.execute, known
         self._ids: dict[str, int] = {}
         self._existing: list[Class] | None = None
+        self._has: dict[str, bool] = {}
         self.format_version = schema.FORMAT_VERSION
         """That of the file, which may be older than these tables."""
         self.abandoned = False
@@ -101,6 +114,46 @@ class Tables:
         if self.settings.get(name) != value:
             self.records.replace("settings", [(name, value)])
             self.settings[name] = value
+
+    def part(self, name: str) -> Any:
+        """A setting that the history keeps, so that `undo` can restore it. None if it is unset."""
+        return json.loads(self.settings.get(name) or "null")
+
+    @property
+    def is_tuned(self) -> bool:
+        return bool(self.settings.get("tuning"))
+
+    @property
+    def published(self) -> bool:
+        return bool(self.settings.get("published"))
+
+    def blob(self, name: str) -> bytes | None:
+        found = self.records.select("blobs", "WHERE name = ?", name)
+        return found[0][1] if found else None
+
+    def set_blob(self, name: str, data: bytes | None) -> None:
+        self.records.delete("blobs", [name])
+        self.records.insert("blobs", [] if data is None else [(name, data)])
+
+    def has_extras(self, table: str) -> bool:
+        if table not in self._has:
+            self._has[table] = bool(self._run(f"SELECT 1 FROM {table} LIMIT 1").fetchone())
+        return self._has[table]
+
+    def extras(self, table: str, ids: Iterable[int]) -> dict[int, bytes]:
+        """What one of `schema.EXTRAS` has for these contents."""
+        return dict(self.records.having(table, "content", ids)) if self.has_extras(table) else {}
+
+    def set_extras(self, table: str, extras: Mapping[int, bytes | None]) -> None:
+        """None removes a content's."""
+        if self.has_extras(table):
+            self.records.delete(table, extras)
+        self.records.insert(table, [row for row in extras.items() if row[1] is not None])
+        del self._has[table]
+
+    def delete_contents(self, ids: Collection[int]) -> None:
+        for table in ("contents", *schema.EXTRAS):
+            self.records.delete(table, ids)
 
     @cached_property
     def classes(self) -> dict[int, Class]:
@@ -189,17 +242,47 @@ class Tables:
 
     def contents(self, ids: Iterable[int | None]) -> dict[int, Content]:
         wanted = {id_ for id_ in ids if id_ is not None}
-        found = {row[0]: Content(*row) for row in self.records.having("contents", "id", wanted)}
+        found = {c.id: c for c in self._contents(self.records.having("contents", "id", wanted))}
         self.records.require(len(found) == len(wanted), "an example or description is missing")
         return found
 
     def contents_of(self, digests: Iterable[bytes]) -> list[Content]:
         """Those that a class holds, and those kept only so that a change can be undone."""
-        return [Content(*row) for row in self.records.having("contents", "digest", set(digests))]
+        return self._contents(self.records.having("contents", "digest", set(digests)))
 
     def contents_starting_with(self, prefix: bytes) -> list[Content]:
         clause, last = "WHERE digest BETWEEN ? AND ?", prefix + b"\xff" * 33
-        return [Content(*row) for row in self.records.select("contents", clause, prefix, last)]
+        return self._contents(self.records.select("contents", clause, prefix, last))
+
+    def _contents(self, rows: Iterable[Record]) -> list[Content]:
+        rows = list(rows)
+        tuned = self.extras("tuned", (row[0] for row in rows)) if self.is_tuned else {}
+        chosen = self.extras("chosen", (row[0] for row in rows))
+        return [Content._make((*row, tuned.get(row[0]), chosen.get(row[0]), None)) for row in rows]
+
+    def with_windows(self, contents: Sequence[Content], tuned: bool | None = None) -> list[Content]:
+        """As the model counts them or, with `tuned`, just as that encoder made them."""
+        if tuned is not None:
+            contents = [c._replace(tuned=c.tuned if tuned else None, chosen=None) for c in contents]
+        table = "tuned_windows" if (self.is_tuned if tuned is None else tuned) else "windows"
+        windows = self.extras(table, (one.id for one in contents))
+        return [c._replace(windows=windows[c.id]) if c.id in windows else c for c in contents]
+
+    def windowed(self, class_id: int | None = None) -> Iterator[Member]:
+        """The examples that have windows, with those: of one class, or of all."""
+        table = "tuned_windows" if self.is_tuned else "windows"
+        if not self.has_extras(table):
+            return
+        if class_id is None:
+            members = self._members(f"""FROM {table} w CROSS JOIN contents c ON c.id = w.content
+                CROSS JOIN examples e ON e.content = c.id""")
+        else:
+            query = (
+                f"{_BY_EXAMPLE} WHERE e.class = ? AND e.content IN (SELECT content FROM {table})"
+            )
+            members = self._members(query, class_id)
+        for member in members:
+            yield member._replace(content=self.with_windows([member.content])[0])
 
     def contents_at(self, paths: Collection[bytes]) -> list[Content]:
         """Those that were taught from these files, or from inside these files or folders."""
@@ -241,10 +324,29 @@ class Tables:
         while (rows := self._rows(islice(members, CHUNK_ROWS))).labels:
             yield rows
 
-    def first_by_digest(self, limit: int) -> Rows:
-        """A uniform sample that depends on content alone, not on the order of teaching."""
-        members = self._members(f"{_BY_CONTENT} {_DIGEST_ORDER} LIMIT ?", limit)
-        return self._rows(self._counted(members, min(limit, self.total())))
+    def as_encoded(self, tuned: bool) -> Iterator[Rows]:
+        """Every example with its windows, just as the tuned or untuned encoder made it."""
+        members = self._counted(self._members(f"{_BY_EXAMPLE} ORDER BY e.id"), self.total())
+        while some := self._of_one_width(islice(members, ROWS_AT_ONCE)):
+            contents = self.with_windows([member.content for member in some], tuned)
+            labels = (self.classes[member.class_id].label for member in some)
+            yield Rows.of(map(Content.row, contents, labels))
+
+    def first_by_digest(self, limit: int, unseen: bool = False, untuned: bool = False) -> Rows:
+        """A uniform sample that depends on content alone, not on the order of teaching.
+
+        In a tuned model, `unseen` leaves out the examples that the tuning was trained on, and
+        `untuned` gives the embeddings from before it.
+        """
+        if unseen and self.is_tuned:
+            query = f"{_BY_CONTENT} WHERE NOT EXISTS ({_SEEN}) {_DIGEST_ORDER} LIMIT ?"
+            members = self._members(query, limit)
+        else:
+            members = self._members(f"{_BY_CONTENT} {_DIGEST_ORDER} LIMIT ?", limit)
+            members = self._counted(members, min(limit, self.total()))
+        if untuned and self.is_tuned:
+            members = (Member(*m[:2], m.content._replace(tuned=None, chosen=None)) for m in members)
+        return self._rows(members)
 
     def some_members(self, class_id: int, limit: int) -> list[Member]:
         """A class's examples or, if there are more, the `limit` with the lowest digests."""
@@ -287,17 +389,20 @@ class Tables:
         rows = self._run(f"SELECT e.*, c.* {query}", values)
         while some := rows.fetchmany(ROWS_AT_ONCE):
             examples = self.records.all_verified("examples", [r[:_EXAMPLE_COLUMNS] for r in some])
-            contents = self.records.all_verified("contents", [r[_EXAMPLE_COLUMNS:] for r in some])
+            stored = self.records.all_verified("contents", [r[_EXAMPLE_COLUMNS:] for r in some])
+            contents = self._contents(stored)
+            whole = not self.is_tuned or all(one.tuned for one in contents)
+            self.records.require(whole, "an example has lost its tuned embedding")
             ids, classes, _ = zip(*examples, strict=True)
             known = self.classes.keys() >= set(classes)
             self.records.require(known, "an example has lost its class")
-            yield from map(Member, ids, classes, map(Content._make, contents))
+            yield from map(Member, ids, classes, contents)
 
     def _counted(self, members: Iterator[Member], expected: int) -> Iterator[Member]:
         for member in members:
             expected -= 1
             yield member
-        self.records.require(expected == 0, "an example is missing")
+        self.records.require(expected == 0 or self.published, "an example is missing")
 
     def _of_one_width(self, members: Iterable[Member]) -> list[Member]:
         members = list(members)
