@@ -33,8 +33,7 @@ from everken.model.neighbours import nearest
 from everken.model.reencode import choice_like, reencode
 from everken.model.repair import check
 from everken.model.save import save
-from everken.model.staging import Staging
-from everken.model.undo import undo
+from everken.model.undo import take_back
 from everken.model.verify import spec_of
 from everken.pile.results import Sorting, Suggestion
 from everken.results import (
@@ -97,6 +96,7 @@ class Classifier:
         self._model = Model(self.path)
         name = None if encoder is None else str(encoder)
         choice = EncoderChoice(name, device, int8, fit, exact)
+        choice.tuning_weights = self._model.tuning_weights
         self._embedder = Embedder(choice, self._model.spec, self._model.name)
         self._head = None if head is None else find_head(head).name
         self._names = names
@@ -168,6 +168,7 @@ class Classifier:
     ) -> list[Example]:
         """What was taught, by label and then in the order of teaching."""
         with self._model.reading() as tables:
+            self._model.refuse_if_published(tables)
             label = None if label is None else existing(tables, clean_label(label)).label
             rows = tables.listing(label, max(offset, 0), None if (limit or 0) < 0 else limit)
             return [Example(example_id(r.digest), r.label, r.source, text=r.text) for r in rows]
@@ -189,26 +190,16 @@ class Classifier:
         `labels` is one for all or one each, and overrides the sources' own. `shots` keeps each
         class's first few. `relabel` moves an example that is held under another label.
         """
-        message, lesson = checked_message(message), Lesson()
+        message = checked_message(message)
         if self._model.path and not self._model.path.parent.is_dir():
             raise EverkenError(f"{self._model.name}: cannot open it, as its folder does not exist")
         self._check_names()
-        job = Job(skip_bad, progress, lesson.skipped, needs_labels=True, caches="all", advises=True)
-        job.known = self._model.recall
+        job = Job(skip_bad, progress, needs_labels=True, caches="all", advises=True)
         spec, parts = self._embedder.read("learn", inputs, labels, shots, reading)
-        with Staging(self._model.path) as staging:
-            staging.gather(self._embedder.embed(spec, parts, job))
-            if not len(staging):
-                reason = f" ({lesson.skipped[0]})" if lesson.skipped else ""
-                raise EverkenError(f"there are no usable examples to learn{reason}")
-            texts = teach.name_embeddings(
-                self._model, self._embedder, spec, staging.labels(), self._names
-            )
-            founding, vectors = Founding(spec, self._head, self._names), spec.reads == "vectors"
-            with self._model.changing("lesson", message, founding, texts) as edit:
-                notes = teach.land(edit, staging, lesson, relabel=relabel, vectors=vectors)
-        self._head, lesson.encoded = None, job.encoded
-        return teach.concluded(lesson, edit, notes)
+        founding = Founding(spec, self._head, self._names)
+        lesson = teach.learn(self._model, self._embedder, founding, parts, job, message, relabel)
+        self._head = None
+        return lesson
 
     def describe(
         self,
@@ -318,8 +309,8 @@ class Classifier:
         from everken.pile.suggest import check_count, suggest
 
         check_count(count)
-        rows, _ = self._pile(pile, Job(skip_bad, progress, caches="all"), reading)
-        return suggest(*self._model.beside(rows), rows, count)
+        rows, spec = self._pile(pile, Job(skip_bad, progress, caches="all"), reading)
+        return suggest(*self._model.beside(rows, spec), rows, count)
 
     def sort(
         self,
@@ -345,7 +336,7 @@ class Classifier:
         if out is not None:
             filing.check_destination(Path(out))
         rows, spec = self._pile(pile, Job(skip_bad, progress, caches="all"), reading)
-        result = sort(*self._model.beside(rows), rows, least)
+        result = sort(*self._model.beside(rows, spec), rows, least)
         if out is not None:
             filing.write_sorting(result, out, reads=spec.reads, link=link, model=self.path)
         return result
@@ -363,6 +354,7 @@ class Classifier:
         *,
         label: str | None = None,
         examples: Iterable[str | Example] | None = None,
+        keep_tuning: bool = False,
         dry_run: bool = False,
         message: str | None = None,
         **reading: Unpack[ReadingOptions],
@@ -370,8 +362,9 @@ class Classifier:
         """Erase `inputs`, the `examples` with these ids, or with neither the class `label`.
 
         Examples leave every class, unless `label` names one. An empty list forgets nothing. What
-        is forgotten also leaves the history and the cache, so this cannot be undone. Returns how
-        many went, per class. `dry_run` only says how many would.
+        is forgotten also leaves the history and the cache, so this cannot be undone. A tuning
+        that they shaped goes too, unless `keep_tuning`. Returns how many went, per class.
+        `dry_run` only says how many would.
         """
         label = None if label is None else clean_label(label)
         unused = [k for k, v in reading.items() if v is not None or k not in READING_OPTIONS]
@@ -380,14 +373,15 @@ class Classifier:
         if inputs is None and examples is None:
             if label is None:
                 raise EverkenError("say what to forget: a label, examples or their ids")
-            return self._forget(partial(forget.forget_class, label=label), message, dry_run)
+            erase = partial(forget.forget_class, label=label, keep_tuning=keep_tuning)
+            return self._forget(erase, message, dry_run)
         given = [examples] if isinstance(examples, str | Example) else examples
         ids = [str(getattr(one, "id", one)) for one in ([] if given is None else given)]
         spec = self._model.require_spec()
         sources = {} if inputs is None else dict(self._embedder.digests(inputs, reading, spec))
         paths = set() if reading.get("split") else _paths_among(inputs)
         erase = partial(forget.forget_examples, sources=sources, ids=ids, label=label, paths=paths)
-        return self._forget(erase, message, dry_run)
+        return self._forget(partial(erase, keep_tuning=keep_tuning), message, dry_run)
 
     def forget_history(self, *, message: str | None = None) -> Forgotten:
         """Erase what only the history holds: undone lessons, replaced descriptions, former labels
@@ -465,10 +459,8 @@ class Classifier:
         """
         if change is not None and not str(change).isdecimal():
             raise NotFound(f"{self._model.name}: has no change {change!r}")
-        with self._model.changing("undo", message, texts=self._texts([])) as edit:
-            undo(edit, None if change is None else int(change))
-        assert edit.change is not None
-        return edit.change
+        change = None if change is None else int(change)
+        return take_back(self._model, self._embedder, change, message)
 
     def diff(
         self,

@@ -80,7 +80,8 @@ class Change:
     time: str
     """In UTC, as ISO 8601."""
     kind: str
-    """lesson, merge, relabel, rename, description, dismissal, undo, forget, head or reencode."""
+    """lesson, merge, relabel, rename, description, dismissal, tuning, requirement, undo, forget,
+    head or reencode."""
     summary: str
     message: str | None
     undoes: int | None
@@ -114,7 +115,11 @@ class Forgotten(dict[str, int]):
     """How many examples went, per class."""
 
     from_history = 0
-    """How many more were erased that only undone changes still held."""
+    """How many more were erased that no class held, such as those of undone lessons."""
+    from_sample = 0
+    """How many of those were in the sample of traffic that `require` was given."""
+    tuning: str | None = None
+    """If they had shaped the model's tuning, whether that was `erased` with them or `kept`."""
     kept: Sequence[Example] = ()
     """Those that remain, since their files have changed or gone since they were taught."""
     spared: Sequence[Example] = ()
@@ -151,6 +156,8 @@ class Difference:
     removed: list[Example]
     relabelled: list[Relabelled]
     predictions: list[ChangedPrediction] | None = None
+    settings: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    """Whichever of `tuning` and `precision` differ, each with its old and new value."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -39,6 +39,9 @@ def forget(
         bool,
         Option("--history", help="Erase undone lessons, replaced descriptions and messages."),
     ] = False,
+    keep_tuning: Annotated[
+        bool, Option("--keep-tuning", help="Keep the tuning, even if these examples shaped it.")
+    ] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Erase whole classes without asking.")] = False,
     message: options.Message = None,
     reading: options.Group = options.READING,
@@ -61,6 +64,7 @@ def forget(
         say(f"Forgot the history, and {erased} that only it held. This cannot be undone.")
         return
     erase = partial(classifier.forget, inputs, label=name, examples=example or None, **reading)
+    erase = partial(erase, keep_tuning=keep_tuning)
     # An empty `$FILES` beside --label looks just like a request for the whole class.
     going, held = (erase(dry_run=True), classifier.classes) if asks else ({}, {})
     if whole := {one: size for one, size in going.items() if size == held.get(one)}:
@@ -91,8 +95,12 @@ def _report(gone: "Forgotten") -> None:
     said = f"Forgot {counted(sum(gone.values()), 'example')} of {counted(len(gone), 'class')}"
     if list(gone) == [everken.UNKNOWN]:
         said = f"Forgot {counted(gone[everken.UNKNOWN], 'stranger')}"
-    undone = f", and {gone.from_history:,} that only the history held" if gone.from_history else ""
-    say(f"{said}{undone}. This cannot be undone.")
+    others = {
+        "from the sample of traffic": gone.from_sample,
+        "that only the history held": gone.from_history - gone.from_sample,
+    }
+    said += "".join(f", and {count:,} {what}" for what, count in others.items() if count)
+    say(f"{said}. This cannot be undone.")
 
 
 def rename(

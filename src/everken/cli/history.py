@@ -50,7 +50,7 @@ def undo(
     ] = None,
     message: options.Message = None,
 ) -> None:
-    """Take back a lesson, relabel, rename, description, merge or undo."""
+    """Take back a lesson, tuning, merge or other change, or an undo."""
     from everken.audit.commands import shell_line
 
     classifier = everken.Classifier(model)
@@ -112,5 +112,8 @@ def _print_difference(found: "Difference") -> None:
             print(f"  and {len(lines) - _LINES_SHOWN:,} more, which --format json lists")
     if not filled:
         print("The two hold the same classes and examples.")
+    for name, values in found.settings.items():
+        old, new = ("none" if value is None else str(value)[:12] for value in values)
+        print(f"The {name} changed from {old} to {new}.")
     if found.predictions == []:
         print("No prediction changed.")

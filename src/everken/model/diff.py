@@ -1,6 +1,7 @@
 """How one model differs from another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from everken.model.model import Model
 from everken.model.names import descriptions
@@ -34,7 +35,18 @@ def difference(before: Model, after: Model) -> Difference:
         added=added,
         removed=removed,
         relabelled=relabelled,
+        settings={name: (was, now) for name, (was, now) in _settings(before, after) if was != now},
     )
+
+
+def _settings(*models: Model) -> Iterable[tuple[str, tuple[Any, ...]]]:
+    tunings = tuple(model.require_spec().tuning for model in models)
+    return {"tuning": tunings, "precision": tuple(map(_precision, models))}.items()
+
+
+def _precision(model: Model) -> float | None:
+    with model.reading() as tables:
+        return (tables.part("requirement") or {}).get("precision")
 
 
 def changed_predictions(
@@ -50,7 +62,7 @@ def changed_predictions(
 
 def _holdings(model: Model) -> tuple[_Held, dict[str, str | None]]:
     """Examples by content and label, and each class's description."""
-    model.require_spec()
+    model.require_examples()
     held: _Held = {}
     with model.reading() as tables:
         for row in tables.listing(None, 0, None):
