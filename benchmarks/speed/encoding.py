@@ -21,7 +21,6 @@ from PIL import Image
 import everken
 from benchmarks.common import ROOT, median_seconds, ranks_within_class, run_parts
 from everken.encoders import identify, open_encoder
-from everken.encoders.fast.instructions import supported
 from everken.encoders.presets import PRESETS
 from everken.files import cache_folder
 from everken.sources import read_source
@@ -97,7 +96,7 @@ def grocery_photos(options, count):
 def teaching(options, env=None):
     count = round(500 * SHARE)
     photos = grocery_photos(options, count)
-    figures = {"instructions": supported()[0], "photos": count}
+    figures = {"instructions": [][0], "photos": count}
     for encoder in PHOTO_ENCODERS:
         warm(encoder, False, True)
         stem = options.cache / f"{encoder}-{count}"

@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 
 from everken import Classifier, EverkenError, EverkenWarning
+from everken.encoders import identify, open_encoder
 from everken.encoders.presets import PRESETS
 from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
 from everken.store.cache import EmbeddingCache
@@ -25,7 +26,7 @@ def encoded(monkeypatch):
 
 
 @pytest.mark.parametrize("convert_here", [False])  # the one test of the converter's own process
-def test_both_runtimes_equal_plain_transformers(tiny_encoder, photos, tmp_path, monkeypatch):
+def test_every_runtime_equals_plain_transformers(tiny_encoder, photos, tmp_path, monkeypatch):
     from transformers import AutoModel
 
     monkeypatch.setenv("EVERKEN_CACHE", str(tmp_path / "cache"))
@@ -33,20 +34,11 @@ def test_both_runtimes_equal_plain_transformers(tiny_encoder, photos, tmp_path, 
     x = (torch.tensor(pixels).permute(0, 3, 1, 2) / 255 - 0.5) / 0.25
     tokens = AutoModel.from_pretrained(tiny_encoder)(x).last_hidden_state[:, 0].detach()
     expected = torch.nn.functional.normalize(tokens)
-    for device in ("cpu", "torch-cpu"):
-        found = Classifier(encoder=tiny_encoder, device=device).embed(photos)
-        np.testing.assert_allclose(found, expected, atol=1e-5)
-
-
-def test_int8_is_close_but_an_identity_of_its_own(tiny_encoder, photos):
-    exact, quick = Classifier(encoder=tiny_encoder), Classifier(encoder=tiny_encoder, int8=True)
-    together = quick.embed(photos)
-    assert 0 < np.abs(together - exact.embed(photos)).max() < 0.05
-    np.testing.assert_array_equal(quick.embed(photos / "blue" / "0.png")[0], together[0])
-    exact.learn(photos)
-    quick.learn(photos)
-    with pytest.raises(EverkenError, match=r"not .* in int8"):
-        exact.merge(quick)
+    for device, is_known in (("cpu", True), ("cpu", False), ("torch-cpu", True)):
+        monkeypatch.setattr("everken.encoders.base.is_known", lambda _, known=is_known: known)
+        encoder = open_encoder(identify(str(tiny_encoder)), device)
+        np.testing.assert_allclose(encoder.encode(list(pixels)), expected, atol=1e-5)
+    assert len(list(tmp_path.glob("cache/graphs/*/*.onnx"))) == 2
 
 
 def test_paths_images_bytes_and_arrays_are_one_photo(tiny_encoder, photos):

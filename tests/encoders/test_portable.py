@@ -80,7 +80,6 @@ def test_int8_exports_are_the_encoder_that_int8_models_use(siglip, photos, tmp_p
 
     export_onnx(model, tmp_path / "m.onnx", int8=True)
     graph = (tmp_path / "m.onnx").read_bytes()
-    assert b"MatMulInteger" in graph
     session, photo = onnxruntime.InferenceSession(graph), photos / "red" / "0.png"
     found = session.run(None, prepare(photo, session))[0]
     assert found.max() == pytest.approx(probabilities(model, photo)[0], abs=0.05)
@@ -114,7 +113,7 @@ def test_version_1_keeps_the_fingerprint_and_embeddings_of_its_original(portable
         ("encoder.onnx", lambda data: data[:-9], "damaged or changed; copy or export"),
         ("portable.json", lambda data: data[:-9], "cannot be read"),
         ("portable.json", lambda data: b"[]", "damaged or incomplete"),
-        ("portable.json", lambda data: data.replace(b'"version": 1', b'"version": 2'), "newer"),
+        ("portable.json", lambda data: data.replace(b'"version": 1', b'"version": 3'), "newer"),
     ],
 )
 def test_a_spoilt_folder_is_refused(portable, photos, name, spoil, message):

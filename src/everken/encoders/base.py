@@ -5,23 +5,26 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from everken.encoders import fast
 from everken.encoders.files import hub
+from everken.encoders.graph.checkpoint import Checkpoint, is_known
+from everken.encoders.presets import measured_preset
 from everken.encoders.runtimes import graph_cache
 from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
 from everken.encoders.spec import EncoderSpec, require_same
-from everken.errors import EverkenError, cause, warn
+from everken.errors import EverkenError, cause, is_installed, require_extra, warn
 from everken.forking import ForkSafeLock
 from everken.maths.cores import thread_count
 
 if TYPE_CHECKING:
     import onnx
+
+    from everken.encoders.graph.layers import Layers
 
 Runtime = Callable[..., np.ndarray]
 """A loaded network, from one batch to its embeddings."""
@@ -60,12 +63,9 @@ class Encoder(Protocol):
 class NetworkEncoder:
     """A network whose files lie in a folder. It is loaded at its first use."""
 
-    converts: ClassVar[bool] = True
-    """On a CPU it runs as a cached ONNX graph."""
-
-    def __init__(self, spec: EncoderSpec, device: str | None = None) -> None:
+    def __init__(self, spec: EncoderSpec, device: str | None = None, tuning: Tuning = None) -> None:
         self.spec, self.workers = spec, thread_count()
-        self._requested_device = device
+        self._requested_device, self._tuning = device, tuning
         self._runtime: Runtime | None = None
         self._lock = ForkSafeLock(threading.RLock)
 
@@ -80,6 +80,10 @@ class NetworkEncoder:
 
     def network(self, folder: Path, *, exporting: bool = False) -> Any:
         """The torch module, from `inputs` to embeddings."""
+        raise NotImplementedError
+
+    def write(self, folder: Path) -> "onnx.ModelProto":
+        """Its graph, from `inputs` to embeddings. Needed only if it `is_written`."""
         raise NotImplementedError
 
     def batches(self, prepared: Sequence[np.ndarray]) -> Iterable[Sequence[int]]:
@@ -101,36 +105,51 @@ class NetworkEncoder:
     @cached_property
     def device(self) -> str:
         """`cpu`, `torch-cpu` or a torch device. Unless told, the fastest one that works."""
-        requested = self._requested_device
-        if self.spec.int8 and requested not in (None, "cpu"):
-            raise EverkenError(f"an int8 encoder runs on the device 'cpu' only, not {requested!r}")
+        if self.spec.tuning:  # only its graph holds the changes
+            return "cpu"
         # Asking torch costs seconds, so ask only where the answer could be yes.
         may_have_gpu = sys.platform == "darwin" or shutil.which("nvidia-smi")
-        if self.spec.int8 or requested or not may_have_gpu:
-            return requested or "cpu"
+        if self._requested_device or not (may_have_gpu and is_installed("torch")):
+            return self._requested_device or "cpu"
         from everken.encoders.runtimes.torch_runtime import working_accelerator
 
         return working_accelerator() or "cpu"
 
     @cached_property
-    def is_fast(self) -> bool:
-        """Whether it takes the fast path here, which reads prepared examples as they are."""
-        return self.device == "cpu" and fast.runs(self.spec)
+    def is_written(self) -> bool:
+        """Whether everken writes its graph from its weights, and so needs no torch."""
+        return bool(measured_preset(self.spec)) or is_known(self.locate())
 
     def checked_folder(self) -> Path:
         """Where its files are, provided that they are still the ones that the spec records."""
-        folder = self.locate()
-        found = replace(self.spec, fingerprint=self.fingerprint_in(folder))
-        require_same(self.spec, found, self.spec.name)
+        folder, spec = self.locate(), self.spec.untuned()
+        require_same(spec, replace(spec, fingerprint=self.fingerprint_in(folder)), spec.name)
         return folder
 
-    def graph_file(self) -> Path:
-        graph = graph_cache.graph_path(self.spec)
+    def layers(self, folder: Path, part: str = "vision_config") -> "Layers":
+        """Its checkpoint, ready to be written with its tuning and in its arithmetic."""
+        from everken.encoders.graph.layers import Layers
+
+        weights, spec = Checkpoint(folder), self.spec
+        if spec.tuning:
+            tuning = self._tuning() if callable(self._tuning) else self._tuning
+            if tuning is None or spec.tuned(tuning) != spec:
+                raise EverkenError(f"{spec}: the changes that tune this encoder are missing")
+            weights.tune(tuning)
+        return Layers(weights, part, measured_preset(spec) if spec.fast else None)
+
+    def graph(self) -> Path | bytes:
         # A Hub commit cannot change, so its graph is proof enough. A folder can.
-        if not (graph.exists() and self.spec.revision):
-            folder = self.checked_folder()
-            if not graph.exists():
-                graph_cache.convert(self.spec, folder)
+        folder = cache(self.checked_folder)
+        if not self.spec.revision:
+            folder()
+        if self.is_written:
+            return graph_cache.written(self.spec, "encoder", lambda: self.write(folder()))
+        if self.spec.tuning:
+            raise EverkenError(f"{self.spec}: this encoder cannot take a tuning")
+        if not (graph := graph_cache.converted_path(self.spec)).exists():
+            require_extra(f"the encoder {self.spec.name}", "torch")
+            graph_cache.convert(self.spec, folder())
         return graph
 
     def load(self) -> None:
@@ -143,9 +162,8 @@ class NetworkEncoder:
         assert self._runtime is not None
         embeddings = np.empty((len(prepared), self.spec.dim), np.float32)
         for rows in self.batches(prepared):
-            batch = [prepared[row] for row in rows]
-            inputs = [batch] if self.is_fast else self.inputs(batch).values()
-            embeddings[rows] = self._run(self._runtime, *inputs)
+            inputs = self.inputs([prepared[row] for row in rows])
+            embeddings[rows] = self._run(self._runtime, *inputs.values())
         return embeddings
 
     def to_onnx(self) -> "onnx.ModelProto":
@@ -157,7 +175,8 @@ class NetworkEncoder:
     def _graph(self) -> "onnx.ModelProto":
         import onnx
 
-        return onnx.load(self.graph_file())
+        graph = self.graph()
+        return onnx.load(graph) if isinstance(graph, Path) else onnx.load_from_string(graph)
 
     def _run(self, runtime: Runtime, *inputs: Any) -> np.ndarray:
         try:
@@ -166,20 +185,18 @@ class NetworkEncoder:
             raise EverkenError(f"the encoder {self.spec.name} failed ({cause(error)})") from error
 
     def _start(self) -> Runtime:
-        if self.is_fast:
-            if not self.spec.revision:
-                self.checked_folder()
-            return fast.open_network(self.spec, self.checked_folder)
-        if self.device != "cpu" or not self.converts:
+        if self.device != "cpu":
+            require_extra(f"the device {self.device!r}", "torch")
             return self._start_in_torch()
         try:
-            return OnnxRuntime(self.graph_file())
+            return self._start_graph()
         except graph_cache.NotConverted as error:
-            if self.spec.int8:
-                raise
             runtime = self._start_in_torch()
             warn(f"{error}; running it in torch")
             return runtime
+
+    def _start_graph(self) -> Runtime:
+        return graph_cache.start(self.graph) if self.is_written else OnnxRuntime(self.graph())
 
     def _start_in_torch(self) -> Runtime:
         from everken.encoders.runtimes.torch_runtime import TorchRuntime

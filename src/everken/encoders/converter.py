@@ -8,8 +8,8 @@ import numpy as np
 
 from everken.encoders.base import NetworkEncoder
 from everken.encoders.resolve import open_encoder
-from everken.encoders.runtimes.convert import save_int8, to_onnx
-from everken.encoders.runtimes.graph_cache import UNCONVERTIBLE, graph_path
+from everken.encoders.runtimes.convert import to_onnx
+from everken.encoders.runtimes.graph_cache import UNCONVERTIBLE, converted_path
 from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
 from everken.encoders.runtimes.torch_runtime import TorchRuntime
 from everken.encoders.spec import EncoderSpec
@@ -20,23 +20,19 @@ _LARGEST_RELATIVE_ERROR = 1e-3
 
 
 def fill_cache(encoder: NetworkEncoder, folder: Path) -> None:
-    target = graph_path(encoder.spec)
+    target = converted_path(encoder.spec)
     target.parent.mkdir(parents=True, exist_ok=True)
     network = encoder.network(folder, exporting=True)
     graph = to_onnx(network, encoder.sample_inputs(2))
     with drafting(target) as draft:
-        if encoder.spec.int8:
-            save_int8(graph, draft)
-        else:
-            draft.write_bytes(graph.SerializeToString())
+        draft.write_bytes(graph.SerializeToString())
         # Of another shape than the traced one, which shows any size that was frozen into it.
         inputs = encoder.sample_inputs(1).values()
         in_torch = TorchRuntime(network, "cpu")
         found, expected = OnnxRuntime(draft)(*inputs), in_torch(*inputs)
         error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
-        differs = error > _LARGEST_RELATIVE_ERROR and not encoder.spec.int8
         # A spec of version 1 runs ViT-MAE with its random mask, and so does not equal itself.
-        if differs and np.array_equal(expected, in_torch(*inputs)):
+        if error > _LARGEST_RELATIVE_ERROR and np.array_equal(expected, in_torch(*inputs)):
             raise ValueError("the graph's embeddings differ from torch's")
 
 

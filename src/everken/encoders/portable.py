@@ -3,29 +3,28 @@
 A model that uses such a folder keeps the original encoder's spec, with the folder for its name.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from everken.encoders.base import NetworkEncoder, Runtime
-from everken.encoders.files import hub, portable
+from everken.encoders.files import portable
 from everken.encoders.files.pretrained import TOKENIZER
 from everken.encoders.image.encoder import ImageEncoder
-from everken.encoders.presets import BUNDLED_PORTABLE, PRESETS
+from everken.encoders.presets import PRESETS
 from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
 from everken.encoders.spec import EncoderSpec, TextSettings, require_same
 from everken.encoders.text.encoder import TextEncoder
 from everken.encoders.text.tokens import TextTokenizer, read_tokenizer
-from everken.errors import EverkenError, is_installed, option, require_extra
+from everken.errors import EverkenError, option
 
 
 def runs(spec: EncoderSpec) -> bool:
-    """Whether a `PortableEncoder` is the one to open. Without torch, no other network could run."""
-    if spec.kind == "vectors":
-        return False
-    if Path(spec.name).is_absolute() and portable.holds_portable_encoder(spec.name):
-        return True
-    return spec.kind != "plugin" and not is_installed("torch")
+    """Whether a `PortableEncoder` is the one to open."""
+    return Path(spec.name).is_absolute() and portable.holds_portable_encoder(spec.name)
 
 
 def at_origin(spec: EncoderSpec) -> EncoderSpec:
@@ -34,33 +33,21 @@ def at_origin(spec: EncoderSpec) -> EncoderSpec:
     return replace(spec, name=preset.name) if preset else spec
 
 
-def require_torch(name: str) -> None:
-    """Refuse an encoder that is not portable, unless this is the full install."""
-    if Path(name).is_absolute() or name.startswith("."):
-        hub.existing_folder(name)
-    require_extra(f"the encoder {name}", "torch")
-
-
 class PortableEncoder(NetworkEncoder):
     """Each file is read at its first use, so verbs that encode nothing need no folder."""
 
-    is_fast = False
+    is_written = False
 
     @cached_property
     def folder(self) -> portable.PortableFolder:
-        name = self.spec.name
-        path = BUNDLED_PORTABLE.get(name, Path(name))
-        if not (path / portable.MANIFEST).exists():
-            require_torch(name)
-        folder = portable.read_portable(path)
-        require_same(self.spec, folder.spec.fitted(self.spec.fit), name)
+        folder = portable.read_portable(Path(self.spec.name))
+        require_same(self.spec, folder.spec.fitted(self.spec.fit), self.spec.name)
         return folder
 
     @cached_property
     def device(self) -> str:
         if (device := self._requested_device) in (None, "cpu"):
             return "cpu"
-        require_extra(f"the device {device!r}", "torch")
         raise EverkenError(
             f"{self.spec.name}: a portable encoder runs on the device 'cpu' only; "
             f"for {device!r}, give the original in {option('encoder')}"
@@ -69,13 +56,21 @@ class PortableEncoder(NetworkEncoder):
     def checked_folder(self) -> Path:
         return self.folder.path
 
-    def graph_file(self) -> Path:
+    def graph(self) -> Path:
         return self.folder.checked(portable.GRAPH)
+
+    def _start_graph(self) -> Runtime:
+        return OnnxRuntime(self.graph(), may_saturate=self.spec.int8)
 
 
 class PortableTextEncoder(PortableEncoder, TextEncoder):
     def locate(self) -> Path:
         return self.folder.checked(TOKENIZER).parent
+
+    def batches(self, prepared: Sequence[np.ndarray]) -> Iterator[list[int]]:
+        if self.spec.int8:  # an earlier release's 8-bit graph rounds a batch as one
+            return ([row] for row in range(len(prepared)))
+        return super().batches(prepared)
 
 
 class PortableImageEncoder(PortableEncoder, ImageEncoder):

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from everken.encoders import portable
 from everken.encoders.base import Encoder, NetworkEncoder, Tuning
-from everken.encoders.fast.architectures import architecture_of
 from everken.encoders.files import hub
 from everken.encoders.files.portable import holds_portable_encoder, read_portable
 from everken.encoders.files.pretrained import CONFIG, MODULES, PROCESSORS, has_processor
@@ -15,16 +15,16 @@ from everken.encoders.image.pretrained import HubImageEncoder, identify_image_mo
 from everken.encoders.image.trained import TrainedEncoder
 from everken.encoders.plugins import identify_plugin, open_plugin
 from everken.encoders.portable import PortableImageEncoder, PortableTextEncoder
-from everken.encoders.presets import BUNDLED, find_preset
+from everken.encoders.presets import BUNDLED, find_preset, measured_preset
 from everken.encoders.spec import FITS, EncoderSpec, require_same
 from everken.encoders.text.encoder import TextEncoder, identify_text_model
 from everken.encoders.vectors import VECTORS, NoEncoder
 from everken.errors import EverkenError, option
 from everken.registry import ENCODERS
 
+_PRETRAINED = {"transformers": HubImageEncoder, "sentence-transformers": TextEncoder}
 _KINDS: dict[str, Callable[[EncoderSpec, str | None], Encoder]] = {
-    "transformers": HubImageEncoder,
-    "sentence-transformers": TextEncoder,
+    **_PRETRAINED,
     "folder": TrainedEncoder,
     "plugin": open_plugin,
     "vectors": NoEncoder,
@@ -46,12 +46,19 @@ def identify(name: str, int8: bool = False, *, fit: str | None = None) -> Encode
 
 
 def with_arithmetic(spec: EncoderSpec, exact: bool | None) -> EncoderSpec:
-    """The same encoder in exact float32, on the fast path if it has one, or for None as it is."""
+    """The same encoder in float32, in 8 bits if it has been measured, or for None as it is."""
     if exact and spec.int8:
         raise EverkenError(f"{spec}: an int8 encoder cannot take {option('exact')}")
     if exact is None:
         return spec
-    return replace(spec, fast=not exact and architecture_of(spec.untuned()) is not None)
+    if not portable.runs(spec):
+        return replace(spec, fast=not exact and measured_preset(spec) is not None)
+    fast = read_portable(Path(spec.name)).spec.fast
+    if exact and fast:
+        raise EverkenError(
+            f"{spec.name}: holds an 8-bit graph; export the encoder again with {option('exact')}"
+        )
+    return replace(spec, fast=fast)
 
 
 def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:
@@ -64,6 +71,7 @@ def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:
     if holds_portable_encoder(name):
         found = read_portable(Path(name)).spec.fitted(stored.fit)
         require_same(stored, found, where)  # its graph cannot take a tuning, so it must hold it
+        stored = replace(stored, fast=found.fast)
     else:
         if _is_trained(name) or ENCODERS.find(name):
             found = _identify(name, False).fitted(stored.fit)
@@ -75,14 +83,21 @@ def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:
 
 def open_encoder(spec: EncoderSpec, device: str | None = None, tuning: Tuning = None) -> Encoder:
     """`device` is `cpu`, `torch-cpu`, a torch device, or None for the fastest one that works."""
-    if spec.tuning:
-        raise EverkenError(f"{spec}: this encoder cannot take a tuning")
     if spec.kind not in _KINDS:
         raise EverkenError(f"{spec.name}: this kind of encoder needs a newer everken")
     if portable.runs(spec):
         kind = PortableTextEncoder if spec.preprocessing is None else PortableImageEncoder
         return kind(spec, device)
-    return _KINDS[spec.kind](portable.at_origin(spec), device)
+    if not spec.tuning:
+        return _KINDS[spec.kind](portable.at_origin(spec), device)
+    if spec.kind not in _PRETRAINED:
+        raise EverkenError(f"{spec}: this encoder cannot take a tuning")
+    return _PRETRAINED[spec.kind](portable.at_origin(spec), device, tuning)
+
+
+def can_be_tuned(spec: EncoderSpec) -> bool:
+    """Whether everken writes its graph from its weights, and so can add changes to them."""
+    return spec.kind in _PRETRAINED and cast(NetworkEncoder, open_encoder(spec)).is_written
 
 
 def _full_name(name: str) -> str:
@@ -102,7 +117,6 @@ def _is_trained(name: str) -> bool:
 
 
 def _locate(name: str) -> Path:
-    portable.require_torch(name)
     preset = find_preset(name)
     return hub.locate(name, preset.revision if preset else None)
 

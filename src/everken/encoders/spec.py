@@ -9,6 +9,8 @@ from typing import Any
 from everken.errors import EverkenError
 
 SPEC_VERSION = 3
+GRAPH_VERSION = 1
+"""Raise it whenever a written graph changes, so that no cached graph or embedding is stale."""
 FITS = ("crop", "pad", "squash")
 
 _DECODING = 2
@@ -72,6 +74,7 @@ class EncoderSpec:
     preprocessing: Preprocessing | None = None
     revision: str | None = None
     int8: bool = False
+    """Its fingerprint is that of an earlier release's 8 bits. No new model has it."""
     head: str = "pooled"
     prior: list[float] | None = None
     head_settings: dict[str, Any] = field(default_factory=dict)
@@ -79,7 +82,7 @@ class EncoderSpec:
     """How tokens become one vector. None is the pooled output, or else the first token."""
     text: TextSettings | None = None
     fast: bool = False
-    """Whether a CPU may take the fast path, whose embeddings differ too little to matter."""
+    """Whether a CPU encodes in 8 bits, whose embeddings differ too little to matter."""
     residuals: bool = False
     """A text model's dense layers add the residuals that they ask for. Version 2 added none."""
     modality: str | None = None
@@ -128,7 +131,9 @@ class EncoderSpec:
     @property
     def cache_key(self) -> str:
         """Differs whenever one file's embedding could."""
-        key = fingerprint_of(self.fingerprint, "fast") if self.fast else self.fingerprint
+        key = self.fingerprint
+        if self.fast or self.int8:
+            key = fingerprint_of(key, self.fast, GRAPH_VERSION)
         if (photos := self.preprocessing) is None:
             return key
         return fingerprint_of(key, _DECODING, photos.resample)

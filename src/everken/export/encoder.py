@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from everken.encoders import Encoder
@@ -51,13 +50,7 @@ def _write_names(encoder: Encoder, folder: Path) -> int | None:
         return encoder.folder.padding_token
     if not isinstance(encoder, HubImageEncoder) or (text := encoder.spec.text) is None:
         return None
-    from everken.encoders.image.networks import TextTower
-    from everken.encoders.runtimes.convert import to_onnx
-
-    tokenize = encoder.tokenizer(text)
-    tokens = np.arange(3, 3 + (text.max_tokens if text.padded else 4))[None]
-    axes = {} if text.padded else {1: "tokens"}
-    graph = to_onnx(TextTower(encoder.checked_folder()), {"input_ids": tokens}, free_axes=axes)
+    tokenize, graph = encoder.tokenizer(text), encoder.names_to_onnx(text)
     # ONNX Runtime maps a file of weights into memory, and so reads only the tokens that it needs.
     path, weights = folder / portable.NAMES_GRAPH, portable.NAMES_WEIGHTS
     onnx.save(graph, path, save_as_external_data=True, location=weights)

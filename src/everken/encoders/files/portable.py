@@ -9,7 +9,7 @@ from everken.encoders.files.pretrained import TOKENIZER, read_json, reading
 from everken.encoders.spec import EncoderSpec, file_hash
 from everken.errors import EverkenError, option
 
-PORTABLE_VERSION = 1
+PORTABLE_VERSION = 2
 MANIFEST, GRAPH, NAMES_GRAPH = "portable.json", "encoder.onnx", "names.onnx"
 NAMES_WEIGHTS = "names.weights"
 NAMES_FILES = (NAMES_GRAPH, NAMES_WEIGHTS, TOKENIZER)
@@ -25,7 +25,8 @@ class PortableFolder:
     padding_token: int | None
 
     def for_new_model(self, int8: bool, fit: str | None) -> EncoderSpec:
-        spec = self.spec
+        # The graph holds any tuning, and a new model has none of its own to take off.
+        spec = replace(self.spec, tuning=None, untuned_fingerprint=None)
         if int8 and not spec.int8:
             raise EverkenError(
                 f"{self.path}: not an int8 encoder; export the original with {option('int8')}"
@@ -57,7 +58,9 @@ def read_portable(path: Path) -> PortableFolder:
             raise EverkenError(f"{path}: written by a newer everken; upgrade to use it")
         spec = EncoderSpec.from_json(json.dumps(record["encoder"]), str(manifest))
         hashes, padding_token = dict(record["files"]), record["padding_token"]
-    return PortableFolder(path, replace(spec, name=str(path)), hashes, padding_token)
+    # From version 2 on, `fast` tells that the graphs are in 8 bits.
+    spec = replace(spec, name=str(path), fast=spec.fast and record["version"] > 1)
+    return PortableFolder(path, spec, hashes, padding_token)
 
 
 def write_manifest(path: Path, spec: EncoderSpec, padding_token: int | None) -> None:

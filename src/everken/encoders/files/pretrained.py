@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
+
 from everken.encoders.files.cache import remembered_hash
 from everken.encoders.spec import Preprocessing
 from everken.errors import EverkenError, cause
@@ -54,7 +56,7 @@ def reading(where: Path | str) -> Iterator[None]:
         yield
     except OSError as error:
         raise EverkenError(f"{error.filename or where}: {cause(error)}") from error
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
+    except (ValueError, TypeError, KeyError, AttributeError, SafetensorError) as error:
         raise EverkenError(f"{where}: damaged or incomplete ({error})") from error
 
 

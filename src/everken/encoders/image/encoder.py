@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from everken.encoders.base import NetworkEncoder, Runtime
+from everken.encoders.base import NetworkEncoder, Runtime, Tuning
 from everken.encoders.spec import EncoderSpec, Preprocessing, TextSettings
 from everken.encoders.text.descriptions import embed_descriptions
 from everken.encoders.text.tokens import TextTokenizer
@@ -40,8 +40,8 @@ def photo_pixels(content: Any, name: str, preprocessing: Preprocessing) -> np.nd
 class ImageEncoder(NetworkEncoder):
     """An image-text model's text side is loaded by `describe` alone."""
 
-    def __init__(self, spec: EncoderSpec, device: str | None = None) -> None:
-        super().__init__(spec, device)
+    def __init__(self, spec: EncoderSpec, device: str | None = None, tuning: Tuning = None) -> None:
+        super().__init__(spec, device, tuning)
         assert spec.preprocessing is not None
         self.preprocessing = spec.preprocessing
         self._text_side: tuple[TextTokenizer, Runtime] | None = None
@@ -53,15 +53,13 @@ class ImageEncoder(NetworkEncoder):
 
     @property
     def batch(self) -> int:
-        if self.device == "cpu" and self.converts:
-            return 1
-        return 8 if self.device.endswith("cpu") else 64
+        return {"cpu": 1, "torch-cpu": 8}.get(self.device, 64)
 
     def prepare(self, content: Any, name: str) -> np.ndarray:
         return photo_pixels(content, name, self.preprocessing)
 
     def batches(self, prepared: Sequence[np.ndarray]) -> list[range]:
-        # Never more than `batch` at once: int8's ranges must not depend on other photos.
+        # Never more than `batch` at once: an earlier release's 8-bit graphs round a batch as one.
         rows = range(len(prepared))
         return [rows[first : first + self.batch] for first in rows[:: self.batch]]
 
@@ -83,5 +81,5 @@ class ImageEncoder(NetworkEncoder):
             if self._text_side is None:
                 self._text_side = self.open_text_side(self.spec.text)
         tokenize, runtime = self._text_side
-        embed, workers = partial(self._run, runtime), self.workers if self.is_fast else 1
-        return embed_descriptions(texts, tokenize, embed, self.spec.dim, workers)
+        embed = partial(self._run, runtime)
+        return embed_descriptions(texts, tokenize, embed, self.spec.dim, self.workers)

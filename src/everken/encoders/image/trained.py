@@ -9,11 +9,17 @@ from everken.encoders.files.portable import GRAPH
 from everken.encoders.files.trained import identify_folder, load_backbone
 from everken.encoders.image.encoder import ImageEncoder
 from everken.encoders.presets import BUNDLED, BUNDLED_PORTABLE
-from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
+from everken.errors import require_extra
 
 
 class TrainedEncoder(ImageEncoder):
-    converts = False  # these are small, and converting would take longer than it saves
+    """These are small. Only the bundled ones have a graph, as converting would not pay."""
+
+    is_written = False
+
+    @property
+    def batch(self) -> int:
+        return max(8, super().batch)
 
     def locate(self) -> Path:
         return BUNDLED.get(self.spec.name) or existing_folder(self.spec.name)
@@ -26,13 +32,20 @@ class TrainedEncoder(ImageEncoder):
 
         return Normalised(load_backbone(folder), self.preprocessing).float().eval()
 
-    def _start(self) -> Runtime:
-        if self.device != "cpu" or self.spec.name not in BUNDLED:
-            return super()._start()
+    def graph(self) -> Path:
         self.checked_folder()
-        return OnnxRuntime(BUNDLED_PORTABLE[self.spec.name] / GRAPH)  # it spares importing torch
+        return BUNDLED_PORTABLE[self.spec.name] / GRAPH
 
     def _graph(self) -> Any:
+        if self.spec.name in BUNDLED:
+            return super()._graph()
+        require_extra(f"the encoder {self.spec.name}", "torch")
         from everken.encoders.runtimes.convert import to_onnx
 
         return to_onnx(self.network(self.checked_folder()), self.sample_inputs(2))
+
+    def _start(self) -> Runtime:
+        if self.spec.name in BUNDLED:
+            return super()._start()
+        require_extra(f"the encoder {self.spec.name}", "torch")
+        return self._start_in_torch()

@@ -4,16 +4,14 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import onnx
 import torch
 
+from everken.encoders.graph.writer import OPSET
 from everken.encoders.quiet import only_errors_from
 from everken.encoders.runtimes.torch_runtime import exportable_precision
-
-OPSET = 20
 
 
 def to_onnx(
@@ -54,15 +52,3 @@ def _quiet() -> Iterator[None]:
         contextlib.redirect_stderr(io.StringIO()),
     ):
         yield
-
-
-def save_int8(model: onnx.ModelProto, path: Path) -> None:
-    from onnxruntime.quantization import quantize_dynamic
-
-    # An MLP's narrowing layer reads activations with outliers, and would cause half the error.
-    narrowing = {
-        w.name for w in model.graph.initializer if len(w.dims) == 2 and w.dims[0] > w.dims[1]
-    }
-    kept = [node.name for node in model.graph.node if narrowing & set(node.input)]
-    del model.graph.value_info[:]
-    quantize_dynamic(model, path, ["MatMul"], per_channel=True, nodes_to_exclude=kept)

@@ -1,40 +1,91 @@
-"""The ONNX graphs that encoders are converted to, once on each machine."""
+"""The ONNX graphs of encoders, each written or converted once on each machine."""
 
 import json
+import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from everken.encoders.spec import EncoderSpec
-from everken.errors import EverkenError
+from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
+from everken.encoders.spec import GRAPH_VERSION, EncoderSpec
+from everken.errors import EverkenError, StorageError
 from everken.files import cache_folder, replacing
+
+if TYPE_CHECKING:
+    import onnx
 
 UNCONVERTIBLE = 3
 """The converter's exit code when the network is at fault, and trying again would not help."""
 
 _TOOLS = ("torch", "transformers", "onnx", "onnxscript", "onnxruntime")
+_LARGE, _ALIGNMENT = 65_536, 4096  # in bytes
 
 
 class NotConverted(EverkenError):
     """The encoder has no ONNX form, though torch may still run it."""
 
 
-def graph_path(spec: EncoderSpec) -> Path:
-    return cache_folder() / "graphs" / f"{spec.fingerprint}.onnx"
+def _folder(spec: EncoderSpec) -> Path:
+    return cache_folder() / "graphs" / spec.fingerprint
+
+
+def converted_path(spec: EncoderSpec) -> Path:
+    return _folder(spec) / "converted.onnx"
+
+
+def written(spec: EncoderSpec, part: str, write: Callable[[], "onnx.ModelProto"]) -> Path | bytes:
+    """The graph's file, or where the cache cannot be used, which costs only time, its content."""
+    path = _folder(spec) / f"{part}-{'int8' if spec.fast else 'float32'}-{GRAPH_VERSION}.onnx"
+    if path.exists() and path.with_suffix(".weights").exists():
+        return path
+    try:
+        path.parent.mkdir(0o700 if spec.tuning else 0o777, parents=True, exist_ok=True)
+        _save(write, path)
+    except (OSError, StorageError):
+        return write().SerializeToString()
+    return path
+
+
+def start(find_written: Callable[[], Path | bytes]) -> OnnxRuntime:
+    """A graph that was damaged in the cache is written again."""
+    if isinstance(graph := find_written(), Path):
+        with suppress(EverkenError):
+            return OnnxRuntime(graph)
+        with suppress(OSError):
+            graph.unlink()
+        graph = find_written()
+    return OnnxRuntime(graph)
+
+
+def _save(write: Callable[[], "onnx.ModelProto"], path: Path) -> None:
+    """ONNX Runtime maps weights that lie in a file of their own, and so starts sooner."""
+    from onnx.external_data_helper import set_external_data
+
+    with replacing(weights := path.with_suffix(".weights")) as file:
+        model = write()
+        for tensor in model.graph.initializer:
+            if len(content := tensor.raw_data) >= _LARGE:
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+                set_external_data(tensor, weights.name, file.tell(), len(content))
+                tensor.ClearField("raw_data")
+                file.write(content)
+    with replacing(path) as file:
+        file.write(model.SerializeToString())
 
 
 def remove_graphs(spec: EncoderSpec) -> None:
     """A tuned encoder's graphs hold what it learnt, so they go when the tuning does."""
-    with suppress(OSError):
-        graph_path(spec).unlink()
+    shutil.rmtree(_folder(spec), ignore_errors=True)
 
 
 def convert(spec: EncoderSpec, folder: Path) -> None:
     """Fill the cache. A network that cannot be converted is tried again after an upgrade."""
     from importlib.metadata import version
 
-    failure = graph_path(spec).with_suffix(".failed")
+    failure = converted_path(spec).with_suffix(".failed")
     tools = {name: version(name) for name in _TOOLS}
     reason = _earlier_failure(failure, tools)
     if reason is None:

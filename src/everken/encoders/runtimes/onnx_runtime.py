@@ -4,23 +4,25 @@ from pathlib import Path
 
 import numpy as np
 
-from everken.errors import EverkenError
+from everken.errors import EverkenError, cause
 
 
 class OnnxRuntime:
     """Each call keeps to one core, so threads never wait for one another."""
 
-    def __init__(self, graph: Path) -> None:
+    def __init__(self, graph: Path | bytes, may_saturate: bool = False) -> None:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
-        # Otherwise int8 sums saturate on processors without VNNI, and embeddings would differ.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        if may_saturate:  # as an earlier release's 8-bit sums do without VNNI; this is far slower
+            options.add_session_config_entry("session.x64quantprecision", "1")
         try:
             self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # its errors share no base class
+            if isinstance(graph, bytes):
+                raise EverkenError(f"the encoder cannot be run ({cause(error)})") from error
             raise EverkenError(f"{graph}: this cached encoder is damaged; delete it") from error
         self.names = [entry.name for entry in self.session.get_inputs()]
 

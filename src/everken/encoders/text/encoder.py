@@ -11,6 +11,7 @@ import numpy as np
 from everken.encoders.base import NetworkEncoder
 from everken.encoders.files import hub
 from everken.encoders.files.pretrained import CONFIG, TOKENIZER, read_json, reading, weight_hashes
+from everken.encoders.graph.checkpoint import Checkpoint
 from everken.encoders.presets import Preset
 from everken.encoders.spec import EncoderSpec, fingerprint_of
 from everken.encoders.text.descriptions import embed_descriptions
@@ -83,6 +84,17 @@ class TextEncoder(NetworkEncoder):
 
         return SentenceNetwork(folder, self.spec, exporting).eval()
 
+    def write(self, folder: Path) -> Any:
+        from everken.encoders.graph.texts import text_graph
+
+        spec, layout = self.spec, read_layout(self.spec.name, folder)
+        dense = [
+            (Checkpoint(folder / one.path), one.activation, one.residual and spec.residuals)
+            for one in layout.dense
+        ]
+        with reading(folder):
+            return text_graph(self.layers(folder), layout.poolings, dense, spec.dim)
+
     def tokenizer(self) -> TextTokenizer:
         assert self.spec.text is not None
         with self._lock:
@@ -99,9 +111,9 @@ class TextEncoder(NetworkEncoder):
 
     def batches(self, prepared: Sequence[np.ndarray]) -> Iterator[list[int]]:
         most_tokens = _CPU_TOKENS if self.device.endswith("cpu") else _GPU_TOKENS
-        if self.spec.int8 and not self.is_fast:
-            most_tokens = 0  # its ranges would depend on the other texts
-        return batches_by_length([len(tokens) for tokens in prepared], most_tokens)
+        # Padding changes the last bits of a sum, and rounding to 8 bits would magnify that.
+        pads = not (self.spec.fast and self.device == "cpu")
+        return batches_by_length([len(tokens) for tokens in prepared], most_tokens, pads)
 
     def inputs(self, prepared: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         return padded_batch(prepared)
@@ -122,11 +134,14 @@ class TextEncoder(NetworkEncoder):
         return embed_descriptions(texts, self.tokenizer(), self.encode, self.spec.dim)
 
 
-def batches_by_length(lengths: Sequence[int], most_tokens: int) -> Iterator[list[int]]:
-    """Positions in `lengths`, grouped so that little padding is needed. No group is empty."""
+def batches_by_length(
+    lengths: Sequence[int], most_tokens: int, pads: bool = True
+) -> Iterator[list[int]]:
+    """Positions in `lengths`, grouped so as to need little padding, or none. No group is empty."""
     rows: list[int] = []
     for row in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if rows and (len(rows) + 1) * lengths[row] > most_tokens:
+        is_full = (len(rows) + 1) * lengths[row] > most_tokens
+        if rows and (is_full or (not pads and lengths[row] > lengths[rows[0]])):
             yield rows
             rows = []
         rows.append(row)
