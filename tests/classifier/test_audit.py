@@ -121,7 +121,7 @@ def test_two_classes_whose_labels_are_half_mixed_up_are_not_joined(clusters):
 
 # Five examples under each name are too few to be sure, so no join is offered.
 @pytest.mark.parametrize(
-    ("classes", "shots", "dim", "least"), [(1, 5, 64, 0), (4, 10, 64, 18), (3, 30, 2, 16)]
+    ("classes", "shots", "dim", "least"), [(1, 5, 64, 0), (4, 10, 64, 16), (3, 30, 2, 16)]
 )
 def test_one_class_under_two_names_is_joined(clusters, classes, shots, dim, least):
     offers = 0

@@ -63,7 +63,7 @@ class _Auditor:
         placeholder = "NEW_TEXTS" if fitted.spec.reads == "text" else "NEW_PHOTOS"
         self.command = partial(command, model=model, new_examples=placeholder)
         self.y = fitted.numbers(rows.labels)
-        self.evidence = evidence_of(fitted.statistics, fitted.fit, rows.embeddings, self.y)
+        self.evidence = evidence_of(fitted, rows.embeddings, self.y)
         margin = self.evidence.margin
         missed = np.flatnonzero(margin > 0)
         self.missed = missed[np.argsort(-margin[missed], kind="stable")]
@@ -83,7 +83,9 @@ class _Auditor:
         for pair in self.twins:  # joining them is the fix, not moving examples between them
             self.likely_wrong[self.crossings[pair]] = False
         self._leaving: set[int] = set()
-        self._staying = self.counts.copy()
+        self._staying = np.append(
+            self.counts, len(self.y) + 1
+        )  # strangers come last, and may all go
 
     def suspects(self) -> Iterator[Suspect]:
         for n in np.flatnonzero(self.evidence.badly_scaled).tolist():
@@ -96,10 +98,12 @@ class _Auditor:
             yield self._suspect(n, self._teach_more(self.y[n]), "hard")
 
     def duplicates(self) -> Iterator[Duplicate]:
-        y, margin = self.y, self.evidence.margin
+        y, margin = self.y, np.where(self.y < 0, 0, self.evidence.margin)
         sound = np.flatnonzero(~self.evidence.badly_scaled)
-        for distance, *pair in sorted(near_pairs(self.rows.embeddings[sound], y[sound])):
+        classes = y[sound] % (len(self.labels) + 1)  # strangers count as one more
+        for distance, *pair in sorted(near_pairs(self.rows.embeddings[sound], classes)):
             kept, extra = sound[pair]
+            # Of a stranger and its twin in a class, the twin stays if its class explains it.
             if y[kept] != y[extra] and margin[kept] > margin[extra]:
                 kept, extra = extra, kept
             if extra not in self._leaving and kept in self._leaving:
@@ -184,7 +188,7 @@ class _Auditor:
             self._leaving.add(n)
             self._staying[c] -= 1
         if to is None:
-            return Action("forget", {"example": id_, "label": self.labels[c]})
+            return Action("forget", {"example": id_, "label": self.rows.labels[n]})
         return Action("relabel", {"example": id_, "label": self.labels[to]})
 
 

@@ -1,11 +1,13 @@
 """The audit's evidence about each example: how a head that has not seen it judges its label."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from everken.inference.fitted import FittedModel
 from everken.inference.held_out import (
     MIN_HELD_OUT,
     Fit,
@@ -36,21 +38,24 @@ class Evidence(NamedTuple):
     badly_scaled: np.ndarray
 
 
-def evidence_of(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> Evidence:
+def evidence_of(fitted: FittedModel, z: np.ndarray, y: np.ndarray) -> Evidence:
+    """Strangers, whose `y` is −1, are not judged: they are taught for resembling some class."""
     found = Evidence(y.copy(), np.full(len(y), np.nan), *np.zeros((2, len(y)), bool))
-    if not len(y):
+    if not len(taught := np.flatnonzero(y >= 0)):
         return found
-    found.badly_scaled[:] = length_ratios(z) != 1
-    sound, classes = np.flatnonzero(~found.badly_scaled), np.arange(len(statistics.moments.count))
-    if len(sound) < len(y):
+    found.badly_scaled[taught] = length_ratios(z[taught]) != 1
+    sound, classes = taught[~found.badly_scaled[taught]], np.arange(len(fitted.labels))
+    statistics, fit, z, y = fitted.statistics, fitted.fit, z[sound], y[sound]
+    if len(sound) < len(taught):
         # The others are judged as they would be without those rows.
-        classes, y = np.unique(y[sound], return_inverse=True)
-        z, scatter = z[sound], statistics.scatter
-        if scatter is not None:
+        classes, y = np.unique(y, return_inverse=True)
+        if (scatter := statistics.scatter) is not None:
             scatter = scatter_of(z, y, isinstance(scatter, FactoredScatter))
-        most = len(statistics.examples[1]) if statistics.examples else 0
-        examples = (z[:most], y[:most]) if most else None
-        statistics = Statistics(moments_of(z, y, len(classes)), scatter, examples=examples)
+        statistics = Statistics(moments_of(z, y, len(classes)), scatter)
+    most = fitted.head.most_examples_among(len(classes))
+    statistics = replace(
+        statistics, examples=(z[:most], y[:most]) if most else None, strangers=None
+    )
     if len(classes) == 1:
         found.margin[sound] = -np.inf if len(sound) > 1 else np.nan
         return found

@@ -10,7 +10,8 @@ which is why order, forgetting and merging cannot affect it. `fit` gets NumPy fl
 empty, unless the head sets `READS_NAMES = True` and so takes `statistics.names` as well. With
 `MOST_EXAMPLES = N` it also gets up to N `statistics.examples`. The scorer gets NumPy [N, D], or a
 tensor during export: `maths.arrays.like` serves both. A scorer whose scores are log-odds before any
-calibration may say so with an attribute `log_odds = True`.
+calibration may say so with an attribute `log_odds = True`. Strangers are dealt with around a head,
+by `regression`, so it need do nothing about them.
 """
 
 from collections.abc import Callable, Mapping
@@ -22,6 +23,9 @@ from everken.maths.gamma import Prior
 from everken.maths.moments import Statistics
 from everken.registry import HEADS
 
+REGRESSED_EXAMPLES, REGRESSED_STRANGERS, REGRESSED_CLASSES = 50_000, 10_000, 1000
+"""The most that `heads.regression` takes."""
+
 
 @dataclass(frozen=True)
 class Hints:
@@ -31,6 +35,8 @@ class Hints:
     settings: Mapping[str, Any] = field(default_factory=dict)
     memory: dict[str, Any] = field(default_factory=dict)
     """Where a head may keep work that would shorten the same model's next fit."""
+    regression: Mapping[str, Array] | None = None
+    """What `heads.regression` found for these very statistics before, if that was kept."""
 
 
 class Scored(NamedTuple):
@@ -53,7 +59,14 @@ class Head(NamedTuple):
     reads_names: bool = False
     updates: bool = False
     """Whether it takes `Patched` rows and a `FactoredScatter`, which spare large copies."""
+    regresses: bool = False
+    """Whether it calls `heads.regression` itself, and so takes examples and strangers."""
     most_examples: int = 0
+
+    def most_examples_among(self, classes: int) -> int:
+        """How many examples it may have a use for, in a model of this many classes or more."""
+        regresses = self.regresses and classes <= REGRESSED_CLASSES
+        return REGRESSED_EXAMPLES if regresses else self.most_examples
 
 
 def by_best_score(scores: Array) -> Scored:
@@ -70,6 +83,6 @@ def find_head(name: str) -> Head:
 
 
 def head_of(module: Any, name: str) -> Head:
-    flags = ("NEEDS_SCATTER", "READS_NAMES", "UPDATES")
+    flags = ("NEEDS_SCATTER", "READS_NAMES", "UPDATES", "REGRESSES")
     head = Head(name, module.fit, *(getattr(module, flag, False) for flag in flags))
     return head._replace(most_examples=getattr(module, "MOST_EXAMPLES", 0))

@@ -1,14 +1,21 @@
 """A model's temperature, familiarity and prediction sets, from its held-out examples."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from everken.errors import EverkenError
-from everken.heads.base import Scorer
-from everken.inference.held_out import MIN_HELD_OUT, Fit, fold_count, held_out_scores
+from everken.heads.base import Scored, Scorer
+from everken.inference.held_out import (
+    MIN_HELD_OUT,
+    Fit,
+    fold_count,
+    held_out_scores,
+    stranger_folds,
+)
 from everken.maths.arrays import log_softmax
 from everken.maths.calibration import (
     Familiarity,
@@ -31,6 +38,21 @@ _MISPLACED_SHARE = 0.03
 _STRANGER_FAMILIARITY = 0.02
 
 
+class Answers(NamedTuple):
+    """How held-out examples and strangers fared. Each is [N]."""
+
+    probability: np.ndarray
+    """That of the likeliest class."""
+    familiarity: np.ndarray
+    """NaN where it cannot be judged."""
+    right: np.ndarray
+    stranger: np.ndarray
+
+
+def _no_answers() -> Answers:
+    return Answers(np.empty(0), np.empty(0), np.empty(0, bool), np.empty(0, bool))
+
+
 class Calibration(NamedTuple):
     inverse_temperature: float
     familiarity: Familiarity | None
@@ -38,6 +60,7 @@ class Calibration(NamedTuple):
     """Whether the head was calibrated beforehand, on episodes."""
     truth_probabilities: Callable[[], np.ndarray] = lambda: np.empty(0)
     """What each held-out example's own class was given. Empty if there were too few."""
+    answers: Callable[[], Answers] = _no_answers
 
     def set_sizes(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
         """How many of each row's likeliest labels make a set that covers the truth this often."""
@@ -65,15 +88,8 @@ def calibrate(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) ->
         # They widen their classes, until every example that is right looks like a near-duplicate.
         variance = min(variance, usual_variance(moments_of(z[~wrong], y[~wrong], len(count))))
     variance *= near_duplicate_allowance(z, count)
-    scorer: Any = None
-
-    def fit_and_keep(fewer: Statistics) -> Scorer:
-        """Any fold's head will do for the checks below, and saves fitting another."""
-        nonlocal scorer
-        scorer = fit(fewer)
-        return scorer
-
-    blocks = list(held_out_scores(statistics, fit_and_keep, z, y, variance, wrong))
+    folds = _Folds(fit, statistics.strangers)
+    blocks = list(held_out_scores(statistics, folds.fit, z, y, variance, wrong))
     places = np.array([place for block in blocks for place in block.places], int)
     if len(places) < MIN_HELD_OUT or wrong[places].all():
         return _uncalibrated(statistics, fit(statistics), y)
@@ -81,13 +97,13 @@ def calibrate(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) ->
     gaps = np.concatenate([rival_gaps(block.scores, y[block.places]) for block in blocks])[right]
     scale, believed = inverse_temperature_despite_noise(gaps, len(count), noisy)
     typicality = np.concatenate([block.typicality for block in blocks])
-    log_odds = getattr(scorer, "log_odds", False)
+    log_odds = getattr(folds.scorer, "log_odds", False)
     familiarity = Familiarity.of(winsorised(typicality) if log_odds else typicality)
     if log_odds:
         # A weighted geometric mean of this estimate and the episodes' own, which is 1.
         share, prior = _NOISY_BLEND if noisy or not believed.all() else _CLEAN_BLEND
         scale **= share * len(gaps) / (len(gaps) + prior)
-        if familiarity and not _notices_strangers(scorer, familiarity, dim):
+        if familiarity and not _notices_strangers(folds.scorer, familiarity, dim):
             familiarity = None
 
     @cache
@@ -95,7 +111,51 @@ def calibrate(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) ->
         chances = log_softmax(scale * np.concatenate([block.scores for block in blocks]))
         return np.exp(chances[right, y[places[right]]][believed])
 
-    return Calibration(scale, familiarity, log_odds, truth_probabilities)
+    @cache
+    def answers() -> Answers:
+        # Strangers keep the share that they have of the model.
+        outsiders = folds.scored_strangers(len(places) / count.sum())
+        scores = np.concatenate([one.scores for one in (*blocks, *outsiders)])
+        typical = np.concatenate([typicality, *(one.typicality for one in outsiders)])
+        truth = np.append(y[places], np.full(len(scores) - len(places), -1))
+        chances = np.exp(log_softmax(scale * scores.astype(np.float64)).max(axis=1))
+        familiar = familiarity(typical) if familiarity else np.full(len(truth), np.nan)
+        return Answers(chances, familiar, scores.argmax(axis=1) == truth, truth < 0)
+
+    return Calibration(scale, familiarity, log_odds, truth_probabilities, answers)
+
+
+class _Folds:
+    """Fits each fold's head, and holds a part of the strangers out of it."""
+
+    def __init__(self, fit: Fit, strangers: np.ndarray | None) -> None:
+        self._fit, self._strangers = fit, strangers
+        self._held_out: list[Scored | None] = []
+        if strangers is not None:
+            self._parts = stranger_folds(strangers)
+        self.scorer: Any = None
+        """The latest. Any fold's head will do for a check, and saves fitting another."""
+
+    def fit(self, fewer: Statistics) -> Scorer:
+        if self._strangers is None:
+            self.scorer = self._fit(fewer)
+            return self.scorer
+        held = self._parts == len(self._held_out)
+        self.scorer = self._fit(replace(fewer, strangers=self._strangers[~held]))
+        scored = self.scorer(self._strangers[held].astype(np.float64)) if held.any() else None
+        self._held_out.append(scored)
+        return self.scorer
+
+    def scored_strangers(self, share: float) -> list[Scored]:
+        """Up to this share of all the strangers."""
+        if self._strangers is None:
+            return []
+        held = max(np.count_nonzero(self._parts < len(self._held_out)), 1)
+        kept = share * len(self._strangers) / held
+        return [
+            Scored(*(column[: round(kept * len(column))] for column in one))
+            for one in filter(None, self._held_out)
+        ]
 
 
 def _wrong_labels(moments: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:

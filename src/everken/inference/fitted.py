@@ -6,29 +6,44 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
+import safetensors.numpy
 
 from everken.encoders.spec import EncoderSpec
+from everken.errors import EverkenError
 from everken.forking import ForkSafeLock
 from everken.heads.base import Head, Hints, Scored, Scorer
+from everken.heads.regression import arrays_of, corrected_classes, refined
+from everken.inference import stored
 from everken.inference.calibrate import Calibration, calibrate
 from everken.inference.held_out import fold_count, sample_size
 from everken.maths.arrays import blocks, log_softmax
 from everken.maths.cores import on_all_cores
 from everken.maths.gamma import Prior
 from everken.maths.moments import Statistics, take
+from everken.store.tables import SAMPLE_ROWS
 
 T = TypeVar("T")
+# Raise it whenever a head or the calibration changes, so that what a model file kept is made anew.
+_FIT_VERSION = 1
+_ARRAYS_VERSION = 1
+_COSTLY_EXAMPLES = 200
 
 
 def hints_of(spec: EncoderSpec) -> Hints:
     return Hints(Prior(*spec.prior) if spec.prior else None, spec.head_settings)
 
 
+def unpacked(kept: bytes | None) -> stored.Arrays | None:
+    """What `FittedModel.kept` gave, if this version would find the same."""
+    arrays = safetensors.numpy.load(kept) if kept else {}
+    return arrays if arrays.get("fit.version") == _FIT_VERSION else None
+
+
 class FittedModel:
     """Statistics, a head, and a bounded sample of examples to calibrate on.
 
     The sample is embeddings and class numbers, in digest order. The head is fitted and calibrated
-    at first use, and only once however many threads ask.
+    at first use, and only once however many threads ask, unless `kept` has the result.
     """
 
     def __init__(
@@ -39,15 +54,54 @@ class FittedModel:
         head: Head,
         spec: EncoderSpec,
         memory: dict[str, Any] | None = None,
+        kept: stored.Arrays | None = None,
     ) -> None:
+        if statistics.examples is None:
+            if head.regresses and corrected_classes(statistics.moments.count).any():
+                statistics = replace(statistics, examples=sample)
+            else:
+                sample = sample[0][:SAMPLE_ROWS], sample[1][:SAMPLE_ROWS]
         self.labels, self.sample, self.head, self.spec = labels, sample, head, spec
         self.given = statistics
         """Its means, squares and names may be `Patched`, where those of `statistics` are arrays."""
         self.memory = memory or {"all": {}, "held out": {}}
         """What the head keeps from one revision's fit, and its held-out fit, to the next."""
         self._scorer: Scorer | None = None
-        self._calibration: Calibration | None = None
+        self._calibration = stored.calibration_from(kept) if kept else None
+        self._regression = stored.part("regression", kept) if kept else None
         self._lock = ForkSafeLock()
+
+    @classmethod
+    def from_arrays(
+        cls, labels: Sequence[str], arrays: stored.Arrays, head: Head, spec: EncoderSpec
+    ) -> "FittedModel":
+        if arrays["statistics.version"] > _ARRAYS_VERSION:
+            raise EverkenError("this model was published by a newer everken; upgrade to use it")
+        sample = np.empty((0, spec.dim), np.float32), np.empty(0, int)
+        return cls(labels, stored.statistics_from(arrays), sample, head, spec, kept=arrays)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that its answers depend on, with no example among it."""
+        if self.head.most_examples:
+            raise EverkenError(f"the {self.head.name} head cannot predict without its examples")
+        version = stored.under("statistics", {"version": _ARRAYS_VERSION})
+        return stored.statistics_arrays(self.statistics) | self._results() | version
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether fitting takes long enough for its result to be worth keeping."""
+        count = self.given.moments.count
+        regresses = self.head.regresses and corrected_classes(count).any()
+        return self.given.strangers is not None or (regresses and count.sum() >= _COSTLY_EXAMPLES)
+
+    def kept(self) -> bytes:
+        """The regression and the calibration, for `unpacked`."""
+        version = stored.under("fit", {"version": _FIT_VERSION})
+        return safetensors.numpy.save(self._results() | version)
+
+    def _results(self) -> dict[str, np.ndarray]:
+        regression = stored.under("regression", arrays_of(self.scorer))
+        return regression | stored.calibration_arrays(self.calibration)
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -57,12 +111,16 @@ class FittedModel:
     @property
     def is_large(self) -> bool:
         """Whether its whole sample is held out at once, in a fit that can then be updated."""
-        folds = fold_count(sample_size(len(self.labels)), self.given.moments.count)
-        return self.head.updates and folds == 1
+        held_out = min(len(self.sample[1]), sample_size(len(self.labels)))
+        return self.head.updates and fold_count(held_out, self.given.moments.count) == 1
 
     def fit(self, statistics: Statistics, role: str | None = None) -> Scorer:
         hints = replace(hints_of(self.spec), memory=self.memory[role] if role else {})
-        return self.head.fit(statistics, hints)
+        hints = replace(hints, regression=self._regression if role == "all" else None)
+        scorer = self.head.fit(statistics, hints)
+        if self.head.regresses:
+            return scorer
+        return refined(scorer, statistics, hints, corrects=False)
 
     @property
     def scorer(self) -> Scorer:

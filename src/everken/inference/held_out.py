@@ -20,12 +20,12 @@ from everken.maths.moments import (
     take,
     with_classes,
 )
+from everken.maths.neighbours import nearest
 from everken.maths.scatter import diagonal_like
 from everken.maths.statistics import without_rows
-from everken.store.tables import SAMPLE_ROWS
 
 FOLDS = 5
-MIN_HELD_OUT = 8
+MIN_HELD_OUT, MOST_HELD_OUT = 8, 4000
 _CANCELLATION = 1e7
 _SCORES_TO_CALIBRATE = 2**22
 
@@ -82,7 +82,10 @@ def without(statistics: Statistics, z: np.ndarray, y: np.ndarray) -> Statistics:
     if scatter is not None and moments.count.max() <= 1:  # all that is left is rounding error
         scatter = diagonal_like(scatter, np.zeros(z.shape[1]))
     examples = statistics.examples and _other_examples(*statistics.examples, z)
-    return replace(statistics, moments=moments, scatter=scatter, examples=examples)
+    whole = statistics.moments.count if statistics.whole_count is None else statistics.whole_count
+    return replace(
+        statistics, moments=moments, scatter=scatter, examples=examples, whole_count=whole
+    )
 
 
 def _other_examples(
@@ -114,8 +117,13 @@ def subtractable(moments: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def fold_count(sample: int, count: np.ndarray) -> int:
-    """A small sample of a large model can be held out at once, for a fifth of the work."""
-    return 1 if sample * FOLDS <= count.sum() else FOLDS
+    """As few as leave each within a fifth of the model, since each costs a fit."""
+    return int(np.clip(np.ceil(sample * FOLDS / max(count.sum(), 1)), 1, FOLDS))
+
+
+def stranger_folds(strangers: np.ndarray) -> np.ndarray:
+    """Alike ones share a fold, so that those held out stand for kinds that were never taught."""
+    return nearest(strangers, strangers[: 2 * FOLDS])[:, 0] % FOLDS
 
 
 def held_out_scores(
@@ -154,4 +162,4 @@ def scored_without(
 
 def sample_size(classes: int) -> int:
     """How many examples calibrate a model: fewer when each costs many scores."""
-    return int(np.clip(_SCORES_TO_CALIBRATE // classes, 100, SAMPLE_ROWS))
+    return int(np.clip(_SCORES_TO_CALIBRATE // classes, 100, MOST_HELD_OUT))

@@ -38,6 +38,10 @@ class Statistics:
     examples: tuple[np.ndarray, np.ndarray] | None = None
     """Embeddings [N, D] and class numbers [N], for a head that reads examples. Which ones, and
     their order, depend on their content alone."""
+    strangers: np.ndarray | None = None
+    """Embeddings [S, D] of what belongs to no class. They are in none of the above."""
+    whole_count: np.ndarray | None = None
+    """Each class's size before examples were held out, if some were."""
 
     def __iter__(self) -> Iterator[Array]:
         """For heads that unpack `moments, scatter = statistics`."""

@@ -27,7 +27,9 @@ class FactoredScatter:
     def of(cls, rows: np.ndarray) -> "FactoredScatter":
         """rowsᵀ rows."""
         basis, triangle = np.linalg.qr(rows.T)
-        return cls(basis.T, triangle @ triangle.T, np.zeros(rows.shape[1]))
+        # Along its own axes, since the triangle would give the rows away in an exported model.
+        values, axes = np.linalg.eigh(triangle @ triangle.T)
+        return cls((basis @ axes).T, np.diag(values), np.zeros(rows.shape[1]))
 
     def trace(self) -> float:
         return float(self.core.trace() + self.diagonal.sum())

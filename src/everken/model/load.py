@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from everken.heads.base import find_head
+from everken.heads.base import REGRESSED_EXAMPLES, REGRESSED_STRANGERS, Head, find_head
+from everken.heads.regression import corrected_classes
 from everken.inference.fitted import FittedModel
+from everken.inference.held_out import MOST_HELD_OUT
 from everken.maths.moments import Moments, Statistics
 from everken.maths.patched import Patched, carried_over, sources_of
 from everken.maths.statistics import no_classes, scatter_of
 from everken.model.names import class_vectors
+from everken.model.strangers import class_scatter, strangers_of, without_strangers
 from everken.model.verify import spec_of
+from everken.sources.labels import UNKNOWN
 from everken.store.rows import Rows
 from everken.store.tables import Class, Tables
 
@@ -29,6 +33,8 @@ def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
     if (spec := spec_of(tables)) is None:
         return None
     head, existing = find_head(tables.settings["head"]), tables.existing()
+    if tables.has_class(UNKNOWN):
+        existing.remove(tables.classes[tables.ids[UNKNOWN]])
     empty = [one for one in existing if not one.examples]
     described = class_vectors(tables, empty, spec.dim) if head.reads_names else None
     named = set() if described is None else set(compress(empty, map(any, described)))
@@ -41,23 +47,41 @@ def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
     moments = Moments(*map(carried_over, old.moments, repeat(sources), fresh))
     names = _names(tables, classes, sources, old.names, spec.dim) if head.reads_names else None
 
+    strangers, total = strangers_of(tables), int(moments.count.sum())
+
     def numbered(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         y = np.array([bisect_left(labels, label) for label in rows.labels], int)
         return rows.embeddings.reshape(-1, spec.dim), y
 
-    seal, scatter = tables.records.seal("sample"), None
-    sample = _same_sample(earlier, sources, seal) or numbered(tables.sample())
-    if head.needs_scatter and (total := int(moments.count.sum())) < spec.dim:
-        examples = sample if len(sample[1]) == total else numbered(tables.first_by_digest(total))
-        scatter = scatter_of(*examples, head.updates)
-    elif head.needs_scatter:
-        scatter = tables.scatter(spec.dim).matrix
-        tables.records.require(scatter is not None, "its scatter is missing")
-    kept = numbered(tables.first_by_digest(head.most_examples)) if head.most_examples else None
-    statistics = Statistics(moments, scatter, names, kept)
+    def first(limit: int) -> tuple[np.ndarray, np.ndarray]:
+        if strangers is None:
+            return numbered(tables.first_by_digest(limit))
+        return numbered(without_strangers(tables.first_by_digest(limit + len(strangers)), limit))
+
+    seal, scatter, examples = tables.records.seal("sample"), None, None
+    if wanted := _examples_wanted(head, moments.count, strangers is not None):
+        tables.records.require_seal("sample", tables.sample_total())
+        z, y = first(max(wanted, MOST_HELD_OUT))
+        sample, examples = (z[:MOST_HELD_OUT], y[:MOST_HELD_OUT]), (z[:wanted], y[:wanted])
+    else:
+        sample = _same_sample(earlier, sources, seal) or numbered(tables.sample())
+    if head.needs_scatter and total >= spec.dim:
+        stored = tables.scatter(spec.dim).matrix
+        tables.records.require(stored is not None, "its scatter is missing")
+        scatter = class_scatter(stored, strangers)
+    if head.needs_scatter and scatter is None:
+        every = sample if len(sample[1]) == total else first(total)
+        scatter = scatter_of(*every, head.updates and total < spec.dim)
+    strangers = None if strangers is None else strangers[:REGRESSED_STRANGERS]
+    statistics = Statistics(moments, scatter, names, examples, strangers)
     # A small model starts afresh, so that not even its rounding depends on its history.
     memory = earlier.fitted.memory if earlier and earlier.fitted.is_large else None
     return Loaded(FittedModel(labels, statistics, sample, head, spec, memory), classes, seal)
+
+
+def _examples_wanted(head: Head, count: np.ndarray, has_strangers: bool) -> int:
+    regresses = has_strangers or (head.regresses and corrected_classes(count).any())
+    return head.most_examples or REGRESSED_EXAMPLES * bool(regresses)
 
 
 def _names(
@@ -76,7 +100,7 @@ def _same_sample(
     earlier: Loaded | None, sources: np.ndarray, seal: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The earlier sample, if its classes are unchanged and no other example has entered it."""
-    if earlier is None or earlier.sample_seal != seal:
+    if earlier is None or earlier.sample_seal != seal or earlier.fitted.given.examples:
         return None
     z, former = earlier.fitted.sample
     y = sources_of(former, sources)

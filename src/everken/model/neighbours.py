@@ -7,6 +7,7 @@ import numpy as np
 from everken.maths import neighbours
 from everken.model.model import Model
 from everken.results import Neighbour, example_id
+from everken.sources.labels import UNKNOWN
 from everken.store.tables import Content, Tables
 
 _SEARCHED_PER_CLASS = 5000
@@ -15,15 +16,18 @@ _SEARCHED_PER_CLASS = 5000
 def nearest(
     model: Model, z: np.ndarray, labels: Sequence[str], likely: np.ndarray, count: int
 ) -> list[list[Neighbour]]:
-    """Each query's nearest examples in its `likely` classes. A class is read once for all."""
+    """Each query's nearest examples in its `likely` classes, and among the strangers.
+
+    A class is read once for all.
+    """
     found: list[list[Neighbour]] = [[] for _ in z]
-    asking: dict[int, list[int]] = {}
+    asking: dict[str, list[int]] = {UNKNOWN: list(range(len(z)))}
     for query, numbers in enumerate(likely.tolist()):
         for number in numbers:
-            asking.setdefault(number, []).append(query)
+            asking.setdefault(labels[number], []).append(query)
     with model.reading() as tables:
-        for number, queries in sorted(asking.items()):
-            if not (contents := _searched(tables, label := labels[number])):
+        for label, queries in sorted(asking.items()):
+            if not (contents := _searched(tables, label)):
                 continue
             examples = np.array([one.vector for one in contents], np.float64)
             rows = neighbours.nearest(z[queries].astype(np.float64), examples, count)
@@ -38,7 +42,7 @@ def nearest(
 
 def _searched(tables: Tables, label: str) -> list[Content]:
     """In digest order, so that ties do not depend on the order of teaching."""
-    if not tables.has_class(label):  # it has just been renamed or forgotten
+    if not tables.has_class(label):  # or no longer, after a rename or a forget
         return []
     members = tables.some_members(tables.ids[label], _SEARCHED_PER_CLASS)
     return sorted((one.content for one in members), key=lambda content: content.digest)

@@ -2,6 +2,7 @@
 
 `head` has the scores, `names` the prior that a class's name gives, `empty_classes` the classes
 without examples, and `variances` each class's own. docs/papers/methods/names.md derives them all.
+Where examples are plenty, `heads.regression` corrects the result.
 """
 
 import math
@@ -16,6 +17,7 @@ from everken.heads.pooled.head import Means, Pooled
 from everken.heads.pooled.names import Names, WithNameGaps
 from everken.heads.pooled.settings import Settings
 from everken.heads.pooled.variances import WithOwnVariances
+from everken.heads.regression import refined
 from everken.maths.moments import Moments, Statistics, summed
 from everken.maths.patched import carried_over, row_totals
 from everken.maths.scales import tamed
@@ -24,10 +26,15 @@ from everken.maths.whitening import whiten
 NEEDS_SCATTER = True
 READS_NAMES = True
 UPDATES = True
+REGRESSES = True
 _NO_VARIANCE = 1e-9
 
 
 def fit(statistics: Statistics, hints: Hints) -> Scorer:
+    return refined(_fit_classes(statistics, hints), statistics, hints, corrects=True)
+
+
+def _fit_classes(statistics: Statistics, hints: Hints) -> Scorer:
     settings, names = Settings.of(hints), statistics.names
     taught = np.flatnonzero(statistics.moments.count)
     if len(taught) == len(statistics.moments.count):
