@@ -9,7 +9,7 @@ import pytest
 
 from everken import EverkenError
 from everken.errors import BadExample, TooLarge
-from everken.sources import archives, count_photos
+from everken.sources import archives
 from everken.sources.advice import nested_twins
 from everken.sources.inputs import Reading, read_inputs
 from everken.sources.layouts import read_listing
@@ -88,11 +88,9 @@ def test_one_possible_split_among_classes_gets_a_note(make, read):
 
 
 def test_one_class_made_of_a_mixed_folder_gets_a_note(make, read):
-    make("pets/cat.1.jpg pets/cat.2.jpg pets/dog.1.jpg pets/dog.2.jpg d/images/1.jpg")
-    make("milk/IMG_1.jpg milk/IMG_2.jpg milk/PXL_1.jpg milk/PXL_2.jpg")
-    assert "one class, 'pets', though file names suggest 'cat', 'dog'" in read("pets").notes
+    make("d/images/1.jpg milk/1.jpg milk/.DS_Store")
     assert "one class, 'images'" in read("d").notes
-    assert read("milk").notes == read("pets", "pets").notes == ""
+    assert read("milk").notes == read("d", "pets").notes == ""
 
 
 def test_embedding_a_pile_invents_no_label(make, read):
@@ -138,12 +136,6 @@ def test_a_listing_is_read_like_its_folder(make, read):
     make(*(f"d/{name}" for name in names))
     listed = read_listing("d", names, say=lambda note: None)
     assert {photo.source: photo.label for photo in listed} == read("d").by_source
-
-
-def test_the_progress_total_is_silent(make, recwarn):
-    make("d/train/a/1.jpg d/train/a/2.jpg d/test/a/3.jpg")
-    assert (count_photos([Path("d")]), count_photos([Path("d")], 1)) == (2, 1)
-    assert not recwarn
 
 
 @pytest.mark.parametrize(
@@ -212,12 +204,12 @@ def test_zips_past_a_limit_are_refused_from_their_index(make, read, monkeypatch)
 def test_damaged_and_foreign_archives_say_why(make, read):
     data = Path(zip_of("a.zip", {"a/1.jpg": "pixels"})).read_bytes()
     make({"cut.zip": data[:-30], "flipped.zip": data.replace(b"pixels", b"pixelz")})
-    make({"a.tar.gz": "x", "list.xlsx": "x"})
+    make({"a.tar.gz": "x", "list.xls": "x"})
     for name, cause in [("cut.zip", "not a readable zip"), ("a.tar.gz", "unpack it")]:
         with pytest.raises(EverkenError, match=cause):
             read(name)
     with pytest.raises(EverkenError, match="CSV UTF-8"):
-        read("list.xlsx")
+        read("list.xls")
     with pytest.raises(BadExample, match="damaged"):
         read("flipped.zip").parts[0].load()
 

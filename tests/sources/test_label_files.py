@@ -125,10 +125,10 @@ def test_class_folders_stand_unless_a_standard_file_says_otherwise(make, read):
 
 def test_a_class_folder_keeps_its_name_beside_other_tables(make, read):
     make("milk/1.jpg", {"milk/out.csv": "source,label,probability\n1.jpg,juice,0.9"})
-    make({"milk/metadata.csv": "file_name,text\n1.jpg,a carton", "milk/labels.xlsx": "x"})
+    make({"milk/metadata.csv": "file_name,text\n1.jpg,a carton", "milk/prices.xls": "x"})
     found = read("milk")
     assert found.labels == ["milk"]
-    assert all(name in found.notes for name in ("out.csv", "metadata.csv", "labels.xlsx"))
+    assert all(name in found.notes for name in ("out.csv", "metadata.csv", "prices.xls"))
 
 
 def test_photos_that_a_label_file_omits_are_counted(make, read):
@@ -187,6 +187,9 @@ def test_a_stray_quote_never_swallows_rows(make, read, later):
     make(
         {"a.csv": f'path,label,notes\n1.jpg,a,ok\n2.jpg,a,"big one\n3.jpg,b,ok\n4.jpg,b,{later}\n'}
     )
+    if later == '5"':  # which makes the file valid
+        assert "a cell at line 3 look like rows" in read("a.csv").notes
+        return
     with pytest.raises(EverkenError, match="line 3: a quote"):
         read("a.csv")
 
@@ -288,7 +291,7 @@ def test_flags_are_not_columns_for_classes(make, read):
         read("b.csv")
     assert read("b.csv", purpose="embed").labels == [None]
     found = read("c.csv")
-    assert found.labels == ["ticket"] and "taking labels from 'ticket', 'fee'" in found.notes
+    assert found.labels == ["ticket"] and "labels from 'ticket', 'fee'" in found.notes
 
 
 def test_a_faulty_label_file_stops_a_folder_that_depends_on_it(make, read):

@@ -59,9 +59,9 @@ def test_csv_as_saved_reads_like_a_clean_one(tmp_path, text):
     ("content", "cause"),
     [
         ("path,label\né.jpg,x".encode("cp1252"), "not UTF-8"),
-        ("path,label\na.jpg,x".encode("utf-16"), "not UTF-8"),
-        (b"name,kind\n1,2", "no heading row"),
-        (b"path,label\n", "lists no photos"),
+        ("path,label\na.jpg,x".encode("utf-16-le"), "not UTF-8"),
+        (b"name,kind\n1,2", "add a heading row"),
+        (b"path,label\n", "lists no examples"),
         (b"path,label\na.jpg,x, y", "line 2: more cells"),
         (b"path,label\n,x", "line 2: the path is empty"),
     ],

@@ -101,7 +101,7 @@ def test_texts(read):
     with pytest.raises(BadExample, match=r"input\[1\]: the text is empty"):
         second.load()
     with pytest.raises(EverkenError, match=r"everken\.Text"):
-        read("where is my card? " * 99, reads="text")
+        read("where is my card? " * 99)
 
 
 def test_data_frames(make, read, pandas, picture):

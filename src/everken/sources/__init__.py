@@ -1,12 +1,11 @@
 """Where examples come from: folders, zip files, lists, Parquet, .npz and memory."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from everken.errors import EverkenError
-from everken.sources.items import Media, Part, Vectors
+from everken.sources.items import Media, Part
 from everken.sources.layouts import read_layout
 from everken.sources.reading import Reading
 
@@ -21,22 +20,3 @@ def read_source(path: Path | str, reading: Reading | None = None) -> Iterator[Me
 
     reading = reading or Reading()
     return map(photo, read_layout(Path(path), replace(reading, reads=reading.reads or "photos")))
-
-
-def count_photos(
-    paths: Iterable[Path], shots: int | None = None, reading: Reading | None = None
-) -> int | None:
-    """How many examples a progress bar should expect, where that is quick to tell."""
-    labels: Counter[str | None] = Counter()
-    reading = reading or Reading()
-    try:
-        for path in paths:
-            if path.suffix.lower() == ".npz":
-                return None
-            for part in read_layout(path, reading, say=lambda note: None):
-                if isinstance(part, Vectors) or (isinstance(part, Media) and not part.is_file):
-                    return None
-                labels[part.label] += 1
-    except EverkenError:  # the real reading will say why
-        return None
-    return sum(min(n, shots) if shots and label else n for label, n in labels.items())

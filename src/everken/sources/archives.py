@@ -3,16 +3,18 @@
 import io
 import os
 import posixpath
+import re
 import struct
 import zipfile
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
 
-from everken.errors import BadExample, EverkenError, TooLarge, cause
-from everken.sources.items import MAX_FILE_BYTES
+from everken.errors import BadExample, EverkenError, TooLarge, cause, warn
+from everken.sources.items import MAX_FILE_BYTES, open_file
 
 ZIP_SUFFIXES = (".zip", ".tm")
 MAX_ENTRIES = 500_000
@@ -40,9 +42,9 @@ class Archive:
         _check_size(sum(entry.file_size for entry in entries), size, path)
         if any(entry.flag_bits & _ENCRYPTED for entry in entries):
             raise EverkenError(f"{path}: the zip file has a password; unpack it first")
-        self.members = {
-            _name_of(entry): entry for entry in entries if not entry.filename.endswith(("/", "\\"))
-        }
+        files = [entry for entry in entries if not entry.filename.endswith(("/", "\\"))]
+        self.members = {_name_of(entry): entry for entry in files}
+        _check_folders([n for n, e in self.members.items() if not _utf8_name(e)], path)
 
     def read(self, member: str, name: str) -> bytes:
         """`name` is what errors call it."""
@@ -63,11 +65,11 @@ class Archive:
             raise BadExample(f"{name}: the zip file is damaged here ({cause(error)})") from error
 
 
-class _OpenOnlyToRead(io.RawIOBase):
+class OpenOnlyToRead(io.RawIOBase):
     """A file that is closed between reads, since Windows cannot replace or delete an open one."""
 
-    def __init__(self, path: str, size: int) -> None:
-        self._path, self._size, self._position = path, size, 0
+    def __init__(self, opened: Callable[[], Any], size: int) -> None:
+        self._opened, self._size, self._position = opened, size, 0
 
     def readable(self) -> bool:
         return True
@@ -82,7 +84,7 @@ class _OpenOnlyToRead(io.RawIOBase):
         return position
 
     def readinto(self, buffer: Any) -> int:
-        with open(self._path, "rb", buffering=0) as file:
+        with self._opened() as file:
             file.seek(self._position)
             count = file.readinto(buffer)
         self._position += count
@@ -100,7 +102,7 @@ def open_archive(path: Path) -> Archive:
 
 @lru_cache(maxsize=2)
 def _listed(path: str, size: int, *version: int) -> Archive:
-    return Archive(io.BufferedReader(_OpenOnlyToRead(path, size)), path)
+    return Archive(io.BufferedReader(OpenOnlyToRead(partial(open_file, path), size)), path)
 
 
 def _unreadable(path: str, error: Exception) -> EverkenError:
@@ -135,9 +137,21 @@ def _check_size(unpacked: int, packed: int, path: str) -> None:
         raise TooLarge(f"{size} {MAX_EXPANSION} times its own size")
 
 
+def _utf8_name(entry: zipfile.ZipInfo) -> str | None:
+    with suppress(UnicodeError):  # macOS writes UTF-8 without saying so
+        is_marked = entry.flag_bits & _UTF8_NAME
+        return entry.filename if is_marked else entry.filename.encode("cp437").decode()
+    return None
+
+
 def _name_of(entry: zipfile.ZipInfo) -> str:
-    name = entry.filename
-    if not entry.flag_bits & _UTF8_NAME:
-        with suppress(UnicodeError):  # macOS writes UTF-8 without saying so
-            name = name.encode("cp437").decode()
-    return posixpath.normpath(name.replace("\\", "/")).lstrip("/")
+    return posixpath.normpath((_utf8_name(entry) or entry.filename).replace("\\", "/")).lstrip("/")
+
+
+def _check_folders(names: list[str], path: str) -> None:
+    """Windows writes names in a code page that it does not state. They are read as Western ones."""
+    if folders := sorted({f for name in names if not (f := posixpath.dirname(name)).isascii()}):
+        problem = f"{path}: its folders' names are not in UTF-8"
+        if re.search(r"[^\0-\x7fÀ-ÿ]|[À-ÿ]{3}", "/".join(folders)):
+            raise EverkenError(f"{problem}; unpack it on the system that made it")
+        warn(f"{problem}, and are read as {folders[0]!r}; if that is wrong, unpack it first")

@@ -1,20 +1,16 @@
 """The file that `describe --from` reads: a name on each line, or a CSV of label and description."""
 
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from everken.errors import EverkenError
 from everken.sources.folders import suffix_of
 from everken.sources.labels import a_few, clean_label, normalised
 from everken.sources.tables import headings as known
-from everken.sources.tables import read_text
-from everken.sources.tables.delimited import (
-    SEPARATORS,
-    Record,
-    first_records,
-    records_of,
-    rows_under,
-)
-from everken.sources.tables.table import numbered_lines, without_fence
+from everken.sources.tables import text_lines
+from everken.sources.tables.delimited import SEPARATORS, first_records, records_in, row_under
+from everken.sources.tables.table import Unusable, numbered_lines
 from everken.sources.trees import Folder
 
 _LABELS = (*known.LABELS, "labels", "name", "product", "intent")
@@ -27,9 +23,8 @@ def read_descriptions(path: Path | str) -> dict[str, str | None]:
     path = Path(path)
     if suffix_of(path.name) in _SPREADSHEETS:
         raise EverkenError(f"{path}: a spreadsheet; save it as 'CSV UTF-8'")
-    text = without_fence(read_text(Folder(path.parent), path.name))
     found: dict[str, str | None] = {}
-    for line, label, description in _entries(path, text):
+    for line, label, description in _entries(path):
         label = clean_label(label, f"{path}, line {line}")
         description = normalised(description)
         if description and found.get(label) not in (None, description):
@@ -40,36 +35,36 @@ def read_descriptions(path: Path | str) -> dict[str, str | None]:
     return found
 
 
-def _entries(path: Path, text: str) -> list[tuple[int, str, str]]:
-    for separator in SEPARATORS:
-        for line, cells in first_records(text, separator):
-            labels, descriptions = (known.matching(cells, n) for n in (_LABELS, _DESCRIPTIONS))
-            if labels and descriptions:
-                below = [r for r in records_of(str(path), text, separator) if r.line > line]
-                return _columns(path, below, cells, labels[0], descriptions[0])
-    if suffix_of(path.name) in (".csv", ".tsv"):
-        return _without_known_heading(path, text)
-    # In a plain list a comma is part of the name, and only a tab starts a description.
-    lines = ((number, line.partition("\t")) for number, line in numbered_lines(text))
-    return [(number, name, description) for number, (name, _, description) in lines]
-
-
-def _without_known_heading(path: Path, text: str) -> list[tuple[int, str, str]]:
-    def rows_parted(separator: str) -> int:
-        return sum(len(cells) > 1 for _, cells in first_records(text, separator))
-
-    records = list(records_of(str(path), text, max("\t;,|", key=rows_parted)))
-    first = [cell for record in records[:1] for cell in record.cells if cell]
-    has_heading = bool(known.matching(first, _LABELS + _DESCRIPTIONS))
-    if len(first) > 2 or (has_heading and not known.matching(first[:1], _LABELS)):
-        raise EverkenError(
-            f"{path}: expected the columns 'label' and 'description', not {a_few(first, 20)}"
+def _entries(path: Path) -> Iterator[tuple[int, str, str]]:
+    lines = partial(text_lines, Folder(path.parent), path.name)
+    parse = records_in(str(path), lines)
+    tops = [(s, one) for s in SEPARATORS for one in first_records(parse, s) if _named(one.words)]
+    if tops:
+        separator, line, headings = tops[0][0], tops[0][1].line, tops[0][1].words
+    elif suffix_of(path.name) in (".csv", ".tsv"):
+        separator = max(
+            "\t;,|", key=lambda s: sum(len(r.cells) > 1 for r in first_records(parse, s))
         )
-    return _columns(path, records[has_heading:], ["label", "description"], "label", "description")
+        top = first_records(parse, separator)[:1]
+        first = [word for record in top for word in record.words if word]
+        is_heading = bool(known.matching(first, _LABELS + _DESCRIPTIONS))
+        if len(first) > 2 or (is_heading and not known.matching(first[:1], _LABELS)):
+            raise EverkenError(
+                f"{path}: expected the columns 'label' and 'description', not {a_few(first, 20)}"
+            )
+        line, headings = top[0].line if is_heading else 0, ["label", "description"]
+    else:  # In a plain list a comma is part of the name, and only a tab starts a description.
+        yield from ((number, *text.partition("\t")[::2]) for number, text in numbered_lines(lines))
+        return
+    label, description = _named(headings)
+    for record in (record for record in parse(separator) if record.line > line):
+        if not isinstance(row := row_under(headings, record), Unusable):
+            yield record.line, row.get(label, ""), row.get(description, "")
+        elif row.is_fault:
+            raise EverkenError(f"{path}, line {record.line}: {row.problem}")
 
 
-def _columns(
-    path: Path, records: list[Record], headings: list[str], label: str, description: str
-) -> list[tuple[int, str, str]]:
-    rows = rows_under(str(path), headings, records)
-    return [(line, row.get(label, ""), row.get(description, "")) for line, row in rows]
+def _named(headings: list[str]) -> list[str]:
+    """The headings of the labels and of the descriptions, if both are there."""
+    found = [known.matching(headings, names) for names in (_LABELS, _DESCRIPTIONS)]
+    return [some[0] for some in found] if all(found) else []

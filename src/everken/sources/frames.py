@@ -23,7 +23,6 @@ from everken.sources.tables.table import Row, Table, table_of
 from everken.sources.trees import Folder
 from everken.sources.vectors import as_matrix
 
-_EMBEDDINGS = ("embedding", "embeddings", "vector", "vectors", "features")
 _RECORD_KEYS = (*known.PATHS, *known.TEXTS, "bytes")
 
 
@@ -122,23 +121,14 @@ def _data_set_table(data_set: Any, name: str) -> Table:
 
 
 def _vectors(thing: Any, table: Table, reading: Reading) -> Vectors | None:
-    """For a table with a column of embeddings, or a frame of numbers beside at most a label."""
-    if reading.path_column or reading.text_column:
+    """For a frame of numbers beside at most a label."""
+    named = reading.path_column or reading.text_column
+    if named or (numbers := _number_columns(thing, table, reading)) is None:
         return None
-    packed = known.matching(table.headings, _EMBEDDINGS)
-    packed = [c for c in packed if any(np.ndim(cell) == 1 for cell in table.sample(c))]
-    shows_more = table.photo_columns or known.matching(table.headings, known.PATHS + known.TEXTS)
-    if packed and (reading.reads == "vectors" or not shows_more):
-        values: Any = [row[packed[0]] for _, row in table.rows(packed[:1])]
-    elif (numbers := _number_columns(thing, table, reading)) is not None:
-        values = np.asarray(thing if len(numbers) == len(thing.columns) else thing[numbers], float)
-        taken = set(map(str, numbers))
-        table = replace(table, headings=[c for c in table.headings if c not in taken])
-    else:
-        return None
+    values = np.asarray(thing if len(numbers) == len(thing.columns) else thing[numbers], float)
     matrix = as_matrix(values, table.name)
     labels: list[str | None] = [None] * len(matrix)
-    content = Content(packed[0] if packed else "")
+    content = Content("vector", list(map(str, numbers)))
     if reading.wants_labels and (found := label_columns(table, content, reading)).columns:
         labels = [
             label_of(row, found, table, table.where(n)) for n, row in table.rows(found.columns)
@@ -147,7 +137,10 @@ def _vectors(thing: Any, table: Table, reading: Reading) -> Vectors | None:
 
 
 def _number_columns(thing: Any, table: Table, reading: Reading) -> list[Any] | None:
-    if not _is_frame(thing):
+    # A column of texts that are all missing has the type of numbers.
+    if not _is_frame(thing) or (
+        reading.reads == "text" and known.matching(table.headings, known.TEXTS)
+    ):
         return None
     if len(set(map(str, thing.columns))) < len(thing.columns):
         if np.asarray(thing).dtype.kind not in "fiub":

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import chain, groupby, islice
 from numbers import Number
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,16 @@ from everken.errors import EverkenError, cause, option, warn
 from everken.sources.folders import suffix_of
 from everken.sources.frames import is_table, read_table
 from everken.sources.items import MAX_FILE_BYTES, Media, Part, Text, Vectors, labels_of, with_labels
-from everken.sources.labels import label_text, normalised
+from everken.sources.labels import is_missing, label_text, normalised
 from everken.sources.layouts import CONTAINER_SUFFIXES, at_depth, read_layout
 from everken.sources.log import Log
 from everken.sources.pixels import as_array, is_tensor, photo_in_memory, photos_in_array
 from everken.sources.reading import Reading
+from everken.sources.strings import are_texts
 from everken.sources.vectors import as_matrix
 
 __all__ = ["Part", "Reading", "first_shots", "read_inputs"]
+_LOOKED_AT = 1000
 
 
 def read_inputs(inputs: Any, labels: Any = None, reading: Reading | None = None) -> Iterator[Part]:
@@ -95,6 +97,12 @@ class _Inputs:
     reading: Reading
     expected: int | None
     """How many examples there should be, which settles what an array's shape leaves open."""
+    are_texts: bool | None = None
+    """What the strings of the list that is being read were found to be."""
+
+    def _is_text(self, string: str) -> bool:
+        found = self.are_texts
+        return are_texts([string], self.reading.reads, False) if found is None else found
 
     def parts(self, thing: Any, name: str) -> Iterator[Part]:
         if isinstance(thing, Media | Vectors):
@@ -102,6 +110,10 @@ class _Inputs:
         elif isinstance(thing, Text):
             label = label_text(thing.label, name)
             yield replace(thing, label=label, source=thing.source or name)
+        elif isinstance(thing, str) and self._is_text(thing):
+            yield Text(thing, source=name)
+        elif self.are_texts and is_missing(thing):
+            yield Text("", source=name)
         elif isinstance(thing, str | os.PathLike):
             if thing == "":  # which `Path` would take for the working folder
                 raise EverkenError(f"{name}: the path is empty")
@@ -110,7 +122,7 @@ class _Inputs:
             yield Media(name, None, lambda: bytes(thing))
         elif hasattr(thing, "getexif") and (photo := photo_in_memory(thing, name)):
             yield photo
-        elif is_table(thing):
+        elif is_table(thing := self._series_as_frame(thing)):
             yield from at_depth(read_table(thing, name, self.reading, Log()), self.reading)
         elif callable(getattr(thing, "read", None)):
             yield from self._open_file(thing, name)
@@ -124,13 +136,34 @@ class _Inputs:
             kind = type(thing).__name__
             raise EverkenError(f"{name}: expected a path, image or array, not {kind}")
 
+    def _series_as_frame(self, thing: Any) -> Any:
+        """A column of a text model's frame holds texts, whatever they say."""
+        if not hasattr(thing, "to_frame") or isinstance(thing, list):
+            return thing
+        cells, reads = (
+            [c for c in islice(thing, _LOOKED_AT) if not is_missing(c)],
+            self.reading.reads,
+        )
+        if reads == "vectors" or not all(isinstance(cell, str) for cell in cells):
+            return thing
+        return thing.to_frame(
+            name="text" if reads == "text" or are_texts(cells, reads, True) else "path"
+        )
+
     def _members(self, things: Iterable[Any], name: str) -> Iterator[Part]:
-        each = self
+        each, first = self, list(islice(members := iter(things), 1))
+        if first and (isinstance(first[0], str) or isinstance(things, list | tuple)):
+            first += islice(members, _LOOKED_AT)
+        if strings := [member for member in first if isinstance(member, str)]:
+            labelled = self.expected is not None
+            each = replace(self, are_texts=are_texts(strings, self.reading.reads, labelled))
         if isinstance(things, list | tuple) and len(things) > 1:
-            each = replace(self, expected=1 if self.expected == len(things) else None)
+            each = replace(each, expected=1 if self.expected == len(things) else None)
             if self.reading.reads is None and self._are_grey_photos(things):
                 each = replace(each, reading=replace(self.reading, reads="photos"))
-        for vectors, group in groupby(enumerate(things), key=lambda pair: _is_vector(pair[1])):
+        for vectors, group in groupby(
+            enumerate(chain(first, members)), key=lambda pair: _is_vector(pair[1])
+        ):
             if vectors:
                 values = as_matrix([member for _, member in group], name)
                 yield Vectors(name, values, [None] * len(values))

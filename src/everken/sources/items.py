@@ -3,10 +3,10 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, BinaryIO, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,15 @@ from everken.sources.labels import normalised
 
 MAX_FILE_BYTES = 2**30
 MAX_TEXT_LENGTH = 1_000_000
+
+
+class Place(NamedTuple):
+    """The row of a table that an example came from."""
+
+    table: Any
+    number: int
+    problem: str | None = None
+    """Why the row holds no example, if it does not."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,11 +39,12 @@ class Media:
     is_file: bool = False
     location: str | None = None
     """Where `read_location` finds the photo again, from any working folder."""
+    places: Sequence[Place] = field(default=(), kw_only=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Text:
-    """A text to learn or classify. A plain string is always a path, so wrap text in this.
+    """A text to learn or classify. Unlike a plain string, it is never taken for a path.
 
     >>> Text("My card has not arrived", label="card_arrival").label
     'card_arrival'
@@ -44,6 +54,7 @@ class Text:
     label: str | None = None
     source: str | None = None
     """What to call it in results. By default, its place among the inputs."""
+    places: Sequence[Place] = field(default=(), kw_only=True, repr=False, compare=False)
 
     # So that code which handles Media can handle a Text.
     guessed: ClassVar[bool] = False
@@ -93,6 +104,9 @@ class Vectors:
     """The text that each row encodes."""
     addresses: list[str] | None = None
     """Where each row itself is, as `/data/pile.npz[12]`, which a list of labels may name."""
+    windows: list[bytes | None] | None = None
+    """Those of each long input, as the embedder packs them."""
+    places: Sequence[Place] = field(default=(), kw_only=True, repr=False, compare=False)
 
     def pick(self, rows: list[int]) -> "Vectors":
         def picked(column: list[Any] | None) -> list[Any] | None:
@@ -107,6 +121,8 @@ class Vectors:
             locations=picked(self.locations),
             texts=picked(self.texts),
             addresses=picked(self.addresses),
+            windows=picked(self.windows),
+            places=(),
         )
 
     def source_of(self, row: int) -> str:
@@ -152,14 +168,24 @@ def digest_of(content: Any) -> bytes:
     return hashlib.sha256(repr(content.size).encode() + content.tobytes()).digest()
 
 
-def read_file(path: Path | str) -> bytes:
+def open_file(path: Path | str) -> BinaryIO:
     try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):
+        if not stat.S_ISREG((status := os.stat(path)).st_mode):
             raise BadExample(f"{path}: not a regular file")
-        if status.st_size > MAX_FILE_BYTES:
-            raise TooLarge(f"{path}: larger than the limit of 1 GiB for a file")
-        with open(path, "rb", buffering=0) as file:
-            return file.read()
+        file = open(path, "rb")  # noqa: SIM115
+        if status.st_size < 1024 and file.peek().startswith(b"version https://git-lfs"):
+            file.close()
+            raise BadExample(f"{path}: only a Git LFS pointer; fetch the file with `git lfs pull`")
+        return file
     except (OSError, ValueError) as error:
         raise BadExample(f"{path}: {cause(error)}") from error
+
+
+def read_file(path: Path | str) -> bytes:
+    with open_file(path) as file:
+        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+            raise TooLarge(f"{path}: larger than the limit of 1 GiB for a file")
+        try:
+            return file.read()
+        except OSError as error:
+            raise BadExample(f"{path}: {cause(error)}") from error

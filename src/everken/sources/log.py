@@ -13,6 +13,8 @@ class Log:
     layouts: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason for each file or row that gave no example."""
+    columns: object = None
+    """Those of a table that were last said to be taken."""
 
     def found(self, layout: str) -> None:
         if layout not in self.layouts:

@@ -1,7 +1,7 @@
 """How a source is to be read."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
 from everken.errors import EverkenError
@@ -15,7 +15,7 @@ class ReadingOptions(TypedDict, total=False):
 
     split: str | None
     path_column: str | None
-    text_column: str | None
+    text_column: str | Sequence[str] | None
     label_column: str | None
     label_depth: int | None
     sources: Any
@@ -33,7 +33,7 @@ class Reading:
     """The name of the model's modality, such as "photos" or "text". None for a new model."""
     split: str | None = None
     path_column: str | None = None
-    text_column: str | None = None
+    text_column: str | Sequence[str] | None = None
     label_column: str | None = None
     label_depth: int | None = None
     """Label by this level of a photo's folders: 1 is the first, and -1 the last."""
@@ -45,14 +45,22 @@ class Reading:
     """The caller has labels of its own, so the source needs none."""
     remembered: Callable[[], Mapping[str, list[str]]] = dict
     """The columns that the model was taught from, under "text", "path" and "label"."""
+    taken: dict[str, list[str]] = field(default_factory=dict, compare=False)
+    """Filled with those that this reading takes."""
+    every_row: bool = False
+    """Each row of a table gives a part that knows its place, even a blank or faulty one."""
 
     def __post_init__(self) -> None:
         if self.label_depth == 0:
             raise EverkenError(
                 "a label's depth is 1 for the first folder or -1 for the last, not 0"
             )
-        if self.path_column is not None and self.text_column is not None:
+        if self.path_column is not None and self.text_columns:
             raise EverkenError("name a column of paths or a column of text, not both")
+
+    @property
+    def text_columns(self) -> Sequence[str]:
+        return [self.text_column] if isinstance(self.text_column, str) else self.text_column or ()
 
     @property
     def files(self) -> Modality:

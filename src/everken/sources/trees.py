@@ -6,16 +6,22 @@ A file's name is its path below the tree's root, with forward slashes.
 import io
 import os
 import posixpath
+import re
+import shutil
+import sys
+import tempfile
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
+from contextlib import nullcontext
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
 from everken.errors import EverkenError, cause
-from everken.sources.archives import archive_around, open_archive
+from everken.sources.archives import OpenOnlyToRead, archive_around, open_archive
 from everken.sources.folders import is_clutter
-from everken.sources.items import Media, read_file
+from everken.sources.items import Media, open_file, read_file
 from everken.sources.log import Log
 
 _CLUTTER = "hidden or system file"
@@ -88,7 +94,7 @@ class Folder(Tree):
         return read_file(self.path(name))
 
     def open(self, name: str) -> BinaryIO:
-        return open(self.path(name), "rb")
+        return open_file(self.path(name))
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -96,6 +102,33 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return entry.is_dir()
     except OSError:  # a link to itself, which is one bad file and no reason to stop
         return False
+
+
+class Piped(Folder):
+    """The working folder, and in it standard input as a list whose first bytes give its suffix."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        super().__init__(Path())
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (a table is read more than once)
+        weakref.finalize(self, self._file.close)
+        shutil.copyfileobj(stream, self._file)
+        self._size, self.name = self._file.tell(), "-"
+        starts = {
+            rb"PAR1": ".parquet",
+            rb"PK\x03\x04": ".xlsx",
+            rb"(\xef\xbb\xbf)?[\s\[]*\{": ".json",
+        }
+        head = self.open(self.name).read(1024)
+        self.name += next((starts[start] for start in starts if re.match(start, head)), ".txt")
+
+    def path(self, name: str) -> str:
+        return "standard input" if name == self.name else super().path(name)
+
+    def open(self, name: str) -> BinaryIO:
+        return io.BufferedReader(OpenOnlyToRead(lambda: nullcontext(self._file), self._size))
+
+
+_piped = lru_cache(maxsize=1)(Piped)
 
 
 class Listing(Tree):
@@ -147,6 +180,8 @@ def shared_levels(paths: Sequence[Sequence[str]]) -> int:
 
 def tree_of(path: Path) -> tuple[Tree, str | None]:
     """The tree that `path` is, with None; or the tree that it is a file of, with its name."""
+    if str(path) == "-":
+        return (piped := _piped(sys.stdin.buffer)), piped.name
     if os.path.isdir(path):
         return Folder(path), None
     if file := archive_around(path):

@@ -1,22 +1,32 @@
 """Embeddings from any model: arrays in memory, and .npz files."""
 
 import json
+import math
 import os
+import shutil
+import sys
+import tempfile
 import zipfile
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext, suppress
+from functools import partial
+from itertools import count, repeat
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from everken.errors import Conflict, EverkenError, cause, option
 from everken.files import replacing
-from everken.sources.items import Vectors
+from everken.sources.archives import Archive
+from everken.sources.items import Vectors, open_file
 from everken.sources.labels import label_text
 
 NPZ_VERSION = 1
 MAX_WIDTH = 8192
+_PACKED = ("locations", "texts")
 
 
 def as_matrix(values: Any, source: str) -> np.ndarray:
@@ -36,46 +46,94 @@ def as_matrix(values: Any, source: str) -> np.ndarray:
 
 
 def read_npz(path: Path) -> Vectors:
-    if not zipfile.is_zipfile(path):
-        raise EverkenError(f"{path}: not an .npz file")
+    """Whole, for a caller that picks rows."""
+    (whole,) = vector_blocks(path, sys.maxsize)
+    return whole
+
+
+def vector_blocks(path: Path, size: int = 4096) -> Iterator[Vectors]:
+    """The rows of an .npz or .npy file, `size` at a time."""
     try:
-        with np.load(path, allow_pickle=False) as file:
-            return _vectors(str(path), file)
+        with open_file(path) as file:
+            if path.suffix.lower() == ".npy":
+                yield from _vectors(str(path), {"embeddings": lambda: file}, size)
+                return
+            if not zipfile.is_zipfile(file):
+                raise EverkenError(f"{path}: not an .npz file")
+            Archive(file, str(path))  # for the limits of a zip file
+            with zipfile.ZipFile(file) as zipped:
+                arrays = {
+                    n.removesuffix(".npy"): partial(zipped.open, n) for n in zipped.namelist()
+                }
+                yield from _vectors(str(path), arrays, size)
     except (ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        hint = "; save labels as np.array(labels, dtype=str)" if "pickle" in str(error) else ""
-        raise EverkenError(f"{path}: {cause(error)}{hint}") from error
+        raise EverkenError(f"{path}: {cause(error)}") from error
 
 
-def _vectors(source: str, file: Any) -> Vectors:
-    if "embeddings" not in file:
-        raise EverkenError(f"{source}: no array named 'embeddings' among {list(file)}")
-    ours = "everken_version" in file
-    if ours and int(file["everken_version"]) > NPZ_VERSION:
+def _array_blocks(file: IO[bytes], size: int) -> tuple[tuple[int, ...], Iterator[np.ndarray]]:
+    """An array's shape, and its rows in blocks. NumPy itself would read or map them all."""
+    is_short = npy.read_magic(file) == (1, 0)
+    header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+    shape, by_column, kind = header(file)
+    if kind.hasobject:
+        raise ValueError("holds a pickle; save labels as np.array(labels, dtype=str)")
+
+    def blocks() -> Iterator[np.ndarray]:
+        with tempfile.TemporaryFile() if by_column else nullcontext(file) as copy:
+            if by_column:  # as pandas lays them out. A zip file cannot go back and forth.
+                shutil.copyfileobj(file, copy)
+            for first in range(0, shape[0], size):
+                rows, pieces = min(size, shape[0] - first), []
+                for column in range(math.prod(shape[1:])) if by_column else ():
+                    copy.seek((column * shape[0] + first) * kind.itemsize)
+                    pieces.append(copy.read(rows * kind.itemsize))
+                data = b"".join(pieces) or file.read(rows * math.prod(shape[1:]) * kind.itemsize)
+                yield np.ndarray((rows, *shape[1:]), kind, data, order="F" if by_column else "C")
+
+    return shape, blocks()
+
+
+def _vectors(source: str, arrays: Mapping[str, Any], size: int) -> Iterator[Vectors]:
+    if "embeddings" not in arrays:
+        raise EverkenError(f"{source}: no array named 'embeddings' among {list(arrays)}")
+    ours, whole_path = "everken_version" in arrays, os.path.abspath(source)
+    if ours and int(npy.read_array(arrays["everken_version"]())) > NPZ_VERSION:
         raise EverkenError(f"{source}: written by a newer everken; upgrade to read it")
-    values = as_matrix(file["embeddings"], source)
+    shape, blocks = _array_blocks(file := arrays["embeddings"](), size)
+    if len(shape) != 2 or not all(shape):  # one vector, or a fault for `as_matrix` to name
+        file.seek(0)
+        blocks = iter([one := as_matrix(npy.read_array(file), source)])
+        shape = one.shape
 
-    def column(name: str) -> list[str] | None:
-        if name not in file:
-            return None
-        array = file[name]
-        if array.shape not in ((len(values),), (len(values), 1)):
-            raise EverkenError(f"{source}: {len(values)} embeddings, but {name} is {array.shape}")
-        return [label_text(cell, source) or "" for cell in array.ravel().tolist()]
+    def column(name: str) -> Iterator[list[str] | None]:
+        if name not in arrays or (name == "digests" and not ours):
+            return repeat(None)
+        own, cells = _array_blocks(arrays[name](), size)
+        if own not in (shape[:1], (shape[0], 1)):
+            raise EverkenError(f"{source}: {shape[0]} embeddings, but {name} is {own}")
+        return ([label_text(c, source) or "" for c in some.ravel().tolist()] for some in cells)
 
-    labels = [label or None for label in column("labels") or [""] * len(values)]
-    digests = column("digests") if ours else None
-    whole_path = os.path.abspath(source)
-    return Vectors(
-        source,
-        values,
-        labels,
-        column("sources"),
-        [bytes.fromhex(digest) for digest in digests] if digests else None,
-        str(file["encoder"]) if ours else None,
-        locations=_unpacked(file, "locations", len(values)) if ours else None,
-        texts=_unpacked(file, "texts", len(values)) if ours else None,
-        addresses=[f"{whole_path}[{row}]" for row in range(len(values))],
+    encoder = str(npy.read_array(arrays["encoder"]())) if ours else None
+    locations, texts = (_unpacked(arrays.get(n) if ours else None, shape[0]) for n in _PACKED)
+    if packed := ours and "windows" in arrays and arrays["windows"]():
+        _array_blocks(packed, size)  # to pass its header
+    columns = zip(
+        blocks, *map(column, ("labels", "sources", "digests", "window_sizes")), strict=False
     )
+    for first, (values, labels, sources, digests, sizes) in zip(count(0, size), columns):
+        rows = range(first, end := first + len(values))
+        yield Vectors(
+            source,
+            as_matrix(values, source),
+            [label or None for label in labels or [""] * len(values)],
+            sources or [f"{source}[{row}]" for row in rows],
+            digests and [bytes.fromhex(digest) for digest in digests],
+            encoder,
+            locations and locations[first:end],
+            texts and texts[first:end],
+            [f"{whole_path}[{row}]" for row in rows],
+            [packed.read(int(n)) or None for n in sizes] if packed and sizes else None,
+        )
 
 
 def _packed(column: list[str | None]) -> np.ndarray:
@@ -83,12 +141,12 @@ def _packed(column: list[str | None]) -> np.ndarray:
     return np.frombuffer(json.dumps(column).encode(), np.uint8)
 
 
-def _unpacked(file: Any, name: str, rows: int) -> list[str | None] | None:
-    if name not in file:
+def _unpacked(opened: Any, rows: int) -> list[str | None] | None:
+    if opened is None:
         return None
-    column = json.loads(file[name].tobytes())
+    column = json.loads(npy.read_array(opened()).tobytes())
     if len(column) != rows or not all(isinstance(cell, str | None) for cell in column):
-        raise ValueError(f"{rows} embeddings, but not as many {name}")
+        raise ValueError(f"{rows} embeddings, but not as many texts or locations")
     return column
 
 
@@ -112,6 +170,9 @@ def write_npz(path: Path, vectors: Vectors, model: Path | None = None) -> None:
     extras: dict[str, Any] = {
         name: _packed(column) for name, column in optional.items() if column and any(column)
     }
+    if windows := [one or b"" for one in vectors.windows or ()]:
+        extras["windows"] = np.frombuffer(b"".join(windows), np.uint8)
+        extras["window_sizes"] = np.array(list(map(len, windows)))
     with replacing(path, like=model) as file:
         np.savez(
             file,

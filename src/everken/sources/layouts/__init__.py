@@ -25,14 +25,13 @@ from everken.sources.reading import Reading
 from everken.sources.splits import WHOLE, Splits, read_chosen
 from everken.sources.tables import LIST_SUFFIXES
 from everken.sources.trees import Listing, Tree, tree_of
-from everken.sources.vectors import read_npz
+from everken.sources.vectors import vector_blocks
 
-CONTAINER_SUFFIXES = (*LIST_SUFFIXES, *ZIP_SUFFIXES, ".npz")
+CONTAINER_SUFFIXES = (*LIST_SUFFIXES, *ZIP_SUFFIXES, ".npz", ".npy")
 REMEDIES = {
-    (".xlsx", ".xls", ".xlsm", ".ods", ".numbers"): "a spreadsheet; save it as 'CSV UTF-8'",
+    (".xls", ".xlsm", ".ods", ".numbers"): "a spreadsheet; save it as .xlsx or 'CSV UTF-8'",
     (".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar"): "not a zip file; unpack it first",
     (".arrow", ".feather"): "an Arrow file; save it as Parquet",
-    (".npy",): "one array; save an .npz with `embeddings` and `labels`",
 }
 
 
@@ -62,9 +61,9 @@ def read_listing(
 
 
 def find_splits(path: Path, reading: Reading, log: Log) -> Splits:
-    if not os.path.exists(path) and not archive_around(path):
+    if str(path) != "-" and not os.path.exists(path) and not archive_around(path):
         if row := photo_at(str(path)):
-            return _single(row, "photo")
+            return _whole(lambda: [row], "photo")
         raise _not_found(path, reading)
     tree, name = tree_of(path)
     if name is None:
@@ -72,25 +71,25 @@ def find_splits(path: Path, reading: Reading, log: Log) -> Splits:
     suffix = suffix_of(name)
     if suffix in LIST_SUFFIXES:
         return named_splits(tree, name, reading)
-    if suffix == ".npz":
-        return _single(read_npz(path), "embeddings")
+    if suffix in (".npz", ".npy"):
+        return _whole(partial(vector_blocks, path), "embeddings")
     for suffixes, remedy in REMEDIES.items():
         if suffix in suffixes:
             raise EverkenError(f"{path}: {remedy}")
-    return _single(tree.photo(name) if tree.zipped else photo_item(path), "photo")
+    return _whole(lambda: [tree.photo(name) if tree.zipped else photo_item(path)], "photo")
 
 
 def _not_found(path: Path, reading: Reading) -> EverkenError:
     shown = str(path) if len(str(path)) <= 300 else f"{str(path)[:60]}…"
-    is_prose = reading.reads == "text" and not path.suffix[1:].isalnum()
+    is_prose = reading.reads == "text" or (reading.reads is None and " " in str(path))
     hint = "; pass a text as everken.Text(...), or to the command with --text" if is_prose else ""
     return EverkenError(f"{shown}: no such file or folder{hint}")
 
 
-def _single(part: Part, layout: str) -> Splits:
+def _whole(parts: Callable[[], Iterable[Part]], layout: str) -> Splits:
     def read(log: Log) -> Iterator[Part]:
         log.found(layout)
-        yield part
+        yield from parts()
 
     return {WHOLE: read}
 

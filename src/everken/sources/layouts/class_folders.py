@@ -1,12 +1,13 @@
 """Class folders: an example's label is its folder's path below the one that was named."""
 
+import os
 import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
 
 from everken.errors import EverkenError, counted, option
-from everken.sources.folders import suffix_of
+from everken.sources.folders import is_clutter, suffix_of
 from everken.sources.items import Part, Text
 from everken.sources.labels import a_few
 from everken.sources.layouts.group import Group, no_examples
@@ -22,9 +23,7 @@ _NO_CLASS = re.compile(
     r"|images?|imgs?|photos?|pics|pictures|data|data[\W_]?set|files|export|archive)[\W\d_]*",
     re.IGNORECASE,
 )
-_CAMERA_WORDS = re.compile(
-    r"img|image|dsc.?|pxl|photo|picture|pic|frame|screenshot|scan|whatsapp|[a-f]+", re.IGNORECASE
-)
+_LABEL_FILE = re.compile(r"label|annot|truth|class", re.IGNORECASE)
 _BATCH = re.compile(r".+/(part|batch|day|session|shard|lot)[\W_]*\d+", re.IGNORECASE)
 
 
@@ -112,20 +111,16 @@ def _note_doubts(group: Group, own_label: str | None, reading: Reading, log: Log
         if reading.purpose == "embed":
             log.say(f"{root}: has no class folders or label file, so its examples get no labels")
         return
-    kinds = _kinds_in_names(group.examples)
-    if kinds or _names_no_class(label) or reading.purpose == "embed":
-        hint = f", though file names suggest {a_few(kinds)}" if kinds else ""
+    others = [os.path.relpath(path, root) for path in log.left_out]
+    others = [name for name in others if not any(map(is_clutter, name.split(os.sep)))]
+    if reading.purpose == "learn" and (unread := list(filter(_LABEL_FILE.search, others))):
+        raise EverkenError(
+            f"{root}: cannot take labels from {a_few(unread)}; save them as a CSV of path and "
+            f"label or, if all is one class, say so with {option('label')}"
+        )
+    passed = f", and passed over {a_few(others)}" if others else ""
+    if others or _names_no_class(label) or reading.purpose == "embed":
         log.say(
             f"{root}: took its {counted(len(group.examples), 'example')} for one class, {label!r}"
-            f"{hint}; if they are several, sort them into class folders or add a label file"
+            f"{passed}; if they are several, sort them into class folders or add a label file"
         )
-
-
-def _kinds_in_names(names: list[str]) -> list[str]:
-    """The first words of files named like `cat.1.jpg` and `dog.1.jpg`, if there are several."""
-    numbered = (re.match(r"([^\W\d_]{3,})\D*[\W_]\d+\.\w+$", posixpath.basename(n)) for n in names)
-    words = Counter(found[1] for found in numbered if found)
-    kinds = [
-        word for word, count in words.items() if count > 1 and not _CAMERA_WORDS.fullmatch(word)
-    ]
-    return kinds if len(kinds) > 1 else []

@@ -23,7 +23,7 @@ from everken.sources.tables.examples import Examples
 from everken.sources.tables.finder import Finder
 from everken.sources.trees import Folder, Tree
 
-UNREADABLE_LISTS = (".xlsx", ".xls", ".ods", ".mat")
+UNREADABLE_LISTS = (".xls", ".ods", ".mat")
 _STANDARD = re.compile(r"metadata\.(csv|jsonl|parquet)|_classes\.csv|labels\.json", re.IGNORECASE)
 _LABEL_WORDS = re.compile(r"label|annot|class|truth|metadata|list", re.IGNORECASE)
 _BY_PRODUCTS = re.compile(r"submission|predict", re.IGNORECASE)
@@ -143,7 +143,7 @@ def _stands_alone(name: str, examples: Examples) -> bool:
     """In a folder without photos: any table but a read-me or a file of settings."""
     if _is_table(name):
         return True
-    return examples.content.is_text or examples.content.column != "id"
+    return list(examples.content.columns) != ["id"]
 
 
 def _chosen(group: Group, usable: dict[str, Examples], reading: Reading) -> list[str]:
@@ -168,8 +168,7 @@ def _chosen(group: Group, usable: dict[str, Examples], reading: Reading) -> list
 def _gives_labels(group: Group, name: str, examples: Examples, reading: Reading) -> bool:
     if group.by_list or not group.examples or examples.table.photo_columns:
         return True
-    headings = set(examples.table.headings)
-    if {"source", "probability"} <= headings:  # everken's own guesses
+    if {"source", "probability"} <= set(examples.table.headings):  # everken's own guesses
         return False
     expected = _sounds_like_labels(name) or is_shard(name)
     try:

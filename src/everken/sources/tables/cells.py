@@ -9,6 +9,7 @@ from typing import Any
 from everken.errors import EverkenError
 from everken.sources.labels import a_few, label_text, normalised
 from everken.sources.tables.columns import Labels, mark_of
+from everken.sources.tables.label_studio import choices_in
 from everken.sources.tables.table import Row, Table
 
 _GAPS = ("nan", "null", "none", "na", "n/a", "#n/a", "<na>", "-", "?")
@@ -18,23 +19,37 @@ def label_of(row: Row, labels: Labels, table: Table, where: str) -> str | None:
     """None for a blank."""
     if len(labels.columns) != 1:
         return _marked_class(row, labels.columns, where)
-    if labels.columns == ("answer",) and _is_corrected(row):
-        return label_text(row["label"], where)
-    cell = _unpacked(row.get(labels.columns[0]))
+    cell, prefix = row.get(labels.columns[0]), labels.columns[0].removesuffix("label")
+    if prefix == table.answers and f"{prefix}answer" in row:
+        cell = cell if _is_corrected(row, prefix) else row[f"{prefix}answer"]
+    elif prefix != "answer" and str(row.get("answer")) in ("reject", "ignore"):  # Prodigy's
+        return None
+    cell = _unpacked(cell)
     if names := table.class_names.get(labels.columns[0]):
         cell = _named(cell, names, where)
     elif table.marks_gaps and isinstance(cell, int | float) and cell == -1:
         return None
     label = label_text(cell, where)
-    return label if label and normalised(label) else None
+    return label.strip() if label and normalised(label) else None
 
 
-def _is_corrected(row: Row) -> bool:
-    """Whether someone has written the `label` in everken's own JSON."""
-    top, label = row.get("top"), row.get("label")
+def _is_corrected(row: Row, prefix: str) -> bool:
+    """Whether someone has written the `label` in everken's own JSON, where it may be rejected."""
+    top, label = row.get(f"{prefix}top"), row.get(f"{prefix}label")
     if isinstance(top, list) and top and isinstance(top[0], dict):
         return bool(label) and label != top[0].get("label")
-    return bool(label) and "probability" in row and row["probability"] is None
+    return bool(label) and row.get(f"{prefix}probability") is None
+
+
+def unguarded(row: Row, table: Table) -> Row:
+    """Without the apostrophes that keep a spreadsheet from running everken's cells as formulas."""
+    names = list(map(str.lower, table.headings))
+    first = names.index(source) if (source := f"{table.answers}source") in names else len(names)
+    return row | {
+        column: re.sub(r"""(^|;)'(?=[ "']*[=+\-@])""", r"\1", row[column])
+        for column in table.headings[first:]
+        if isinstance(row.get(column), str)
+    }
 
 
 def _marked_class(row: Row, classes: tuple[str, ...], where: str) -> str | None:
@@ -48,10 +63,10 @@ def _marked_class(row: Row, classes: tuple[str, ...], where: str) -> str | None:
 
 def _unpacked(cell: Any) -> Any:
     """A CSV holds a list of labels as its text, such as ['a', 'b'] or {"choices": ["a", "b"]}."""
-    if isinstance(cell, str) and re.match(r"""\[\s*["'{]|\{"choices"|\[\]$""", cell):
+    if isinstance(cell, str) and re.match(r"""\s*(\[\s*["'{]|\{"|\[\]$)""", cell):
         with suppress(ValueError, RecursionError):
             cell = json.loads(cell if '"' in cell else cell.replace("'", '"'))
-    return cell.get("choices", cell) if isinstance(cell, dict) else cell
+    return list(map(choices_in, cell)) if isinstance(cell, list) else choices_in(cell)
 
 
 def _named(cell: Any, names: list[str], where: str) -> Any:
@@ -72,15 +87,19 @@ def odd_labels(counts: Counter[str]) -> list[str]:
     notes = []
     if gaps := [label for label in counts if label.lower() in _GAPS]:
         notes.append(f"{a_few(gaps)} is taken as a class; leave a missing label blank")
-    pieces = {label: re.split(r"\s*[,;|]\s*|\s+", label) for label in counts}
-    joined = [
-        label
-        for label, parts in pieces.items()
-        if len(parts) > 1 and all(part in counts for part in parts)
-    ]
-    if joined:
+    first, *others = counts or [""]
+    if counts[first] == 1 and len(others) > 1 and all(counts[other] > 2 for other in others):
+        notes.append(f"only the first row has the label {first!r}; delete it if it is a heading")
+    if joined := [label for label in counts if _joins(label, counts)]:
         notes.append(f"{a_few(joined)} is taken as one class, since an example takes one label")
     spellings = Counter(label.casefold() for label in counts)
     if twins := sorted((one for one in counts if spellings[one.casefold()] > 1), key=str.casefold):
         notes.append(f"labels that differ only in case are different classes: {a_few(twins, 4)}")
     return notes
+
+
+def _joins(label: str, labels: Counter[str]) -> bool:
+    """Whether it begins with one label and ends with another, whatever separates them."""
+    gaps = list(re.finditer(r"\W+", label))
+    starts = any(label[: gap.start()] in labels for gap in gaps)
+    return starts and any(label[gap.end() :] in labels for gap in gaps)

@@ -1,9 +1,11 @@
-"""Which column of a table holds the examples, and which their labels."""
+"""Which columns of a table hold the examples, and which their labels."""
 
 import os
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from everken.errors import EverkenError, option
 from everken.sources.folders import is_photo
@@ -23,14 +25,13 @@ class Doubt(EverkenError):
     """An option must say where the table's labels are."""
 
 
-@dataclass(frozen=True)
-class Content:
-    column: str
-    is_text: bool = False
+class Content(NamedTuple):
+    kind: Literal["path", "text", "vector"]
+    columns: Sequence[str]
+    """One, unless several texts are joined."""
 
 
-@dataclass(frozen=True)
-class Labels:
+class Labels(NamedTuple):
     """One column of labels, or several with a mark for each class. None at all is `columns=()`."""
 
     columns: tuple[str, ...] = ()
@@ -38,47 +39,75 @@ class Labels:
     """No usual heading said so, and other columns might have been meant."""
 
 
-def content_column(table: Table, reading: Reading) -> Content:
-    if reading.text_column is not None:
-        return Content(_named(table, reading.text_column), is_text=True)
+def content_columns(table: Table, reading: Reading, are_files: Callable[[str], bool]) -> Content:
+    """`are_files` tells whether a column of ids names files that are there."""
+    if reading.text_columns:
+        return Content("text", [_named(table, name) for name in reading.text_columns])
     if reading.path_column is not None:
-        return Content(_named(table, reading.path_column))
-    texts = _text_columns(table, reading)
-    if (reading.reads != "text" or not texts) and (photos := _photo_column(table, bool(texts))):
-        return Content(photos)
+        return Content("path", [_named(table, reading.path_column)])
+    for kind in ("text", "path"):
+        if columns := _remembered(table, reading, kind):
+            return Content(kind, columns)
+    texts, paths = _text_columns(table, reading), known.matching(table.headings, known.PATHS)
+    vectors = [
+        c for c in known.matching(table.headings, known.VECTORS) if _shows(table, c, _is_vector)
+    ]
+    if vectors and (reading.reads == "vectors" or not (texts or paths or table.photo_columns)):
+        return Content("vector", vectors[:1])
+    if reading.reads != "text" or not texts:
+        showing = [c for c in (*paths, *table.headings) if _shows(table, c, _is_photo_cell)]
+        # Beside a column of text, a `source` that names no photo is only a remark.
+        for column in table.photo_columns + showing + paths * (not texts):
+            return Content("path", [column])
+        for column in known.matching(table.headings, known.IDS) * (reading.reads != "text"):
+            if (reading.reads and not texts) or are_files(column):
+                return Content("path", [column])
     if len(texts) == 1 or (texts and known.plain(texts[0]) == "text"):
-        return Content(texts[0], is_text=True)
+        subjects = known.matching(table.headings, known.SUBJECTS)
+        return Content(
+            "text",
+            [c for c in subjects if c not in (texts[0], reading.label_column)][:1] + texts[:1],
+        )
     options = [option("path_column")] * (reading.reads != "text" and not texts)
     options += [option("text_column")] * (reading.reads != "photos" or bool(texts))
-    problem = "several columns of text" if texts else "no heading row with a column of examples"
-    raise NoExamples(f"{table.name}: found {problem}; {_choose(table, ' or '.join(options))}")
+    problem = "several columns of text;" if texts else "no column of examples;"
+    if table.titles and not texts:
+        problem += " add a heading row such as text,label if the first row is an example, or"
+    raise NoExamples(f"{table.name}: found {problem} {_choose(table, ' or '.join(options))}")
 
 
-def _photo_column(table: Table, has_text: bool) -> str | None:
-    paths = known.matching(table.headings, known.PATHS)
-    showing = [
-        column for column in (*paths, *table.headings) if _shows_photos(table.sample(column))
-    ]
-    # Beside a column of text, a `source` or an `id` that names no photo is only a remark.
-    by_heading = [] if has_text else paths + known.matching(table.headings, known.IDS)
-    return next(iter(table.photo_columns + showing + by_heading), None)
+def _remembered(table: Table, reading: Reading, kind: str) -> list[str]:
+    """The model's own columns of this kind, if the table has them all."""
+    names = reading.remembered().get(kind, [])
+    found = [known.matching(table.headings, [known.plain(name)]) for name in names]
+    pairs = zip(names, found, strict=True)
+    return [name if name in some else some[0] for name, some in pairs] if all(found) else []
 
 
 def _text_columns(table: Table, reading: Reading) -> list[str]:
-    texts = [c for c in known.matching(table.headings, known.TEXTS) if c != reading.label_column]
-    if reading.reads == "photos" and known.matching(table.headings, known.PATHS):
+    free = [c for c in table.headings if c != reading.label_column]
+    if reading.reads == "photos" and known.matching(free, known.PATHS):
         return []
+    texts = known.matching(free, known.TEXTS) or known.matching(free, known.BODIES)
     if texts or reading.reads != "text":
         return texts
     taken = (*known.LABELS, *known.OTHER_LABELS, *known.LABEL_NAMES, *known.IDS, "")
-    left = [c for c in table.headings if known.plain(c) not in taken and c != reading.label_column]
-    left = [c for c in left if c not in table.photo_columns and not _shows_photos(table.sample(c))]
+    left = [c for c in free if known.plain(c) not in taken and c not in table.photo_columns]
+    left = [c for c in left if not _shows(table, c, _is_photo_cell)]
     # Without any known heading, the first row may be an example.
-    return left if len(left) == 1 and len(table.headings) > 1 else []
+    is_headed = (
+        not table.titles or known.matching(table.headings, taken[:-1]) or reading.label_column
+    )
+    return left if len(left) == 1 and is_headed else []
 
 
-def _shows_photos(cells: list[Any]) -> bool:
-    return sum(map(_is_photo_cell, cells)) > len(cells) / 2
+def _shows(table: Table, column: str, test: Callable[[Any], bool]) -> bool:
+    cells = table.sample(column)
+    return sum(map(test, cells)) > len(cells) / 2
+
+
+def _is_vector(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) or np.ndim(cell) == 1
 
 
 def _is_photo_cell(cell: Any) -> bool:
@@ -93,27 +122,37 @@ def _is_photo_cell(cell: Any) -> bool:
 def label_columns(table: Table, content: Content, reading: Reading) -> Labels:
     if reading.label_column is not None:
         return Labels((_named(table, reading.label_column),))
-    if {"source", "answer", "label", "probability"} <= set(table.headings):
-        return Labels(("answer",))  # everken's own JSON, whose `label` may be a rejected guess
-    others = [heading for heading in table.headings if heading != content.column]
-    usual = known.LABELS if table.is_list else known.PARQUET_LABELS + known.LABELS
-    named = known.matching(others, usual)
-    if content.is_text and named and named[0] not in table.class_names:
+    others = [c for c in table.headings if c not in content.columns]
+    others = others if table.questions is None else table.questions
+    own = [c for c in _remembered(table, reading, "label") if c in others]
+    named = known.matching(
+        others, known.LABELS if table.is_list else known.PARQUET_LABELS + known.LABELS
+    )
+    rivals = known.matching(others, known.LABELS + known.OTHER_LABELS + known.RIVALS)
+    if table.answers == "":  # everken's `label` stands beside any that the table had before
+        return _only(table, named + own + rivals)
+    if own:
+        return Labels(tuple(own))
+    if content.kind == "text" and named and named[0] not in table.class_names:
         named = known.matching(others, known.LABEL_NAMES) + named
-    if named:
-        twins = [c for c in named if known.plain(c) == known.plain(named[0])]
-        if any(table.sample(twin) != table.sample(named[0]) for twin in twins):
-            raise Doubt(_doubt(table, twins))
-        return Labels((named[0],))
+    if named and known.plain(named[0]) in ("label", "labels", "finelabel", *known.LABEL_NAMES):
+        return _only(table, known.matching(others, [known.plain(named[0])]))
     left = [c for c in others if known.plain(c) not in (*known.NEVER_LABELS, "")]
-    if not table.class_names and (classes := _class_columns(table, others, left)):
+    if not named and not table.class_names and (classes := _class_columns(table, others, left)):
         return Labels(tuple(classes), guessed=bool(set(left) - set(classes)))
-    for likely in (list(table.class_names), known.matching(others, known.OTHER_LABELS), left):
-        if len(likely) > 1:
-            raise Doubt(_doubt(table, likely))
-        if likely:
-            return Labels((likely[0],), guessed=likely is left)
-    return Labels()
+    if likely := named + list(table.class_names) + known.matching(others, known.OTHER_LABELS):
+        return _only(table, likely + rivals)
+    return _only(table, left)._replace(guessed=table.questions is None) if left else Labels()
+
+
+def _only(table: Table, candidates: list[str]) -> Labels:
+    """The first, provided that the others only repeat it."""
+    if len({(known.plain(one), repr(table.sample(one))) for one in candidates}) > 1:
+        raise Doubt(
+            f"{table.name}: the labels could be in {a_few(dict.fromkeys(candidates))}; "
+            f"{_choose(table, option('label_column'))}"
+        )
+    return Labels(tuple(candidates[:1]))
 
 
 def _class_columns(table: Table, others: list[str], left: list[str]) -> list[str]:
@@ -141,13 +180,6 @@ def no_labels(table: Table) -> Doubt:
     return Doubt(
         f"{table.name}: has no label column; {_choose(table, option('label_column'))}, "
         f"or give every example one with {option('label')}"
-    )
-
-
-def _doubt(table: Table, candidates: list[str]) -> str:
-    return (
-        f"{table.name}: the labels could be in {a_few(candidates)}; "
-        f"{_choose(table, option('label_column'))}"
     )
 
 

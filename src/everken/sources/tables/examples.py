@@ -4,15 +4,18 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from everken.errors import BadExample, EverkenError, option
-from everken.sources.items import Media, Part, Text, Vectors, with_labels
-from everken.sources.labels import a_few, is_missing, label_text, normalised
+import numpy as np
+
+from everken.errors import BadExample, EverkenError
+from everken.sources.items import Media, Part, Place, Text, Vectors, with_labels
+from everken.sources.labels import a_few, label_text, normalised
 from everken.sources.locations import npz_row, photo_at, shows_text, text_at
 from everken.sources.log import Log
 from everken.sources.pixels import photo_in_memory
@@ -20,12 +23,14 @@ from everken.sources.reading import Reading
 from everken.sources.splits import WHOLE, Splits, split_named
 from everken.sources.tables import headings as known
 from everken.sources.tables import label_studio
-from everken.sources.tables.cells import label_of, odd_labels
-from everken.sources.tables.columns import Doubt, Labels, content_column, label_columns, no_labels
+from everken.sources.tables.cells import label_of, odd_labels, unguarded
+from everken.sources.tables.columns import Doubt, Labels, content_columns, label_columns, no_labels
 from everken.sources.tables.finder import Finder
-from everken.sources.tables.table import Row, Table
-from everken.sources.vectors import read_npz
+from everken.sources.tables.table import Row, Table, Unusable
+from everken.sources.vectors import as_matrix, read_npz
 
+_VECTORS_AT_ONCE = 1024
+_Labelled = tuple[int, Row, str | None]
 _UNASSIGNED = "unassigned"
 
 
@@ -37,12 +42,21 @@ class Examples:
         # The sheets that `suggest` and `sort` write say exactly where each row came from.
         self._heading = {str(heading).lower(): heading for heading in table.headings}
         self._is_sheet = {"source", "location"} <= set(self._heading) and table.is_list
-        self.content = content_column(table, reading)
+        self.content = content_columns(table, reading, self._are_files)
+        self._column = self.content.columns[0]
         self._embeddings: Callable[[str], Vectors] = cache(lambda path: read_npz(Path(path)))
-        if not self.content.is_text and self.content.column not in table.photo_columns:
-            column = self.content.column
-            cells = (row.get(column) for _, row in islice(table.rows([column]), 1000))
-            finder.settle(filter(None, map(_written_path, cells)))
+        if self.content.kind == "path" and self._column not in table.photo_columns:
+            finder.settle(self._first_paths(self._column))
+
+    def _first_paths(self, column: str) -> list[str]:
+        rows = self.table.head([column], 1000)
+        return [path for row in rows if (path := _written_path(row.get(column)))]
+
+    def _are_files(self, column: str) -> bool:
+        self._finder.settle(paths := self._first_paths(column))
+        with suppress(EverkenError):
+            return any(self._finder.existing(path, "") for path in paths)
+        return True  # one fits two files, as reading it will say
 
     @property
     def labels(self) -> Labels:
@@ -52,17 +66,18 @@ class Examples:
 
     def unlabelled(self) -> Iterator[Part]:
         """Every row's example, for a look at what the table is about."""
-        column = self.content.column
-        rows = self.table.rows([column])
-        return (self._example(row, number) for number, row in rows if row.get(column) != "")
+        rows = self.table.rows([self._column]) if self.content.kind == "path" else ()
+        return (self._example(row, n) for n, row in rows if _written_path(row.get(self._column)))
 
     def splits(self, from_folders: bool = False) -> Splits:
         """With `from_folders`, a list that has no labels takes them from its photos' folders."""
         read = partial(self._parts, from_folders or self._reading.label_depth is not None)
         for column in known.matching(self.table.headings, known.SPLITS):
-            if column == self._reading.label_column:
+            takes_all = self._reading.purpose == "predict" and self._reading.split in (None, "all")
+            if takes_all or column == self._reading.label_column:
                 continue
-            values = {str(row.get(column) or "").strip() for _, row in self.table.rows([column])}
+            rows = (row for _, row in self.table.rows([column]) if not isinstance(row, Unusable))
+            values = {str(row.get(column) or "").strip() for row in rows}
             names = {value: split_named(value) if value else _UNASSIGNED for value in values}
             if None not in names.values() and len(set(names.values())) > 1:
                 return {
@@ -74,33 +89,48 @@ class Examples:
     def _parts(
         self, from_folders: bool, only: tuple[str, set[str]] | None, log: Log
     ) -> Iterator[Part]:
+        rows = self._labelled(from_folders, only, log)
+        if self.content.kind != "vector":
+            yield from (self._item(*one) for one in rows)
+        while block := list(islice(rows, _VECTORS_AT_ONCE)):
+            yield self._vectors(block)
+
+    def _labelled(
+        self, from_folders: bool, only: tuple[str, set[str]] | None, log: Log
+    ) -> Iterator[_Labelled]:
         table, reading = self.table, self._reading
-        labels = self._announced_labels(from_folders, log)
+        labels = self._found_labels(from_folders, log)
         log.found(self._layout(labels))
-        wanted = [self.content.column, *labels.columns, *(only[:1] if only else ())]
-        if labels.columns == ("answer",):
-            wanted += {"label", "top", "probability"} & set(table.headings)
+        self._announce(labels, log)
+        verdicts = {"answer", *(f"{table.answers}{c}" for c in ("answer", "top", "probability"))}
+        verdicts &= set(table.headings)
+        wanted = [*self.content.columns, *labels.columns, *(only[:1] if only else ()), *verdicts]
         counts: Counter[str] = Counter()
         rows = blanks = 0
         for number, row in table.rows(list(dict.fromkeys(wanted))):
+            if isinstance(row, Unusable):
+                if row.is_fault and not reading.every_row:
+                    raise EverkenError(f"{table.where(number)}: {row.problem}")
+                if not (reading.every_row and (row or row.is_fault)):
+                    continue
+            elif table.answers is not None and table.titles:
+                row = unguarded(row, table)
             if only and str(row.get(only[0]) or "").strip() not in only[1]:
                 continue
             rows, where = rows + 1, table.where(number)
-            label = label_of(row, labels, table, where)
-            if from_folders and not labels.columns and not self.content.is_text:
-                label = posixpath.dirname(_written_path(row.get(self.content.column))) or None
-            if label is None and reading.needs_labels and table.is_list:
+            label = label_of(row, labels, table, where) if labels.columns else None
+            if from_folders and not labels.columns and self.content.kind == "path":
+                label = posixpath.dirname(_written_path(row.get(self._column))) or None
+            if label is None and reading.needs_labels and (table.is_list or verdicts):
                 blanks += 1
                 log.left_out[where] = "blank label"
                 continue
-            if label is not None:
+            if label is not None and reading.wants_labels:
                 counts[normalised(label)] += 1
-            yield with_labels(self._example(row, number), [label])
-        self._account(
-            rows, blanks, counts, "answer" if "answer" in labels.columns else "label", log
-        )
+            yield number, row, label
+        self._account(rows, blanks, counts, log)
 
-    def _announced_labels(self, from_folders: bool, log: Log) -> Labels:
+    def _found_labels(self, from_folders: bool, log: Log) -> Labels:
         """A verb that can do without labels goes on without them."""
         reading = self._reading
         try:
@@ -113,24 +143,65 @@ class Examples:
                 raise
             log.say(str(doubt))
             return Labels()
-        if labels.guessed:
-            log.say(
-                f"{self.table.name}: taking labels from {a_few(labels.columns)}; "
-                f"choose another column with {option('label_column')}"
-            )
         return labels
 
-    def _account(self, rows: int, blanks: int, counts: Counter[str], column: str, log: Log) -> None:
-        name = self.table.name
+    def _announce(self, labels: Labels, log: Log) -> None:
+        """Say which columns are taken, and leave them for the model to remember."""
+        taken = {self.content.kind: list(self.content.columns), "label": list(labels.columns)}
+        taken = {kind: columns for kind, columns in taken.items() if columns}
+        if (
+            set(map(known.plain, self.table.headings)) <= {*taken, "id", "label"}
+            or taken == log.columns
+        ):
+            return  # the headings say it, or an earlier file of the same source did
+        log.columns = taken
+        if self.table.answers is None:
+            self._reading.taken.update(
+                {k: c for k, c in taken.items() if k != "label" or not c[1:]}
+            )
+        which = " and ".join(f"{kind}s from {a_few(columns)}" for kind, columns in taken.items())
+        log.say(f"{self.table.name}: taking {which}")
+
+    def _account(self, rows: int, blanks: int, counts: Counter[str], log: Log) -> None:
+        name, notes = self.table.name, list(self.table.notes)
         if not rows and self.table.is_list:
-            raise EverkenError(f"{name}: lists no {'texts' if self.content.is_text else 'photos'}")
+            raise EverkenError(f"{name}: lists no examples")
         if blanks == rows > 0:
-            raise EverkenError(f"{name}: has no label in any row; fill in its {column} column")
+            raise EverkenError(f"{name}: has no label in any row; fill in its label column")
         if blanks:
-            log.say(f"{name}: skipped {blanks:,} of {rows:,} rows, whose {column} is blank")
-        if self.table.is_list and self._reading.purpose:
-            for note in odd_labels(counts):
-                log.say(f"{name}: {note}")
+            notes.append(f"skipped {blanks:,} of {rows:,} rows, whose label is blank or rejected")
+        for note in notes + (odd_labels(counts) if self._reading.purpose else []):
+            log.say(f"{name}: {note}")
+
+    def _item(self, number: int, row: Row, label: str | None) -> Part:
+        if not self._reading.every_row:
+            return with_labels(self._example(row, number), [label])
+        where, place = self.table.where(number), Place(self.table, number)
+        try:
+            if isinstance(row, Unusable):
+                raise BadExample(row.problem)
+            part = self._example(row, number)
+        except EverkenError as error:  # a stand-in, which fails in its turn
+            is_text, place = self.content.kind == "text", place._replace(problem=str(error))
+            part = (
+                Text("", None, where) if is_text else Media(where, None, partial(_no_image, where))
+            )
+        return replace(part, places=[place])
+
+    def _vectors(self, block: list[_Labelled]) -> Vectors:
+        """A row without an embedding gets NaN, and so is refused or passed over as any other."""
+        numbers, rows, labels = zip(*block, strict=True)
+        cells = [row.get(self._column) for row in rows]
+        gap = np.full(np.size(self.table.sample(self._column)[0]), np.nan)
+        fits = [hasattr(cell, "__len__") and np.shape(cell) == gap.shape for cell in cells]
+        values = [cell if fit else gap for cell, fit in zip(cells, fits, strict=True)]
+        lack = f"expected an embedding of width {len(gap)}"
+        places = [
+            Place(self.table, n, None if fit else lack)
+            for n, fit in zip(numbers, fits, strict=True)
+        ]
+        name, sources = self.table.name, list(map(self.table.where, numbers))
+        return Vectors(name, as_matrix(values, name), list(labels), sources, places=places)
 
     def _layout(self, labels: Labels) -> str:
         if set(self.table.headings) >= label_studio.MARKS:
@@ -139,12 +210,13 @@ class Examples:
         return self.table.layout + one_hot
 
     def _example(self, row: Row, number: int) -> Part:
-        where, cell = self.table.where(number), row.get(self.content.column)
+        where, cell = self.table.where(number), row.get(self._column)
         location = row.get(self._heading["location"]) if self._is_sheet else None
-        if self._is_sheet and (found := self._located(str(location or ""), row)):
+        if self._is_sheet and (found := self._located(str(location or "").strip(), row)):
             return found
-        if self.content.is_text:
-            return Text(_text(cell, where), source=where)
+        if self.content.kind == "text":
+            texts = (_text(row.get(column), where) for column in self.content.columns)
+            return Text("\n".join(filter(None, texts)), source=where)
         data = cell.get("bytes") if isinstance(cell, dict) else cell
         if isinstance(data, bytes) and data:
             return Media(where, None, lambda: data, location=self._row_location(number))
@@ -158,8 +230,8 @@ class Examples:
         return photo_in_memory(cell, where) or Media(where, None, partial(_no_image, where))
 
     def _row_location(self, number: int) -> str | None:
-        is_first = [self.content.column] == self.table.photo_columns[:1]
-        row = str(number) if is_first else f"{number},{self.content.column}"
+        is_first = [self._column] == self.table.photo_columns[:1]
+        row = str(number) if is_first else f"{number},{self._column}"
         return self.table.location and f"{self.table.location}[{row}]"
 
     def _located(self, location: str, row: Row) -> Part | None:
@@ -195,7 +267,7 @@ def _written_path(cell: Any) -> str:
 def _text(cell: Any, where: str) -> str:
     if isinstance(cell, list | dict):
         raise EverkenError(f"{where}: expected one text, not a {type(cell).__name__}")
-    return "" if is_missing(cell) else label_text(cell, where) or ""
+    return (label_text(cell, where) or "").strip()
 
 
 def _no_image(where: str) -> bytes:

@@ -1,26 +1,30 @@
 """JSON Lines, a JSON list of records, and the JSON that FiftyOne and Label Studio export."""
 
 import json
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from everken.errors import EverkenError
 from everken.sources.folders import is_photo
 from everken.sources.labels import a_few
 from everken.sources.tables import fiftyone, label_studio
-from everken.sources.tables.table import Row, Table, numbered_lines, table_of, without_fence
+from everken.sources.tables.table import Lines, Row, Table, Unusable, numbered_lines, table_of
 
 
-def json_table(name: str, text: str) -> Table:
+def json_table(name: str, lines: Lines) -> Table:
     """Either suffix may hold either form, so the content decides."""
-    lines = list(numbered_lines(text))
-    if not lines:
+    if not (first := list(islice(numbered_lines(lines), 2))):
         raise EverkenError(f"{name}: is empty")
-    if len(lines) > 1 and lines[0][1].startswith("{") and lines[0][1].rstrip(",").endswith("}"):
-        records = [(number, _parsed(line, name, number)) for number, line in lines]
-        return _records_table(name, "JSON Lines", records, by_line=True)
-    document = _parsed(without_fence(text), name, 1)
+    if first[1:] and first[0][1].startswith("{") and first[0][1].rstrip(",").endswith("}"):
+        return _records_table(name, lambda: _records(lines), by_line=True)
+    try:
+        document = _DECODER.decode("".join(lines()))
+    except (ValueError, RecursionError) as error:
+        line = getattr(error, "lineno", 1)
+        raise EverkenError(f"{name}, line {line}: {_not_json(error)}") from error
     if isinstance(document, list):
-        return _records_table(name, "JSON list", list(enumerate(document)), by_line=False)
+        return _records_table(name, lambda: enumerate(map(_record, document)), by_line=False)
     if not isinstance(document, dict):
         raise EverkenError(f"{name}: expected JSON records, one for each example")
     if fiftyone.is_export(document):
@@ -30,17 +34,25 @@ def json_table(name: str, text: str) -> Table:
         return table_of(name, "JSON list", list(enumerate(pairs)), by_line=False)
     if "annotations" in document and "images" in document:
         raise EverkenError(f"{name}: COCO annotations mark objects, and give no photo one label")
-    return _records_table(name, "JSON Lines", [(lines[0][0], document)], by_line=True)
+    return _records_table(name, lambda: [(first[0][0], document)], by_line=True)
 
 
-def _parsed(text: str, name: str, first_line: int) -> Any:
-    try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise EverkenError(f"{name}, line {line}: not valid JSON ({error.msg})") from error
-    except (ValueError, RecursionError) as error:
-        raise EverkenError(f"{name}, line {first_line}: not usable JSON ({error})") from error
+def _records(lines: Lines) -> Iterator[tuple[int, Row]]:
+    for number, line in numbered_lines(lines):
+        try:
+            yield number, _record(_DECODER.decode(line))
+        except (ValueError, RecursionError) as error:
+            yield number, Unusable({}, _not_json(error))
+
+
+def _record(value: Any) -> Row:
+    if isinstance(value, dict):
+        return value
+    return Unusable({}, f"expected a JSON object, not {type(value).__name__}")
+
+
+def _not_json(error: Exception) -> str:
+    return f"not valid JSON ({getattr(error, 'msg', error)})"
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Row:
@@ -50,12 +62,17 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Row:
     return record
 
 
-def _records_table(name: str, layout: str, records: list[tuple[int, Any]], by_line: bool) -> Table:
-    for number, record in records:
-        if not isinstance(record, dict):
-            where = f"{name}, line {number}" if by_line else f"{name}[{number}]"
-            raise EverkenError(f"{where}: expected a JSON object, not {type(record).__name__}")
-    if records and label_studio.is_task(records[0][1]):
-        layout = label_studio.LAYOUT
-        records = [(number, label_studio.row_of(task)) for number, task in records]
-    return table_of(name, layout, records, by_line=by_line)
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+def _records_table(
+    name: str, rows: Callable[[], Iterable[tuple[int, Row]]], by_line: bool
+) -> Table:
+    if any(label_studio.is_task(record) for _, record in islice(rows(), 1)):
+        return label_studio.tasks_table(name, list(rows()), by_line)
+    headings = list(dict.fromkeys(heading for _, row in rows() for heading in row))
+    layout = "JSON Lines" if by_line else "JSON list"
+    table = Table(name, layout, headings, lambda columns: rows(), by_line=by_line)
+    for number, row in () if headings else rows():
+        raise EverkenError(f"{table.where(number)}: {getattr(row, 'problem', 'has no keys')}")
+    return table

@@ -4,7 +4,7 @@ import re
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from everken.sources.tables.table import Row
+from everken.sources.tables.table import Row, Table, table_of
 
 LAYOUT = "Label Studio export"
 MARKS = {"annotation_id", "lead_time"}
@@ -16,21 +16,30 @@ def is_task(record: Row) -> bool:
     return annotated and isinstance(record.get("data"), dict)
 
 
-def row_of(task: Row) -> Row:
-    """The task's data, and a column for each question with every choice that was made for it."""
-    choices: dict[str, list[Any]] = {}
-    for annotation in _records(task.get("annotations") or task.get("completions")):
-        if annotation.get("was_cancelled") or annotation.get("skipped"):
-            continue
-        for result in _records(annotation.get("result")):
-            value = result.get("value")
-            if isinstance(value, dict) and isinstance(value.get("choices"), list):
-                made = choices.setdefault(str(result.get("from_name", "choice")), [])
-                made += [choice for choice in value["choices"] if choice not in made]
-    data = task["data"] if isinstance(task.get("data"), dict) else {}
-    # Labels that were imported with the data are not the annotators' answers.
-    kept = {key: cell for key, cell in data.items() if key not in ("label", "class", "category")}
-    return kept | choices
+def tasks_table(name: str, tasks: list[tuple[int, Row]], by_line: bool) -> Table:
+    """Each task's data, and a column for each question with every choice that was made for it."""
+    rows = []
+    for number, task in tasks:
+        choices: dict[str, list[Any]] = {}
+        for annotation in _records(task.get("annotations") or task.get("completions")):
+            is_skipped = annotation.get("was_cancelled") or annotation.get("skipped")
+            for result in () if is_skipped else _records(annotation.get("result")):
+                if isinstance(chosen := choices_in(result.get("value")), list):
+                    made = choices.setdefault(str(result.get("from_name", "choice")), [])
+                    made += [choice for choice in chosen if choice not in made]
+        data = task["data"] if isinstance(task.get("data"), dict) else {}
+        rows.append((number, data, choices))
+    questions = dict.fromkeys(question for _, _, choices in rows for question in choices)
+    # A label that was imported with the data is no annotator's answer.
+    merged = [(n, data | questions | choices) for n, data, choices in rows]
+    return table_of(name, LAYOUT, merged, by_line=by_line, questions=list(questions))
+
+
+def choices_in(value: Any) -> Any:
+    """The labels in an answer. A path through a taxonomy is one, as nested folders are."""
+    if isinstance(value, dict) and isinstance(paths := value.get("taxonomy"), list):
+        return ["/".join(map(str, path)) if isinstance(path, list) else path for path in paths]
+    return value.get("choices", value) if isinstance(value, dict) else value
 
 
 def _records(value: Any) -> list[Row]:

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -34,23 +36,49 @@ def parquet_table(tree: Tree, name: str) -> Table:
         features = about.get("info", {}).get("features", {})
         names = {column: _class_names(feature) for column, feature in features.items()}
 
-    def rows(columns: Sequence[str]) -> Iterator[tuple[int, Row]]:
+    photos, folders = _photo_columns(schema), _partitions(tree.path(name))
+    folders = {column: value for column, value in folders.items() if column not in schema.names}
+
+    def batches(columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         with _opened(tree, name) as file:
-            batches = file.iter_batches(batch_size=32, columns=list(columns), use_threads=False)
-            yield from enumerate(row for batch in batches for row in batch.to_pylist())
+            for batch in file.iter_batches(32 if photos else 1024, None, columns, False):
+                for column, value in folders.items():
+                    batch = batch.append_column(column, pa.array([value] * len(batch), pa.string()))
+                yield batch
+
+    def rows(columns: Sequence[str]) -> Iterator[tuple[int, Row]]:
+        read = batches([column for column in columns if column not in folders])
+        cells = (
+            row for one in read for row in zip(*(_cells(one[c]) for c in columns), strict=True)
+        )
+        return enumerate(dict(zip(columns, row, strict=True)) for row in cells)
 
     return Table(
         tree.path(name),
         "Parquet",
-        schema.names,
+        [*schema.names, *folders],
         rows,
         by_line=False,
         is_list=False,
         class_names={c: found for c, found in names.items() if found and c in schema.names},
-        photo_columns=_photo_columns(schema),
+        photo_columns=photos,
         marks_gaps=True,
         location=tree.location(name),
+        batches=batches,
     )
+
+
+def _partitions(path: str) -> dict[str, str | None]:
+    """The columns that Spark and others keep in the folders' names, as in `label=billing/`."""
+    pairs = re.findall(r"([^/=]+)=([^/]*)/(?=(?:[^/=]+=[^/]*/)*[^/]*$)", Path(path).as_posix())
+    return {key: None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for key, v in pairs}
+
+
+def _cells(column: pa.Array) -> Any:
+    """An embedding as an array, which is many times quicker than a list of floats."""
+    if getattr(column.type, "value_type", None) in (pa.float32(), pa.float64()):
+        return column.to_numpy(zero_copy_only=False)
+    return column.to_pylist()
 
 
 def _class_names(feature: Any) -> list[str] | None:

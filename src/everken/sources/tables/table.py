@@ -2,13 +2,25 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from everken.errors import EverkenError
+
 Row = dict[str, Any]
+Lines = Callable[[], Iterator[str]]
 _SAMPLE_ROWS = 16
+
+
+class Unusable(Row):
+    """A row that holds no example. Unless that is a fault, reading may pass over it."""
+
+    def __init__(self, cells: Row, problem: str, is_fault: bool = True) -> None:
+        super().__init__(cells)
+        self.problem, self.is_fault = problem, is_fault
 
 
 @dataclass
@@ -30,14 +42,39 @@ class Table:
     """A label of −1 is the Hub's mark for an unlabelled row."""
     location: str | None = None
     """Where the file is, if photos can be read again from its rows."""
+    questions: list[str] | None = None
+    """The only columns that may hold labels, where the format tells them from the rest."""
+    titles: Sequence[Any] = ()
+    """The heading row as it was written, if the format has one."""
+    separator: str = ","
+    is_from_excel: bool = False
+    batches: Callable[[], Iterator[Any]] | None = None
+    """Parquet's own record batches, whose types `rows` does not keep."""
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def answers(self) -> str | None:
+        """If everken wrote the table, the prefix of the columns that it added last."""
+        names = " ".join(self.headings).lower()
+        prefixes = re.findall(r"(?<!\S)(everken\d*_|)(?:guess|answer)(?!\S)", names)[::-1]
+        return next(
+            (p for p in prefixes if {f"{p}probability", f"{p}location"} & {*names.split()}), None
+        )
 
     def where(self, number: int) -> str:
         return f"{self.name}, line {number}" if self.by_line else f"{self.name}[{number}]"
 
+    def head(self, columns: Sequence[str], size: int) -> list[Row]:
+        """The first usable rows, as far as they can be read. The real reading says why not."""
+        rows: list[Row] = []
+        with suppress(EverkenError):
+            rows += islice((r for _, r in self.rows(columns) if not isinstance(r, Unusable)), size)
+        return rows
+
     @cached_property
     def _first_rows(self) -> list[Row]:
         plain = [heading for heading in self.headings if heading not in self.photo_columns]
-        return [row for _, row in islice(self.rows(plain), _SAMPLE_ROWS)] if plain else []
+        return self.head(plain, _SAMPLE_ROWS) if plain else []
 
     def sample(self, heading: str) -> list[Any]:
         """The column's first few cells, without the blank ones."""
@@ -51,15 +88,6 @@ def table_of(name: str, layout: str, rows: list[tuple[int, Row]], **more: Any) -
     return Table(name, layout, headings, lambda columns: rows, **more)
 
 
-def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+def numbered_lines(lines: Lines) -> Iterator[tuple[int, str]]:
     """The lines that hold something, stripped."""
-    lines = enumerate(map(str.strip, without_fence(text).split("\n")), 1)
-    return ((number, line) for number, line in lines if line)
-
-
-def without_fence(text: str) -> str:
-    """What is inside the Markdown fence that a pasted list comes in. Lines keep their numbers."""
-    fenced = re.match(r"\s*```[\w-]*[ \t]*\n", text)
-    if fenced and (end := text.rfind("```")) >= fenced.end():
-        return "\n" * fenced[0].count("\n") + text[fenced.end() : end]
-    return text.rstrip("\x1a")  # the end-of-file mark that DOS tools append
+    return ((number, line) for number, line in enumerate(map(str.strip, lines()), 1) if line)
