@@ -1,21 +1,23 @@
 """Printing. Results go to stdout; progress and notes go to stderr."""
 
-import csv
 import json
 import sys
 import unicodedata
+import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from everken.errors import CONTROLS, counted, printable, with_flags
-from everken.pile.sheets import inert
+from everken.errors import CONTROLS, EverkenError, counted, printable, with_flags
 
 if TYPE_CHECKING:
+    from everken.answers.order import Answer
     from everken.results import Prediction
 
-_SHOWN_LETTERS = 60
+_SHOWN_LETTERS, _PAGE_ROWS = 60, 2000
 
 
 def note(message: str) -> None:
@@ -72,7 +74,11 @@ def progress_bar(doing: str, total: Callable[[], int | None]) -> Iterator[Callab
     from rich.console import Console
 
     columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    # Results on the terminal go above the bar. Those for a file or a pipe must not pass through it.
+    console = Console(stderr=True, soft_wrap=True)
+    with progress.Progress(
+        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
         task = bar.add_task(doing, total=total())
         yield lambda count: bar.advance(task, count)
 
@@ -86,59 +92,75 @@ def reading_progress(
     shots: int | None = None,
 ) -> Iterator[Callable[[int], None]]:
     def total() -> int | None:
-        from everken.sources import count_photos
+        """Only for photos in files, which are slow to encode and quick to count."""
+        from everken.sources.items import Media
+        from everken.sources.layouts import read_layout
         from everken.sources.reading import Reading
 
-        return count_photos(sources, shots, Reading(purpose, **reading)) if sources else None
+        labels: Counter[str | None] = Counter()
+        with suppress(EverkenError), warnings.catch_warnings(action="ignore"):  # as will be said
+            for source in sources or ():
+                for part in read_layout(source, Reading(purpose, **reading)):
+                    if not isinstance(part, Media) or not part.is_file:
+                        return None
+                    labels[part.label] += 1
+            return sum(min(n, shots) if shots and c else n for c, n in labels.items()) or None
+        return None
 
     with progress_bar(doing, total) as progress:
         yield progress
 
 
 def print_predictions(predictions: Iterable["Prediction"], format: str) -> None:
-    """`format` is table, jsonl or csv."""
-    predictions = list(predictions)
-    if format == "jsonl":
-        for prediction in predictions:
-            print_json(prediction.to_dict(), indent=None)
-    elif format == "csv":
-        _print_csv(predictions)
+    from everken.answers.order import Answer
+
+    print_answers(map(Answer, predictions), format)
+
+
+def print_answers(answers: Iterable["Answer"], format: str, whole: bool = False) -> None:
+    """As they come. `format` is table, jsonl or csv, and `whole` adds the source's own columns."""
+    from everken.answers.writing import Sheet, write_csv, write_json_lines
+
+    sheet = Sheet(answers, whole)
+    if format == "table":
+        predictions = (result for _, result in sheet.rows())
+        while page := list(islice(predictions, _PAGE_ROWS)):
+            _print_prediction_table(page)
     else:
-        _print_prediction_table(predictions)
+        (write_csv if format == "csv" else write_json_lines)(sheet, sys.stdout)
+    sheet.finish()
 
 
 def _print_prediction_table(predictions: list["Prediction"]) -> None:
     columns: dict[str, Callable[[Prediction], str]] = {
         "source": shown,
-        "label": lambda p: f"unknown (nearest: {p.label})" if p.unknown else p.label,
-        "probability": lambda p: percent(p.probability),
+        "label": _verdict,
+        "probability": lambda p: "" if p.unknown else percent(p.probability),
         "familiarity": lambda p: "" if p.familiarity is None else f"{p.familiarity:.2f}",
-        "then": lambda p: ", ".join(f"{c.label} {percent(c.probability)}" for c in p.top[1:]),
+        "then": lambda p: (
+            "" if p.unknown else ", ".join(f"{c.label} {percent(c.probability)}" for c in p.top[1:])
+        ),
         "set": lambda p: ", ".join(p.prediction_set or ()),
         "nearest taught": lambda p: ", ".join(f"{shown(n)} ({n.label})" for n in p.nearest or ()),
+        "decided by": lambda p: "" if p.nearest is None else _window(p),
+        "error": lambda p: p.error or "",
     }
     filled = {name: cell for name, cell in columns.items() if any(map(cell, predictions))}
     print_table(list(filled), ([cell(p) for cell in filled.values()] for p in predictions))
 
 
-def _print_csv(predictions: list["Prediction"]) -> None:
-    rows = [_flattened(prediction) for prediction in predictions]
-    headings = list(dict.fromkeys(key for row in sorted(rows, key=len)[::-1] for key in row))
-    writer = csv.DictWriter(sys.stdout, headings, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: inert(cell) for name, cell in row.items()} for row in rows)
+def _verdict(prediction: "Prediction") -> str:
+    if prediction.error:
+        return "-"
+    if prediction.unknown:
+        return f"unknown (nearest: {prediction.label})"
+    return f"unsure (best: {prediction.label})" if prediction.unsure else prediction.label
 
 
-def _flattened(prediction: "Prediction") -> dict[str, Any]:
-    """`label` is blank for an unknown example, so that `learn` takes no rejected guess."""
-    fields = ("source", "label", "probability", "unknown", "familiarity")
-    row = {name: getattr(prediction, name) for name in fields} | {"label": prediction.answer}
-    for place, candidate in enumerate(prediction.top[1:], 2):
-        row |= {f"label_{place}": candidate.label, f"probability_{place}": candidate.probability}
-    if prediction.text is not None:
-        row["text"] = prediction.text
-    if prediction.prediction_set is not None:
-        row["prediction_set"] = json.dumps(prediction.prediction_set, ensure_ascii=False)
-    for place, neighbour in enumerate(prediction.nearest or (), 1):
-        row |= {f"nearest_{place}": neighbour.source, f"nearest_label_{place}": neighbour.label}
-    return row | {"guess": prediction.label}
+def _window(prediction: "Prediction") -> str:
+    match prediction.window:
+        case (start, end) if prediction.text:
+            return f'"{" ".join(prediction.text[start:end].split())}"'
+        case (left, top, right, bottom):
+            return f"the box {left},{top} to {right},{bottom}"
+    return ""

@@ -5,22 +5,21 @@ from typing import Any, Self
 import numpy as np
 
 from everken.errors import require_extra
-from everken.sources.modalities import PHOTOS
 
 require_extra("everken.estimator", "sklearn")
 
 # ruff: noqa: E402
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from everken.classifier import Classifier
 from everken.encoders import identify, vector_spec
+from everken.estimator.encoders import PhotoEncoder, TextEncoder
 from everken.estimator.running import Running
 from everken.estimator.weights import repeats
 from everken.heads.base import head_names
 
-__all__ = ["ContinualClassifier", "PhotoEncoder"]
+__all__ = ["ContinualClassifier", "PhotoEncoder", "TextEncoder"]
 _FLOATS = (np.float64, np.float32)
 
 
@@ -117,41 +116,3 @@ def _require_labels(y: np.ndarray) -> None:
     kind = type_of_target(y, input_name="y")
     if kind not in ("binary", "multiclass"):
         raise ValueError(f"Unknown label type: {kind}. A classifier needs discrete labels.")
-
-
-class PhotoEncoder(TransformerMixin, BaseEstimator):
-    """Photos (paths, Pillow images or pixel arrays) to embeddings. There is nothing to fit."""
-
-    def __init__(
-        self, encoder: str = PHOTOS.default_encoder, device: str | None = None, int8: bool = False
-    ) -> None:
-        self.encoder, self.device, self.int8 = encoder, device, int8
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        return self
-
-    def transform(self, X: Any) -> np.ndarray:
-        if getattr(self, "_loaded_for", None) != self.get_params():
-            self._encoder = Classifier(encoder=self.encoder, device=self.device, int8=self.int8)
-            self._loaded_for = self.get_params()
-        if hasattr(X, "columns"):  # a table's one column, whatever its heading
-            if len(X.columns) != 1:
-                raise ValueError(f"pass one column of photos, not {len(X.columns)}")
-            X = list(X[X.columns[0]])
-        elif isinstance(X, np.ndarray) and X.dtype.kind in "OU":
-            X = X.ravel().tolist()
-        return self._encoder.embed(X)
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """One for each feature, as `set_output` needs."""
-        width = identify(str(self.encoder), self.int8).dim
-        return np.array([f"photoencoder{n}" for n in range(width)], dtype=object)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name[0] != "_"}
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = False
-        tags.input_tags.string = tags.input_tags.three_d_array = True
-        return tags

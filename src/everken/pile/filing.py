@@ -1,19 +1,20 @@
-"""Writing a sorted pile out, as class folders or a CSV. Only new files are ever written."""
+"""Writing a sorted pile out, as class folders or a table. Only new files are ever written."""
 
 import itertools
 import os
 import re
 import shutil
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from everken.errors import Conflict, StorageError, cause, warn
+from everken.answers import writing
+from everken.answers.order import Answer
+from everken.errors import Conflict, StorageError, cause, require_extra, warn
 from everken.files import restrict
 from everken.pile.results import NEW_PREFIX, UNSURE, SortedItem, Sorting
-from everken.pile.sheets import write_sorted
 from everken.sources.images import open_photo
 from everken.sources.items import Media
 from everken.sources.layouts.sorted_folders import MANIFEST, manifest_text
@@ -35,6 +36,8 @@ def check_destination(out: str | os.PathLike[str]) -> None:
     if _is_sheet(out):
         if os.path.lexists(out):
             raise Conflict(f"{out}: already exists, and sort never overwrites; name a new file")
+        if out.suffix.lower() == ".parquet":
+            require_extra(f"{out}: writing Parquet", "parquet")
     elif os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
         raise Conflict(f"{out}: is in use, and sort never overwrites; name a new or empty folder")
 
@@ -46,23 +49,25 @@ def write_sorting(
     reads: str,
     link: bool = False,
     model: Path | None = None,
+    answers: Sequence[Answer] = (),
 ) -> None:
-    """Copy or link photos into folders under `out`, or write a CSV if `out` ends in .csv.
+    """Copy or link photos into folders under `out`, or write a table if `out` is named as one.
 
     Where there are no files to copy, as for texts and vectors, the folder gets one CSV. The
-    result is no more readable than the file `model`.
+    result is no more readable than the file `model`. With `answers`, the sorting's items in their
+    places, a pile that was a table comes back whole.
     """
-    out = Path(out)
+    out, answers = Path(out), answers or list(map(Answer, sorting.items))
     check_destination(out)
     try:
         if _is_sheet(out):
-            _write_sheet(sorting, out, model)
+            _write_sheet(answers, out, model)
         elif modality_of(reads).item is Media and (originals := _originals(sorting.items)):
             out.mkdir(parents=True, exist_ok=True)
             restrict(out, model)
             _write_folders(sorting, originals, out, link, reads)
         else:
-            _write_sheet(sorting, out / SHEET_NAME, model)
+            _write_sheet(answers, out / SHEET_NAME, model)
             warn(f"the pile has no files to copy, so the result is {out / SHEET_NAME}")
     except OSError as error:
         raise StorageError(f"{error.filename or out}: {cause(error)}") from error
@@ -84,16 +89,13 @@ def folder_names(labels: Iterable[str]) -> dict[str, PurePosixPath]:
 
 
 def _is_sheet(out: Path) -> bool:
-    return out.suffix.lower() == ".csv"
+    return out.suffix.lower() in writing.SUFFIXES
 
 
-def _write_sheet(sorting: Sorting, path: Path, model: Path | None) -> None:
+def _write_sheet(answers: Sequence[Answer], path: Path, model: Path | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    # The byte-order mark tells Excel that the file is UTF-8.
-    file = path.open("x", encoding="utf-8-sig", newline="")
-    with _removed_on_failure([path]), file:
-        restrict(path, model)
-        write_sorted(sorting, file)
+    headings = {place and tuple(place.table.headings) for _, place in answers}
+    writing.write_file(writing.Sheet(answers, whole=len(headings) == 1), path, model)
 
 
 def _originals(items: list[SortedItem]) -> list[str] | None:

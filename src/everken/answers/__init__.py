@@ -1,0 +1,1 @@
+"""Answers in the places of their inputs: as a list, a data frame, or the table that was given."""
