@@ -55,7 +55,7 @@ def contents(data, encoder, name):
         chosen = set(np.random.default_rng(0).choice(labels, SUBSET_CLASSES, replace=False))
         return [(item.load(), item.label) for item in items if item.label in chosen]
     path = data / name.replace("-", "/")
-    if encoder == "text":
+    if path.with_suffix(".csv").exists():
         with path.with_suffix(".csv").open(newline="", encoding="utf-8") as file:
             return [(row["text"], row["category"]) for row in csv.DictReader(file)]
     return [(item.load(), item.label) for item in read_source(path)]

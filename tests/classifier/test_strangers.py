@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from everken import UNKNOWN, Classifier, EverkenError
+from everken import UNKNOWN, Classifier, EverkenError, Text
+from everken.heads import regression
+from everken.inference import fitted as fitting
 from everken.inference.fitted import FittedModel
 
 HEADS = ["pooled", "gemcl", "gemcl-map", "prototype"]
@@ -118,3 +120,25 @@ def test_arrays_give_the_same_answers_without_the_examples(clusters, head, shots
     assert np.isin(np.vstack([z, strangers]).astype(np.float32), values).mean() < 0.05
     if (core := arrays.get("scatter.core")) is not None:  # or its factor would be the examples
         assert not np.triu(core, 1).any()
+
+
+def test_a_kept_fit_is_used_until_the_model_or_the_head_changes(clusters, tmp_path, monkeypatch):
+    model, (z, labels) = Classifier(path := tmp_path / "m.ken"), clusters(3, 12)
+    model.learn(z, labels)
+    model.learn(look_alikes(z, 9, 0), UNKNOWN)
+    expected = judged(model, z + 1)
+    model._model.store_fit(model._model.revision(), model._model.fitted().kept())
+    fits, solve = [], regression.ridge_weights
+    monkeypatch.setattr(regression, "ridge_weights", lambda *a: fits.append(1) or solve(*a))
+    np.testing.assert_array_equal(judged(Classifier(path), z + 1), expected)
+    assert not fits
+    monkeypatch.setattr(fitting, "_FIT_VERSION", 0)
+    np.testing.assert_array_equal(judged(Classifier(path), z + 1), expected)
+    assert fits
+
+
+def test_a_tuned_model_is_calibrated_on_what_its_encoder_has_not_seen(tune):
+    model = Classifier(encoder="words")
+    model.learn([Text(f"{kind} word{n} {kind}", kind) for kind in ("a", "b") for n in range(30)])
+    tune(model, shaped_by=model.examples()[::2])
+    assert len(model._model.fitted().calibration.answers().right) == 30

@@ -2,23 +2,24 @@
 
 from bisect import bisect_left
 from itertools import compress, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from everken.heads.base import REGRESSED_EXAMPLES, REGRESSED_STRANGERS, Head, find_head
+from everken.heads.base import REGRESSED_EXAMPLES, REGRESSED_STRANGERS, find_head
 from everken.heads.regression import corrected_classes
-from everken.inference.fitted import FittedModel
+from everken.inference.fitted import FittedModel, unpacked
 from everken.inference.held_out import MOST_HELD_OUT
-from everken.maths.moments import Moments, Statistics
+from everken.maths.moments import Moments, Statistics, statistics_of
 from everken.maths.patched import Patched, carried_over, sources_of
+from everken.maths.scatter import Scatter
 from everken.maths.statistics import no_classes, scatter_of
 from everken.model.names import class_vectors
 from everken.model.strangers import class_scatter, strangers_of, without_strangers
 from everken.model.verify import spec_of
 from everken.sources.labels import UNKNOWN
 from everken.store.rows import Rows
-from everken.store.tables import Class, Tables
+from everken.store.tables import SAMPLE_ROWS, Class, Tables
 
 
 class Loaded(NamedTuple):
@@ -53,20 +54,28 @@ def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
         y = np.array([bisect_left(labels, label) for label in rows.labels], int)
         return rows.embeddings.reshape(-1, spec.dim), y
 
-    def first(limit: int) -> tuple[np.ndarray, np.ndarray]:
+    def first(limit: int, unseen: bool = False) -> tuple[np.ndarray, np.ndarray]:
         if strangers is None:
-            return numbered(tables.first_by_digest(limit))
-        return numbered(without_strangers(tables.first_by_digest(limit + len(strangers)), limit))
+            return numbered(tables.first_by_digest(limit, unseen))
+        rows = tables.first_by_digest(limit + len(strangers), unseen)
+        return numbered(without_strangers(rows, limit))
 
-    seal, scatter, examples = tables.records.seal("sample"), None, None
-    if wanted := _examples_wanted(head, moments.count, strangers is not None):
+    seal, kept = tables.records.seal("sample"), unpacked(tables.blob("fit"))
+    regresses = strangers is not None or (head.regresses and corrected_classes(moments.count).any())
+    wanted = head.most_examples or (REGRESSED_EXAMPLES if regresses and not kept else 0)
+    examples = first(wanted) if wanted else None
+    if examples or strangers is not None or tables.is_tuned:
         tables.records.require_seal("sample", tables.sample_total())
-        z, y = first(max(wanted, MOST_HELD_OUT))
-        sample, examples = (z[:MOST_HELD_OUT], y[:MOST_HELD_OUT]), (z[:wanted], y[:wanted])
+        size = MOST_HELD_OUT if examples else SAMPLE_ROWS
+        # A tuned encoder would flatter the examples that it was trained on.
+        serve = wanted >= size and not tables.is_tuned
+        z, y = examples if examples and serve else first(size, unseen=True)
+        sample = z[:size], y[:size]
     else:
         sample = _same_sample(earlier, sources, seal) or numbered(tables.sample())
+    scatter: Scatter | None = None
     if head.needs_scatter and total >= spec.dim:
-        stored = tables.scatter(spec.dim).matrix
+        stored: Any = tables.scatter(spec.dim).matrix
         tables.records.require(stored is not None, "its scatter is missing")
         scatter = class_scatter(stored, strangers)
     if head.needs_scatter and scatter is None:
@@ -76,12 +85,20 @@ def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
     statistics = Statistics(moments, scatter, names, examples, strangers)
     # A small model starts afresh, so that not even its rounding depends on its history.
     memory = earlier.fitted.memory if earlier and earlier.fitted.is_large else None
-    return Loaded(FittedModel(labels, statistics, sample, head, spec, memory), classes, seal)
+    return Loaded(FittedModel(labels, statistics, sample, head, spec, memory, kept), classes, seal)
 
 
-def _examples_wanted(head: Head, count: np.ndarray, has_strangers: bool) -> int:
-    regresses = has_strangers or (head.regresses and corrected_classes(count).any())
-    return head.most_examples or REGRESSED_EXAMPLES * bool(regresses)
+def to_audit(tables: Tables, fitted: FittedModel, limit: int) -> tuple[FittedModel, Rows]:
+    """A model and its first examples. A tuned encoder has learnt their labels, wrong ones too,
+    so they are judged without it."""
+    rows = tables.first_by_digest(limit, untuned=True)
+    taught = without_strangers(rows, limit)
+    if not (tables.is_tuned and taught.labels):
+        return fitted, rows
+    labels, y = np.unique(np.array(taught.labels, object), return_inverse=True)
+    head, z = fitted.head, taught.embeddings
+    statistics = statistics_of(z, y, len(labels), scatter=head.needs_scatter)
+    return FittedModel(labels.tolist(), statistics, (z, y), head, fitted.spec.untuned()), rows
 
 
 def _names(
