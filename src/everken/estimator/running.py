@@ -63,7 +63,7 @@ class Running:
 
     def add(self, z: np.ndarray, y: np.ndarray, changed: np.ndarray, new: list[Any]) -> None:
         """Row n of `z` belongs to class `changed[y[n]]`. `new` are the labels of new classes."""
-        self._keep_sample(z, changed[y])
+        self._keep_sample(z, changed[y], len(self.labels) + len(new))
         (moments, scatter), (changed, places) = self._statistics, np.unique_inverse(changed)
         known = take(moments, changed[changed < len(self.labels)])
         empty = nothing(len(new), self.spec.dim, scatter=False).moments
@@ -73,13 +73,13 @@ class Running:
         self._statistics = Statistics(with_classes(moments, changed, after), scatter)
         self.labels, self._fitted = self.labels + new, None
 
-    def _keep_sample(self, z: np.ndarray, y: np.ndarray) -> None:
+    def _keep_sample(self, z: np.ndarray, y: np.ndarray, classes: int) -> None:
         """Those whose digests come first, which is the sample that a `Classifier` would take."""
         rows = np.ascontiguousarray(z, np.float32) + np.float32(0)
         keys = np.frombuffer(b"".join(hashlib.sha256(row).digest()[:8] for row in rows), ">u8")
-        size = max(SAMPLE_ROWS, self.head.most_examples)
+        size = max(SAMPLE_ROWS, self.head.most_examples_among(classes))
         entering = np.argsort(keys, kind="stable")[:size]
-        if len(self._sample[0]) == size:
+        if len(self._sample[0]) >= size:
             entering = entering[keys[entering] < self._sample[0][-1]]
         if len(entering):
             pairs = zip(self._sample, (keys, z, y), strict=True)
