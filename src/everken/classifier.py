@@ -66,11 +66,11 @@ class Classifier:
     are seen at once; the file appears with the first lesson. Without one it lives in memory.
     Threads may share a classifier.
 
-    `encoder`, `head`, `int8`, `fit` and `names` shape a new model. An existing one must have that
+    `encoder`, `head`, `fit` and `names` shape a new model. An existing one must have that
     encoder, and takes that head with its next lesson. `names=False` keeps a new model from using
     its labels as descriptions.
 
-    `exact=True` encodes in float32, and `exact=False` on the fast path, as a new model does. An
+    `exact=True` encodes in float32, and `exact=False` or `int8=True` in 8 bits, the default. An
     existing model keeps its own arithmetic unless told, and its next lesson records the change.
 
     >>> model = Classifier()
@@ -95,7 +95,7 @@ class Classifier:
         self.path = None if path is None else Path(path)
         self._model = Model(self.path)
         name = None if encoder is None else str(encoder)
-        choice = EncoderChoice(name, device, int8, fit, exact)
+        choice = EncoderChoice(name, device, fit, _exactness(exact, int8))
         choice.tuning_weights = self._model.tuning_weights
         self._embedder = Embedder(choice, self._model.spec, self._model.name)
         self._head = None if head is None else find_head(head).name
@@ -112,9 +112,7 @@ class Classifier:
         return copy
 
     def _options(self) -> dict[str, Any]:
-        chosen = {
-            key: getattr(self._embedder.choice, key) for key in ("device", "int8", "fit", "exact")
-        }
+        chosen = {key: getattr(self._embedder.choice, key) for key in ("device", "fit", "exact")}
         return chosen | {
             "encoder": self._embedder.choice.name,
             "head": self._head,
@@ -518,8 +516,8 @@ class Classifier:
         Photos are looked for where they were taught from, and then by content under `root`. If
         some cannot be found, each gets a warning, and only `skip_bad` goes on without them.
         """
-        device, exact = self._embedder.choice.device, self._embedder.choice.exact
-        choice = choice_like(self._model.require_spec(), str(encoder), device, int8, fit, exact)
+        device, exact = self._embedder.choice.device, _exactness(self._embedder.choice.exact, int8)
+        choice = choice_like(self._model.require_spec(), str(encoder), device, fit, exact)
         folder = None if root is None else Path(root)
         job = Job(skip_bad, progress, needs_labels=True, advises=True)
         return reencode(self._model, choice, Path(out), folder, names, job)
@@ -578,3 +576,9 @@ def _paths_among(inputs: Any) -> set[bytes]:
 
 def _model_of(other: Classifier | PathLike) -> Model:
     return other._model if isinstance(other, Classifier) else Model(Path(other))
+
+
+def _exactness(exact: bool | None, int8: bool | None) -> bool | None:
+    if exact and int8:
+        raise EverkenError(f"give either {option('exact')} or {option('int8')}")
+    return False if int8 else exact

@@ -158,18 +158,18 @@ def test_no_copy_outlives_a_kill(photos, tmp_path, verb):
 
 
 def test_another_encoder_keeps_the_settings(photos, tiny_encoder, run):
-    options = {"head": "kernel", "fit": "pad", "int8": True}
+    options = {"head": "kernel", "fit": "pad"}
     Classifier("m.ken", encoder=tiny_encoder, **options).learn(photos)
 
     def settings(name, *words):
         assert run("reencode", "m.ken", "--out", name, *words).code == 0
         about = Classifier(name).info()
-        return about["head"], about["encoder"]["preprocessing"]["fit"], about["encoder"]["int8"]
+        return about["head"], about["encoder"]["preprocessing"]["fit"]
 
-    assert settings("a.ken", "--encoder", tiny_encoder) == ("kernel", "pad", True)
-    assert settings("b.ken", "--encoder", "colours") == ("kernel", "pad", False)
+    assert settings("a.ken", "--encoder", tiny_encoder) == ("kernel", "pad")
+    assert settings("b.ken", "--encoder", "colours") == ("kernel", "pad")
     told = settings("c.ken", "--encoder", tiny_encoder, "--no-int8", "--fit=crop")
-    assert told == ("kernel", "crop", False)
+    assert told == ("kernel", "crop")
 
 
 def outcome(model):

@@ -154,5 +154,5 @@ def test_an_existing_model_keeps_its_encoder(tiny_encoder, photos, tmp_path):
 
 
 def test_embeddings_never_bring_the_default_encoder():
-    with pytest.raises(EverkenError, match="embeddings already"):
-        Classifier(int8=True).learn(np.eye(768)[:2], ["a", "b"])
+    (model := Classifier(int8=True)).learn(np.eye(768)[:2], ["a", "b"])
+    assert model.encoder.reads == "vectors"

@@ -77,7 +77,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(run, shop):
         "learn m.ken bad.parquet": "bad.parquet: not a readable Parquet",
         "learn m.ken photos --head=best": "no head 'best'",
         "learn m.ken photos --label=": "the label is empty",
-        "learn m.ken photos --int8": "not an int8 one",
+        "learn m.ken photos --int8 --exact": "either --exact or --int8",
         "learn photos bad.jpg": "photos: ",
         "learn no/m.ken narrow.npz": "no/m.ken: cannot open",
         "predict none.ken bad.jpg": "none.ken: no such model",

@@ -272,7 +272,7 @@ def test_a_model_keeps_its_arithmetic_until_a_lesson_is_told_otherwise(tiny, pho
     refused = run(
         "learn", tmp_path / "n.ken", photos, "--encoder", tiny["dinov2"], "--int8", "--exact"
     )
-    assert refused.code == 1 and "cannot take --exact" in refused.err
+    assert refused.code == 1 and "either --exact or --int8" in refused.err
 
 
 def test_a_prediction_calibrates_while_its_photo_is_encoded(tiny, photos, monkeypatch):

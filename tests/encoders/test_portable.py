@@ -5,16 +5,15 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from transformers import SiglipConfig, SiglipModel
 
-from everken import Classifier, EverkenError, EverkenWarning, prepare
+from everken import Classifier, EverkenError
 from everken.encoders import identify, open_encoder
 from everken.encoders.files.portable import read_portable
 from everken.encoders.presets import BUNDLED_PORTABLE
-from everken.export import export_encoder, export_onnx
+from everken.export import export_encoder
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -68,21 +67,6 @@ def test_a_folder_embeds_photos_and_names_as_its_original_does(siglip, photos, t
     assert on_device.learn(photos / "red" / "5.png", "red").added == {"red": 1}
     with pytest.raises(EverkenError, match="cannot read class names, and this model uses them"):
         on_device.learn(photos / "red" / "4.png", "new")
-
-
-def test_int8_exports_are_the_encoder_that_int8_models_use(siglip, photos, tmp_path):
-    (model := Classifier(encoder=siglip)).learn(photos)
-    with pytest.warns(EverkenWarning, match="in int8 this is another encoder"):
-        export_encoder(model, folder := tmp_path / "int8", int8=True, names=False)
-    assert identify(str(folder)).fingerprint == identify(str(siglip), int8=True).fingerprint
-    with pytest.raises(EverkenError, match="in int8"):
-        Classifier(encoder=folder).merge(model)
-
-    export_onnx(model, tmp_path / "m.onnx", int8=True)
-    graph = (tmp_path / "m.onnx").read_bytes()
-    session, photo = onnxruntime.InferenceSession(graph), photos / "red" / "0.png"
-    found = session.run(None, prepare(photo, session))[0]
-    assert found.max() == pytest.approx(probabilities(model, photo)[0], abs=0.05)
 
 
 @pytest.mark.parametrize("name", BUNDLED_PORTABLE)
@@ -140,7 +124,6 @@ def test_the_command_writes_a_whole_folder_and_overwrites_nothing(run, portable,
     for words, message in [
         ((model, photos, "--encoder-only"), "exists already"),
         ((model, tmp_path / "no" / "such", "--encoder-only"), "no such folder"),
-        ((model, tmp_path / "new", "--encoder-only", "--int8"), "not an int8 encoder"),
         ((model, tmp_path / "m.onnx", "--no-names"), "is for --encoder-only"),
         ((vectors, tmp_path / "new", "--encoder-only"), "needs no encoder"),
     ]:

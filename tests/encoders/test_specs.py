@@ -38,7 +38,8 @@ def test_dinov2_keeps_the_fingerprints_of_version_1(data):
     spec = identify("dinov2")
     assert spec == identify("facebook/dinov2-small")
     assert spec.fingerprint.startswith("3adb26fe69e6363747cbaf5db1e68eb7")
-    assert identify("dinov2", int8=True).fingerprint.startswith("70872535118984feb943f2ad458014")
+    earlier_int8 = open_encoder(replace(spec, int8=True))
+    assert earlier_int8.fingerprint_in(earlier_int8.locate()) == PRESETS["dinov2"].fingerprints[1]
     assert open_encoder(spec).checked_folder().name == PRESETS["dinov2"].revision
 
 

@@ -51,7 +51,11 @@ def test_a_dismissal_an_undone_lesson_and_a_replaced_description_come_back():
 
 @pytest.mark.parametrize("name", ["int8", "portable"])
 def test_the_same_encoder_knows_its_photos_and_merges(name):
-    model = Classifier(encoder=ENCODERS[name], int8=name == "int8", fit={"int8": "pad"}.get(name))
+    model = Classifier(encoder=ENCODERS[name])
+    if name == "int8":  # no new model has that fingerprint, so this one is an emptied copy
+        model = Classifier(shutil.copy("int8.ken", "copy.ken"), encoder="backbone")
+        for label in list(model.classes):
+            model.forget(label=label)
     model.learn("queries/ellipse.png", "new")
     assert sum(model.merge(f"{name}.ken").added.values()) == 18
     assert model.learn("photos").already_known == 18

@@ -45,11 +45,13 @@ def export(
     encoder: options.MovedEncoder = None,
     encoder_only: Annotated[
         bool,
-        Option("--encoder-only", help="Write the encoder alone, as a folder for a machine with no network."),
+        Option(
+            "--encoder-only",
+            help="Write the encoder alone, as a folder for a machine with no network.",
+        ),
     ] = False,
-    int8: Annotated[
-        bool, Option("--int8", help="Give the encoder 8-bit weights, which are smaller.")
-    ] = False,
+    int8: options.Int8 = False,
+    exact: options.Exact = None,
     no_names: Annotated[
         bool, Option("--no-names", help="Leave the part that reads class names out of the folder.")
     ] = False,
@@ -60,10 +62,10 @@ def export(
 
     if no_names and not encoder_only:
         raise EverkenError("--no-names is for --encoder-only; a graph never reads names")
-    classifier = everken.Classifier(model, encoder=encoder)
+    classifier = everken.Classifier(model, encoder=encoder, int8=int8, exact=exact)
     if encoder_only:
-        export_encoder(classifier, out, int8=int8, names=not no_names)
+        export_encoder(classifier, out, names=not no_names)
     else:
-        export_onnx(classifier, out, int8=int8, overwrite=overwrite)
+        export_onnx(classifier, out, overwrite=overwrite)
     size = sum(file.stat().st_size for file in (out.iterdir() if encoder_only else [out]))
     say(f"Wrote {out} ({size / 1e6:,.1f} MB).")

@@ -59,14 +59,12 @@ NoNames = Annotated[
 MovedEncoder = Annotated[
     str | None, Option(help="Where the model's encoder is now, if its folder has moved.")
 ]
-Int8 = Annotated[
-    bool, Option("--int8", help="Encode with 8-bit weights: faster with VNNI. For a new model.")
-]
+Int8 = Annotated[bool, Option("--int8", help="The same as --fast.")]
 Exact = Annotated[
     bool | None,
     Option(
         "--exact/--fast",
-        help="Encode in float32, or in faster 16-bit integers. A lesson records the choice.",
+        help="Encode in float32, or in faster 8-bit integers. A lesson records the choice.",
         show_default="the model's own; fast for a new one",
     ),
 ]

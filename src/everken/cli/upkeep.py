@@ -44,7 +44,7 @@ def reencode(
     ] = False,
     int8: Annotated[
         bool | None,
-        Option("--int8/--no-int8", help="Encode with 8-bit weights.", show_default="as MODEL"),
+        Option("--int8/--no-int8", help="--int8 is the same as --fast.", show_default=False),
     ] = None,
     fit: Annotated[
         str | None,

@@ -15,7 +15,7 @@ from everken.encoders import (
     with_arithmetic,
 )
 from everken.encoders.base import NetworkEncoder
-from everken.errors import EverkenError, option
+from everken.errors import EverkenError
 from everken.forking import ForkSafeLock
 from everken.sources.modalities import PHOTOS, Modality
 
@@ -27,12 +27,10 @@ class EncoderChoice:
         self,
         name: str | None = None,
         device: str | None = None,
-        int8: bool = False,
         fit: str | None = None,
         exact: bool | None = None,
     ) -> None:
-        self.name, self.device, self.int8, self.fit = name, device, int8, fit
-        self.exact = exact
+        self.name, self.device, self.fit, self.exact = name, device, fit, exact
         self.tuning_weights: Callable[[EncoderSpec], bytes] | None = None
         """Where a tuned encoder's changes to its weights are read."""
         self._specs: dict[str, EncoderSpec] = {}
@@ -53,32 +51,24 @@ class EncoderChoice:
 
     def for_vectors(self, maker: EncoderSpec | None, width: int) -> EncoderSpec:
         """The same for vectors, which may say what encoder made them."""
-        if maker and not self.name and maker.int8 >= self.int8:
+        if maker and not self.name:
             return with_arithmetic(maker, self.exact)
-        if self.int8 and self.name != VECTORS:
-            raise EverkenError(
-                "these examples are embeddings already, and not int8 ones; leave out "
-                f"{option('int8')}, or give their encoder in {option('encoder')}"
-            )
         return vector_spec(width)
 
     def reconcile(self, stored: EncoderSpec | None, where: str) -> EncoderSpec | None:
         """The model's encoder, at the place that the caller named if that is the same one."""
         if stored is None:
             return self.named
-        if self.int8 and not stored.int8:
-            raise EverkenError(f"{where}: the model's encoder is {stored}, not an int8 one")
         if self.fit and self.fit != (stored.preprocessing and stored.preprocessing.fit):
             raise EverkenError(
                 f"{where}: the model's encoder is {stored}; only a new model can take the fit "
                 f"{self.fit!r}, so make one with `reencode`"
             )
-        stored = with_arithmetic(stored, self.exact)
         if self.name is None:
-            return stored
+            return with_arithmetic(stored, self.exact)
         with self._lock:
             if (key := stored.to_json()) not in self._specs:
-                self._specs[key] = relocate(stored, self.name, where)
+                self._specs[key] = with_arithmetic(relocate(stored, self.name, where), self.exact)
             return self._specs[key]
 
     def open(self, spec: EncoderSpec, tuning: bytes | None = None) -> Encoder:
@@ -104,7 +94,5 @@ class EncoderChoice:
         """The spec for a new model with this encoder."""
         with self._lock:
             if name not in self._specs:
-                self._specs[name] = with_arithmetic(
-                    identify(name, self.int8, fit=self.fit), self.exact
-                )
+                self._specs[name] = with_arithmetic(identify(name, fit=self.fit), self.exact)
             return self._specs[name]

@@ -31,14 +31,14 @@ _KINDS: dict[str, Callable[[EncoderSpec, str | None], Encoder]] = {
 }
 
 
-def identify(name: str, int8: bool = False, *, fit: str | None = None) -> EncoderSpec:
+def identify(name: str, *, fit: str | None = None) -> EncoderSpec:
     """The spec for a new model, from a short name, a plug-in's name, a folder or a Hub name."""
     if fit not in (None, *FITS):
         raise EverkenError(f"{option('fit')} must be one of {', '.join(FITS)}, not {fit!r}")
     if holds_portable_encoder(name := _full_name(name)):
-        spec = read_portable(Path(name)).for_new_model(int8, fit)
+        spec = read_portable(Path(name)).for_new_model(fit)
     else:
-        spec = _identify(name, int8)
+        spec = _identify(name)
     if fit and spec.reads != "photos":
         raise EverkenError(f"{name}: reads {spec.reads}, and {option('fit')} is for photos")
     windows = spec.reads == "photos" and not fit and spec.fit == "crop"
@@ -47,8 +47,6 @@ def identify(name: str, int8: bool = False, *, fit: str | None = None) -> Encode
 
 def with_arithmetic(spec: EncoderSpec, exact: bool | None) -> EncoderSpec:
     """The same encoder in float32, in 8 bits if it has been measured, or for None as it is."""
-    if exact and spec.int8:
-        raise EverkenError(f"{spec}: an int8 encoder cannot take {option('exact')}")
     if exact is None:
         return spec
     if not portable.runs(spec):
@@ -74,7 +72,7 @@ def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:
         stored = replace(stored, fast=found.fast)
     else:
         if _is_trained(name) or ENCODERS.find(name):
-            found = _identify(name, False).fitted(stored.fit)
+            found = _identify(name).fitted(stored.fit)
         else:
             found = _with_stored_settings(stored.untuned(), name)
         require_same(stored.untuned(), found, where)
@@ -121,20 +119,18 @@ def _locate(name: str) -> Path:
     return hub.locate(name, preset.revision if preset else None)
 
 
-def _identify(name: str, int8: bool) -> EncoderSpec:
+def _identify(name: str) -> EncoderSpec:
     preset = find_preset(name)
     plugin = None if preset or _is_trained(name) else ENCODERS.find(name)
-    if int8 and (plugin or _is_trained(name)):
-        raise EverkenError(f"{name}: int8 is for transformers backbones only")
     if _is_trained(name):
         return identify_folder(name, BUNDLED.get(name, Path(name)))
     if plugin:
         return identify_plugin(name, plugin)
     folder = _locate(name)
     if has_processor(folder):
-        spec = identify_image_model(name, folder, int8, preset)
+        spec = identify_image_model(name, folder, preset)
     elif (folder / MODULES).exists():
-        spec = identify_text_model(name, folder, int8, preset)
+        spec = identify_text_model(name, folder, preset)
     else:
         raise EverkenError(
             f"{name}: not an encoder; a vision backbone needs {CONFIG} and "
@@ -149,7 +145,7 @@ def _with_stored_settings(stored: EncoderSpec, name: str) -> EncoderSpec:
     moved = replace(stored, name=name, revision=hub.revision_of(name, folder))
     kind = "transformers" if has_processor(folder) else "sentence-transformers"
     if kind != stored.kind:
-        return _identify(name, stored.int8)
+        return _identify(name)
     encoder = open_encoder(moved)
     assert isinstance(encoder, NetworkEncoder)
     return replace(moved, fingerprint=encoder.fingerprint_in(folder))

@@ -1,13 +1,12 @@
 """A model as an ONNX graph, its encoder as a portable folder, and an evaluation as a page."""
 
 import hashlib
-from dataclasses import replace
 from pathlib import Path
 
 from everken.classifier import Classifier, parts_of
 from everken.embed.embedder import Embedder
-from everken.encoders import Encoder, identify
-from everken.errors import EverkenError, option, require_extra, warn
+from everken.encoders import Encoder, with_arithmetic
+from everken.errors import EverkenError, option, require_extra
 from everken.export.page import write_report
 from everken.files import replacing
 from everken.model.model import Model
@@ -20,7 +19,7 @@ def export_onnx(
 ) -> None:
     """Write one graph from pixels, tokens or embeddings to `probabilities` and `familiarity`.
 
-    `int8` gives the graph's encoder 8-bit weights, and leaves the classes as they were taught.
+    The encoder has the classifier's arithmetic, or with `int8` the default one.
     It replaces an earlier graph of the same model, and any other file only with `overwrite`.
     """
     require_extra("exporting", "torch")
@@ -48,17 +47,16 @@ def export_encoder(
 ) -> None:
     """Write the model's encoder into a new folder, which any install takes as its `encoder`.
 
-    `int8` writes the encoder that `Classifier(int8=True)` uses. `names=False` leaves out the part
-    of a photo encoder that reads class names.
+    It has the classifier's arithmetic, or with `int8` the default one. `names=False` leaves out
+    the part of a photo encoder that reads class names.
     """
-    require_extra("exporting", "torch")
     model, embedder = parts_of(classifier)
     folder = Path(folder)
     if not folder.parent.is_dir():
         raise EverkenError(f"{folder.parent}: no such folder")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise EverkenError(f"{folder}: exists already; name a new folder, or an empty one")
-    own, encoder = embedder.spec() or model.require_spec(), _encoder(model, embedder, int8)
+    own = (encoder := _encoder(model, embedder, int8)).spec
     if own.reads == "vectors":
         raise EverkenError(f"{model.name}: holds plain vectors, and needs no encoder")
     if own.modality:
@@ -66,11 +64,6 @@ def export_encoder(
     from everken.export.encoder import write_portable
 
     write_portable(encoder, folder, names, like=classifier.path)
-    if encoder.spec.fingerprint != own.fingerprint:
-        warn(
-            f"in int8 this is another encoder than {model.name} has; "
-            f"`reencode` moves a model to it, with {folder} in {option('encoder')}"
-        )
 
 
 def _origin(model: Model) -> dict[str, str]:
@@ -82,18 +75,7 @@ def _origin(model: Model) -> dict[str, str]:
 
 
 def _encoder(model: Model, embedder: Embedder, int8: bool) -> Encoder:
-    encoder = embedder.choice.open(spec := embedder.spec() or model.require_spec())
-    if not hasattr(encoder, "to_onnx"):
+    spec = with_arithmetic(embedder.spec() or model.require_spec(), False if int8 else None)
+    if not hasattr(encoder := embedder.choice.open(spec), "to_onnx"):
         raise EverkenError(f"{model.name}: its encoder, {spec.name}, has no ONNX form to export")
-    if spec.int8 or not int8:
-        return encoder
-    if spec.reads == "vectors":
-        raise EverkenError(f"{model.name}: holds plain vectors, so nothing can be int8")
-    name, fit = encoder.spec.name, spec.fit if spec.preprocessing else None
-    in_int8 = identify(name, True, fit=fit)
-    if identify(name, fit=fit).fingerprint != spec.fingerprint:
-        raise EverkenError(
-            f"{model.name}: {name} now gives other embeddings than it was taught with; "
-            "`reencode` it first"
-        )
-    return embedder.choice.open(replace(in_int8, preprocessing=spec.preprocessing))
+    return encoder

@@ -27,24 +27,17 @@ def choice_like(
     was: EncoderSpec,
     name: str,
     device: str | None,
-    int8: bool | None,
     fit: str | None,
     exact: bool | None,
 ) -> EncoderChoice:
     """The encoder `name` with the settings of `was`, where none is given and it can have them."""
-
-    def has(int8: bool, fit: str | None) -> bool:
+    if fit is None and was.fit != "crop":
         with suppress(EverkenError):
-            return bool(identify(name, int8, fit=fit))
-        return False
-
-    if fit is None and was.fit != "crop" and has(bool(int8), was.fit):
-        fit = was.fit
-    if int8 is None:
-        int8 = was.int8 and not exact and has(True, fit)
-    if exact is None and not int8 and with_arithmetic(was, exact=False).fast != was.fast:
+            fit = identify(name, fit=was.fit).fit
+    # An earlier release's int8 model never chose float32.
+    if exact is None and not was.int8 and with_arithmetic(was, exact=False).fast != was.fast:
         exact = True
-    return EncoderChoice(name, device, int8, fit, exact)
+    return EncoderChoice(name, device, fit, exact)
 
 
 def reencode(

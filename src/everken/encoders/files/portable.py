@@ -7,7 +7,7 @@ from pathlib import Path
 from everken.encoders.files.cache import remembered_hash
 from everken.encoders.files.pretrained import TOKENIZER, read_json, reading
 from everken.encoders.spec import EncoderSpec, file_hash
-from everken.errors import EverkenError, option
+from everken.errors import EverkenError
 
 PORTABLE_VERSION = 2
 MANIFEST, GRAPH, NAMES_GRAPH = "portable.json", "encoder.onnx", "names.onnx"
@@ -24,13 +24,9 @@ class PortableFolder:
     """The SHA-256 of each file, by its name."""
     padding_token: int | None
 
-    def for_new_model(self, int8: bool, fit: str | None) -> EncoderSpec:
+    def for_new_model(self, fit: str | None) -> EncoderSpec:
         # The graph holds any tuning, and a new model has none of its own to take off.
         spec = replace(self.spec, tuning=None, untuned_fingerprint=None)
-        if int8 and not spec.int8:
-            raise EverkenError(
-                f"{self.path}: not an int8 encoder; export the original with {option('int8')}"
-            )
         if fit and spec.fit not in ("crop", fit):
             raise EverkenError(f"{self.path}: exported for the fit {spec.fit} alone")
         lacks_names = spec.reads == "photos" and NAMES_GRAPH not in self.hashes

@@ -31,7 +31,7 @@ from everken.errors import EverkenError, require_extra
 _PLAIN_POOLING = "pooled output or class token, unit length"
 
 
-def identify_image_model(name: str, folder: Path, int8: bool, preset: Preset | None) -> EncoderSpec:
+def identify_image_model(name: str, folder: Path, preset: Preset | None) -> EncoderSpec:
     revision = hub.revision_of(name, folder)
     hashes = [preset.weights] if preset else weight_hashes(name, folder)
     if not preset and "text_config" in read_json(folder / CONFIG):
@@ -40,7 +40,7 @@ def identify_image_model(name: str, folder: Path, int8: bool, preset: Preset | N
     found = (
         (preset and preset.backbone) or read_backbone(folder) or _inspected(name, folder, hashes)
     )
-    spec = replace(found, name=name, revision=revision, int8=int8)
+    spec = replace(found, name=name, revision=revision)
     return replace(spec, fingerprint=_fingerprint(spec, folder, hashes))
 
 

@@ -23,7 +23,7 @@ from everken.errors import EverkenError
 _CPU_TOKENS, _GPU_TOKENS = 512, 16_384
 
 
-def identify_text_model(name: str, folder: Path, int8: bool, preset: Preset | None) -> EncoderSpec:
+def identify_text_model(name: str, folder: Path, preset: Preset | None) -> EncoderSpec:
     revision = hub.revision_of(name, folder)
     layout = read_layout(name, folder)
     if not (hub.locate(name, revision, with_tokenizer=True) / TOKENIZER).exists():
@@ -38,7 +38,6 @@ def identify_text_model(name: str, folder: Path, int8: bool, preset: Preset | No
         fingerprint="",
         dim=layout.dim,
         revision=revision,
-        int8=int8,
         pooling="+".join(layout.poolings),
         text=text,
         residuals=any(layer.residual for layer in layout.dense),
