@@ -26,6 +26,7 @@ from everken.model import forget, teach
 from everken.model.diff import changed_predictions, difference
 from everken.model.edit import Edit, existing
 from everken.model.history import changes
+from everken.model.load import to_audit
 from everken.model.merge import merge
 from everken.model.model import Founding, Model, checked_message, use_head
 from everken.model.names import TextEmbeddings, cleaned_descriptions, descriptions, uses_names
@@ -480,8 +481,8 @@ class Classifier:
     def audit(self, *, top: int | None = None) -> Audit:
         """Likely wrong labels, hard examples, near-duplicates, confused classes and thin ones."""
         with self._model.reading() as tables:
-            fitted, dismissed = self._model.fitted(tables), Log(tables).dismissed()
-            rows, total = tables.first_by_digest(AUDITED_ROWS), tables.total()
+            fitted, rows = to_audit(tables, self._model.fitted(tables), AUDITED_ROWS)
+            dismissed, total = Log(tables).dismissed(), tables.total()
         if total > AUDITED_ROWS:
             warn(f"audited a sample of {AUDITED_ROWS:,} of the {total:,} examples")
         return audit(fitted, rows, str(self.path or "MODEL"), top, dismissed)
