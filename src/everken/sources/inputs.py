@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
-from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from everken.sources.log import Log
 from everken.sources.pixels import as_array, is_tensor, photo_in_memory, photos_in_array
 from everken.sources.reading import Reading
 from everken.sources.strings import are_texts
-from everken.sources.vectors import as_matrix
+from everken.sources.vectors import as_matrix, is_vector
 
 __all__ = ["Part", "Reading", "first_shots", "read_inputs"]
 _LOOKED_AT = 1000
@@ -128,7 +127,7 @@ class _Inputs:
             yield from self._open_file(thing, name)
         elif _is_numeric(thing):
             yield from self._array(thing, name)
-        elif _is_vector(thing):
+        elif is_vector(thing):
             yield Vectors(name, as_matrix(thing, name), [None])
         elif isinstance(thing, Iterable):
             yield from self._members(thing, name)
@@ -162,7 +161,7 @@ class _Inputs:
             if self.reading.reads is None and self._are_grey_photos(things):
                 each = replace(each, reading=replace(self.reading, reads="photos"))
         for vectors, group in groupby(
-            enumerate(chain(first, members)), key=lambda pair: _is_vector(pair[1])
+            enumerate(chain(first, members)), key=lambda pair: is_vector(pair[1])
         ):
             if vectors:
                 values = as_matrix([member for _, member in group], name)
@@ -223,12 +222,6 @@ def _is_numeric(thing: Any) -> bool:
 
 def _is_grey(thing: Any) -> bool:
     return getattr(thing, "ndim", 0) == 2 and str(getattr(thing, "dtype", "")).endswith("uint8")
-
-
-def _is_vector(thing: Any) -> bool:
-    if isinstance(thing, np.ndarray):
-        return thing.ndim == 1 and thing.dtype.kind not in "OUT"
-    return isinstance(thing, list | tuple) and bool(thing) and isinstance(thing[0], Number)
 
 
 def first_shots(parts: Iterable[Part], shots: int) -> Iterator[Part]:

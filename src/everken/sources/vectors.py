@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import count, repeat
+from numbers import Number
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,6 +28,12 @@ from everken.sources.labels import label_text
 NPZ_VERSION = 1
 MAX_WIDTH = 8192
 _PACKED = ("locations", "texts")
+
+
+def is_vector(thing: Any) -> bool:
+    if isinstance(thing, np.ndarray):
+        return thing.ndim == 1 and thing.dtype.kind not in "OUT"
+    return isinstance(thing, list | tuple) and bool(thing) and isinstance(thing[0], Number)
 
 
 def as_matrix(values: Any, source: str) -> np.ndarray:
@@ -100,7 +107,7 @@ def _vectors(source: str, arrays: Mapping[str, Any], size: int) -> Iterator[Vect
     if ours and int(npy.read_array(arrays["everken_version"]())) > NPZ_VERSION:
         raise EverkenError(f"{source}: written by a newer everken; upgrade to read it")
     shape, blocks = _array_blocks(file := arrays["embeddings"](), size)
-    if len(shape) != 2 or not all(shape):  # one vector, or a fault for `as_matrix` to name
+    if len(shape) != 2 or min(shape) < 1 or shape[1] > MAX_WIDTH:  # one vector, or a fault
         file.seek(0)
         blocks = iter([one := as_matrix(npy.read_array(file), source)])
         shape = one.shape

@@ -8,7 +8,7 @@ from dataclasses import replace
 from everken.errors import EverkenError, option
 from everken.sources.folders import suffix_of
 from everken.sources.layouts.group import Group, no_examples
-from everken.sources.layouts.label_files import UNREADABLE_LISTS, is_shard, lists_examples
+from everken.sources.layouts.label_files import is_shard, lists_examples
 from everken.sources.log import Log
 from everken.sources.reading import Reading
 from everken.sources.splits import WHOLE, split_mentioned, split_named, splits_among
@@ -37,7 +37,7 @@ def divided(tree: Tree, names: list[str], reading: Reading, log: Log) -> dict[st
 
 def _sorted_out(tree: Tree, names: list[str], reading: Reading, log: Log) -> Group:
     photos = list(filter(reading.files.has_suffix, names))
-    lists = [name for name in names if name.lower().endswith(LIST_SUFFIXES + UNREADABLE_LISTS)]
+    lists = [name for name in names if name.lower().endswith(LIST_SUFFIXES)]
     if reading.reads == "text" or reading.text_column:
         photos, lists = _texts_or_tables(photos, lists)
     elif lists:

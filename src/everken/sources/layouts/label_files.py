@@ -23,7 +23,6 @@ from everken.sources.tables.examples import Examples
 from everken.sources.tables.finder import Finder
 from everken.sources.trees import Folder, Tree
 
-UNREADABLE_LISTS = (".xls", ".ods", ".mat")
 _STANDARD = re.compile(r"metadata\.(csv|jsonl|parquet)|_classes\.csv|labels\.json", re.IGNORECASE)
 _LABEL_WORDS = re.compile(r"label|annot|class|truth|metadata|list", re.IGNORECASE)
 _BY_PRODUCTS = re.compile(r"submission|predict", re.IGNORECASE)
@@ -48,8 +47,6 @@ def _nearby_files(tree: Tree) -> list[str]:
 
 
 def _open(group: Group, name: str, reading: Reading) -> Examples:
-    if suffix_of(name) in UNREADABLE_LISTS:
-        raise EverkenError(f"{group.tree.path(name)}: save it as 'CSV UTF-8' to have it read")
     reading = replace(reading, reads="photos") if group.examples and not group.by_list else reading
     finder = Finder(group.tree, name, lambda: group.everything, reading.confined)
     return Examples(open_table(group.tree, name, reading), finder, reading)
@@ -201,8 +198,7 @@ def _blocking(group: Group, reasons: dict[str, EverkenError]) -> EverkenError | 
     for name, error in reasons.items():
         if group.by_list or (_is_table(name) and not group.examples):
             return error
-        readable = _is_table(name) and suffix_of(name) not in UNREADABLE_LISTS
-        expected = _is_standard(name) or (readable and _sounds_like_labels(name))
+        expected = _is_standard(name) or (_is_table(name) and _sounds_like_labels(name))
         if expected and not isinstance(error, NoExamples):
             return error
     return None

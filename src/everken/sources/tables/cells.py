@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from contextlib import suppress
+from itertools import dropwhile
 from typing import Any
 
 from everken.errors import EverkenError
@@ -20,7 +21,7 @@ def label_of(row: Row, labels: Labels, table: Table, where: str) -> str | None:
     if len(labels.columns) != 1:
         return _marked_class(row, labels.columns, where)
     cell, prefix = row.get(labels.columns[0]), labels.columns[0].removesuffix("label")
-    if prefix == table.answers and f"{prefix}answer" in row:
+    if prefix in table.answers and f"{prefix}answer" in row:
         cell = cell if _is_corrected(row, prefix) else row[f"{prefix}answer"]
     elif prefix != "answer" and str(row.get("answer")) in ("reject", "ignore"):  # Prodigy's
         return None
@@ -43,11 +44,10 @@ def _is_corrected(row: Row, prefix: str) -> bool:
 
 def unguarded(row: Row, table: Table) -> Row:
     """Without the apostrophes that keep a spreadsheet from running everken's cells as formulas."""
-    names = list(map(str.lower, table.headings))
-    first = names.index(source) if (source := f"{table.answers}source") in names else len(names)
+    own = [f"{prefix}source" for prefix in table.answers]
     return row | {
         column: re.sub(r"""(^|;)'(?=[ "']*[=+\-@])""", r"\1", row[column])
-        for column in table.headings[first:]
+        for column in dropwhile(lambda heading: heading.lower() not in own, table.headings)
         if isinstance(row.get(column), str)
     }
 

@@ -5,14 +5,13 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from everken.errors import EverkenError, option
 from everken.sources.folders import is_photo
 from everken.sources.labels import a_few
 from everken.sources.reading import Reading
 from everken.sources.tables import headings as known
 from everken.sources.tables.table import Table
+from everken.sources.vectors import is_vector
 
 _COUNTERS = (*known.IDS, "index", "idx", "unnamed0", "annotator", "annotationid", "agreement")
 
@@ -49,25 +48,22 @@ def content_columns(table: Table, reading: Reading, are_files: Callable[[str], b
         if columns := _remembered(table, reading, kind):
             return Content(kind, columns)
     texts, paths = _text_columns(table, reading), known.matching(table.headings, known.PATHS)
-    vectors = [
-        c for c in known.matching(table.headings, known.VECTORS) if _shows(table, c, _is_vector)
-    ]
-    if vectors and (reading.reads == "vectors" or not (texts or paths or table.photo_columns)):
-        return Content("vector", vectors[:1])
+    if reading.reads == "vectors" or not (texts or paths or table.photo_columns):
+        for column in known.matching(table.headings, known.VECTORS):
+            if _shows(table, column, is_vector):
+                return Content("vector", [column])
     if reading.reads != "text" or not texts:
         showing = [c for c in (*paths, *table.headings) if _shows(table, c, _is_photo_cell)]
         # Beside a column of text, a `source` that names no photo is only a remark.
         for column in table.photo_columns + showing + paths * (not texts):
             return Content("path", [column])
-        for column in known.matching(table.headings, known.IDS) * (reading.reads != "text"):
+    if reading.reads != "text" and not known.matching(texts, known.TEXTS):
+        for column in paths + known.matching(table.headings, known.IDS):
             if (reading.reads and not texts) or are_files(column):
                 return Content("path", [column])
     if len(texts) == 1 or (texts and known.plain(texts[0]) == "text"):
-        subjects = known.matching(table.headings, known.SUBJECTS)
-        return Content(
-            "text",
-            [c for c in subjects if c not in (texts[0], reading.label_column)][:1] + texts[:1],
-        )
+        free = (c for c in table.headings if c not in (texts[0], reading.label_column))
+        return Content("text", known.matching(free, known.SUBJECTS)[:1] + texts[:1])
     options = [option("path_column")] * (reading.reads != "text" and not texts)
     options += [option("text_column")] * (reading.reads != "photos" or bool(texts))
     problem = "several columns of text;" if texts else "no column of examples;"
@@ -88,26 +84,20 @@ def _text_columns(table: Table, reading: Reading) -> list[str]:
     free = [c for c in table.headings if c != reading.label_column]
     if reading.reads == "photos" and known.matching(free, known.PATHS):
         return []
-    texts = known.matching(free, known.TEXTS) or known.matching(free, known.BODIES)
+    texts = known.matching(free, known.TEXTS + known.BODIES)
     if texts or reading.reads != "text":
         return texts
     taken = (*known.LABELS, *known.OTHER_LABELS, *known.LABEL_NAMES, *known.IDS, "")
     left = [c for c in free if known.plain(c) not in taken and c not in table.photo_columns]
     left = [c for c in left if not _shows(table, c, _is_photo_cell)]
     # Without any known heading, the first row may be an example.
-    is_headed = (
-        not table.titles or known.matching(table.headings, taken[:-1]) or reading.label_column
-    )
-    return left if len(left) == 1 and is_headed else []
+    is_headed = reading.label_column or known.matching(table.headings, taken[:-1])
+    return left if len(left) == 1 and (is_headed or not table.titles) else []
 
 
 def _shows(table: Table, column: str, test: Callable[[Any], bool]) -> bool:
     cells = table.sample(column)
     return sum(map(test, cells)) > len(cells) / 2
-
-
-def _is_vector(cell: Any) -> bool:
-    return isinstance(cell, list | tuple) or np.ndim(cell) == 1
 
 
 def _is_photo_cell(cell: Any) -> bool:
@@ -125,11 +115,9 @@ def label_columns(table: Table, content: Content, reading: Reading) -> Labels:
     others = [c for c in table.headings if c not in content.columns]
     others = others if table.questions is None else table.questions
     own = [c for c in _remembered(table, reading, "label") if c in others]
-    named = known.matching(
-        others, known.LABELS if table.is_list else known.PARQUET_LABELS + known.LABELS
-    )
+    named = known.matching(others, known.PARQUET_LABELS * (not table.is_list) + known.LABELS)
     rivals = known.matching(others, known.LABELS + known.OTHER_LABELS + known.RIVALS)
-    if table.answers == "":  # everken's `label` stands beside any that the table had before
+    if "" in table.answers:  # everken's `label` stands beside any that the table had before
         return _only(table, named + own + rivals)
     if own:
         return Labels(tuple(own))

@@ -104,13 +104,12 @@ def _records(name: str, lines: Iterable[str], separator: str) -> Iterator[Record
                 # The csv module lets a stray quote run on over later rows, unless it is strict.
                 tidy = [re.sub(rf'" +(?={between}|\s*$)', '"', line) for line in held]
                 list(_csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=True))
-                may_be_rows = {len(re.split(rf"{between}(?=\S)", one)) for one in held} == {
-                    len(cells)
-                }
+                widths = {len(re.split(rf"{between}(?=\S)", line)) for line in held}
+                may_be_rows = widths == {len(cells)} != {1}
             if held[0][0] == " " or f"{separator} " in "".join(held):
                 spaced = next(_csv.reader(held, delimiter=separator))
                 cells = spaced if [*map(str.strip, spaced)] == [*map(str.strip, cells)] else cells
-            yield Record(number, cells, may_be_rows and len(cells) > 1)
+            yield Record(number, cells, may_be_rows)
             number += len(held)
             held.clear()
     except _csv.Error as error:

@@ -27,10 +27,11 @@ from everken.sources.tables.cells import label_of, odd_labels, unguarded
 from everken.sources.tables.columns import Doubt, Labels, content_columns, label_columns, no_labels
 from everken.sources.tables.finder import Finder
 from everken.sources.tables.table import Row, Table, Unusable
-from everken.sources.vectors import as_matrix, read_npz
+from everken.sources.vectors import as_matrix, is_vector, read_npz
 
 _VECTORS_AT_ONCE = 1024
 _Labelled = tuple[int, Row, str | None]
+_VERDICTS = ("answer", "top", "probability")
 _UNASSIGNED = "unassigned"
 
 
@@ -102,8 +103,9 @@ class Examples:
         labels = self._found_labels(from_folders, log)
         log.found(self._layout(labels))
         self._announce(labels, log)
-        verdicts = {"answer", *(f"{table.answers}{c}" for c in ("answer", "top", "probability"))}
-        verdicts &= set(table.headings)
+        verdicts = {"answer", *(p + c for p in table.answers for c in _VERDICTS)} & {
+            *table.headings
+        }
         wanted = [*self.content.columns, *labels.columns, *(only[:1] if only else ()), *verdicts]
         counts: Counter[str] = Counter()
         rows = blanks = 0
@@ -113,7 +115,7 @@ class Examples:
                     raise EverkenError(f"{table.where(number)}: {row.problem}")
                 if not (reading.every_row and (row or row.is_fault)):
                     continue
-            elif table.answers is not None and table.titles:
+            elif table.answers and table.titles:
                 row = unguarded(row, table)
             if only and str(row.get(only[0]) or "").strip() not in only[1]:
                 continue
@@ -149,16 +151,12 @@ class Examples:
         """Say which columns are taken, and leave them for the model to remember."""
         taken = {self.content.kind: list(self.content.columns), "label": list(labels.columns)}
         taken = {kind: columns for kind, columns in taken.items() if columns}
-        if (
-            set(map(known.plain, self.table.headings)) <= {*taken, "id", "label"}
-            or taken == log.columns
-        ):
-            return  # the headings say it, or an earlier file of the same source did
+        is_plain = set(map(known.plain, self.table.headings)) <= {*taken, "id", "label"}
+        if is_plain or taken == log.columns:  # an earlier file of the same source said it
+            return
         log.columns = taken
-        if self.table.answers is None:
-            self._reading.taken.update(
-                {k: c for k, c in taken.items() if k != "label" or not c[1:]}
-            )
+        if not self.table.answers and not labels.columns[1:]:
+            self._reading.taken.update(taken)
         which = " and ".join(f"{kind}s from {a_few(columns)}" for kind, columns in taken.items())
         log.say(f"{self.table.name}: taking {which}")
 
@@ -180,28 +178,23 @@ class Examples:
         try:
             if isinstance(row, Unusable):
                 raise BadExample(row.problem)
-            part = self._example(row, number)
+            part: Part = self._example(row, number)
         except EverkenError as error:  # a stand-in, which fails in its turn
-            is_text, place = self.content.kind == "text", place._replace(problem=str(error))
-            part = (
-                Text("", None, where) if is_text else Media(where, None, partial(_no_image, where))
-            )
+            place, part = place._replace(problem=str(error)), Text("", None, where)
+            if self.content.kind != "text":
+                part = Media(where, None, partial(_no_image, where))
         return replace(part, places=[place])
 
     def _vectors(self, block: list[_Labelled]) -> Vectors:
         """A row without an embedding gets NaN, and so is refused or passed over as any other."""
-        numbers, rows, labels = zip(*block, strict=True)
-        cells = [row.get(self._column) for row in rows]
-        gap = np.full(np.size(self.table.sample(self._column)[0]), np.nan)
-        fits = [hasattr(cell, "__len__") and np.shape(cell) == gap.shape for cell in cells]
-        values = [cell if fit else gap for cell, fit in zip(cells, fits, strict=True)]
-        lack = f"expected an embedding of width {len(gap)}"
-        places = [
-            Place(self.table, n, None if fit else lack)
-            for n, fit in zip(numbers, fits, strict=True)
-        ]
-        name, sources = self.table.name, list(map(self.table.where, numbers))
-        return Vectors(name, as_matrix(values, name), list(labels), sources, places=places)
+        table, width = self.table, len(next(filter(is_vector, self.table.sample(self._column))))
+        values, places = [], []
+        for number, row, _ in block:
+            fits = is_vector(cell := row.get(self._column, ())) and len(cell) == width
+            values.append(cell if fits else np.full(width, np.nan))
+            places.append(Place(table, number, None if fits else f"expected {width} numbers"))
+        labels, sources = [one[2] for one in block], [table.where(one[0]) for one in block]
+        return Vectors(table.name, as_matrix(values, table.name), labels, sources, places=places)
 
     def _layout(self, labels: Labels) -> str:
         if set(self.table.headings) >= label_studio.MARKS:

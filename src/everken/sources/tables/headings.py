@@ -14,7 +14,7 @@ TEXTS = (
     *("review", "comment", "tweet", "ticket", "document"),
 )
 BODIES = ("description", "details")
-"""Texts, where no other column is."""
+"""Texts, unless they describe photos."""
 SUBJECTS = ("subject", "title", "summary", "headline", "shortdescription")
 VECTORS = ("embedding", "embeddings", "vector", "vectors", "features")
 LABELS = ("label", "class", "classname", "category")

@@ -13,6 +13,11 @@ from everken.errors import EverkenError
 Row = dict[str, Any]
 Lines = Callable[[], Iterator[str]]
 _SAMPLE_ROWS = 16
+_OWN_COLUMNS = (
+    ("guess", "probability"),
+    ("guess", "location"),
+    ("source", "answer", "probability"),
+)
 
 
 class Unusable(Row):
@@ -53,13 +58,11 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     @cached_property
-    def answers(self) -> str | None:
-        """If everken wrote the table, the prefix of the columns that it added last."""
-        names = " ".join(self.headings).lower()
-        prefixes = re.findall(r"(?<!\S)(everken\d*_|)(?:guess|answer)(?!\S)", names)[::-1]
-        return next(
-            (p for p in prefixes if {f"{p}probability", f"{p}location"} & {*names.split()}), None
-        )
+    def answers(self) -> list[str]:
+        """The prefix of each set of columns that everken added, if it wrote the table."""
+        names = set(map(str.lower, self.headings))
+        prefixes = {found[0] for name in names if (found := re.match(r"everken\d*_|", name))}
+        return [p for p in prefixes if any({p + c for c in own} <= names for own in _OWN_COLUMNS)]
 
     def where(self, number: int) -> str:
         return f"{self.name}, line {number}" if self.by_line else f"{self.name}[{number}]"
