@@ -69,12 +69,12 @@ def notes(gone: Forgotten, also_erased: list[str], damaged: list[Path]) -> Itera
 
     if also_erased:
         yield f"also erased {' and '.join(also_erased)}"
-    if getattr(gone, "tuning", None) == "erased":
+    if gone.tuning == "erased":
         yield (
             "also erased the tuning, since what was forgotten had shaped it; the model is untuned "
             "until you `tune` it again"
         )
-    if getattr(gone, "tuning", None) == "kept":
+    if gone.tuning == "kept":
         yield "kept the tuning, though what was forgotten had shaped it"
     if gone.unmatched and (gone or gone.from_history):
         yield (

@@ -110,7 +110,7 @@ def take_back(model: Model, embedder: Embedder, change: int | None, message: str
         return tuned.landing(attempt)
 
 
-def undo(edit: Edit, change: int | None, tuned: TunedEmbeddings | None = None) -> None:
+def undo(edit: Edit, change: int | None, tuned: TunedEmbeddings) -> None:
     tables, log = edit.tables, edit.log
     entries, undone = log.entries(), log.undone()
     root = entry = _chosen(entries, undone, change, edit.where)
@@ -134,7 +134,7 @@ def undo(edit: Edit, change: int | None, tuned: TunedEmbeddings | None = None) -
     edit.ledger.leave(member for place, member in held.items() if now.get(place) != was[place])
     entering = sorted((c, place[0]) for place, c in now.items() if was.get(place) != c)
     coming = [contents[content] for content, _ in entering]
-    if tuned and tables.is_tuned:
+    if tables.is_tuned:
         lacking = (one.row("") for one in coming if not one.tuned)
         tuned.supply(edit, lacking, advice="undo the tuning first")
         coming = edit.with_tuned(coming)
@@ -143,7 +143,7 @@ def undo(edit: Edit, change: int | None, tuned: TunedEmbeddings | None = None) -
     described = (id_ for id_ in classes if id_ in before.descriptions | after.descriptions)
     edit.set_descriptions({id_: after.descriptions.get(id_) for id_ in described})
     edit.undoes, edit.summary = entry.id, f"Took back change {entry.id}"
-    if tuned and about_tuning:
+    if about_tuning:
         advice = "undo the lessons that taught them first"
         tuning.bring_back(edit, tuned, about_tuning, advice, undone_after)
 
