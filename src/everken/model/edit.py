@@ -3,7 +3,10 @@
 import difflib
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -50,9 +53,8 @@ class Edit:
 
     def keep_traffic(self, rows: Rows) -> None:
         """Add to the sample that goes with this change's requirement."""
-        ids = map(self.class_ids(rows.labels).__getitem__, rows.labels)
-        steps = [(id_, one.id, None) for id_, one in zip(ids, self._store(rows), strict=True)]
-        self.log.add_steps(self.id, Action.sample, steps)
+        ids = list(map(self.class_ids(rows.labels).__getitem__, rows.labels))
+        self.log.add_places(self.id, Action.sample, ids, [one.id for one in self._store(rows)[0]])
 
     def class_ids(self, labels: Iterable[str]) -> dict[str, int]:
         """Each label's class, made if need be."""
@@ -65,12 +67,25 @@ class Edit:
         """Returns the places that are new. Known ones are logged too: undoing the lesson that
         first brought an example must not take it from a later one."""
         ids, classes = self.class_ids(rows.labels), self.tables.classes
-        places = list(zip((ids[label] for label in rows.labels), self._store(rows), strict=True))
-        self.log.add_steps(self.id, Action.teach, [(id_, one.id, None) for id_, one in places])
+        class_ids = list(map(ids.__getitem__, rows.labels))
+        contents, repeated = self._store(rows)
+        self.log.add_places(self.id, Action.teach, class_ids, [one.id for one in contents])
+        places = list(zip(class_ids, contents, strict=True))
+        new = self._without_held(places, repeated, lesson) if repeated else places
+        for id_, count in Counter(map(itemgetter(0), new)).items():
+            if not (classes[id_].exists or classes[id_].label in lesson.added):
+                lesson.new_classes.append(classes[id_].label)
+            lesson.added[classes[id_].label] = lesson.added.get(classes[id_].label, 0) + count
+        self.ledger.enter(new)
+        return new
+
+    def _without_held(
+        self, places: list[tuple[int, Content]], repeated: set[bytes], lesson: Lesson
+    ) -> list[tuple[int, Content]]:
         holders: dict[bytes, list[int]] = {}
-        for member in self.tables.members_with(rows.digests):
+        for member in self.tables.members_with(repeated):
             holders.setdefault(member.content.digest, []).append(member.class_id)
-        new = []
+        new, classes = [], self.tables.classes
         for id_, content in places:
             label, others = classes[id_].label, holders.setdefault(content.digest, [])
             if id_ in others:
@@ -81,30 +96,37 @@ class Edit:
                 lesson.conflicts.append(
                     f"{content.source}: taught as {label!r}, and also held as {other!r}"
                 )
-            if not (classes[id_].exists or label in lesson.added):
-                lesson.new_classes.append(label)
-            lesson.added[label] = lesson.added.get(label, 0) + 1
             others.append(id_)
             new.append((id_, content))
-        self.ledger.enter(new)
         return new
 
-    def _store(self, rows: Rows) -> list[Content]:
-        """A content for each row: the same one again if it was taught so before."""
+    def _store(self, rows: Rows) -> tuple[list[Content], set[bytes]]:
+        """A content for each row: the same one again if it was taught so before. Also the digests
+        that were stored already, or that several rows have."""
         stored = {content[1:4]: content for content in self.tables.contents_of(rows.digests)}
-        first, contents = self.tables.records.next_id("contents"), []
-        new: list[Content] = []
-        windows = {}
-        for row in rows.each():
-            key = (row.digest, row.source, os.fsencode(row.location) if row.location else None)
-            if key not in stored:
-                stored[key] = Content(first + len(new), *key, row.text, _blob(row.embedding))
-                new.append(stored[key])
-                windows[stored[key].id] = row.windows and row.windows.to_bytes()
-            contents.append(stored[key])
-        self.tables.records.insert("contents", [one[:6] for one in new])
-        self.tables.set_extras("windows", {id_: some for id_, some in windows.items() if some})
-        return self.with_tuned(contents) if self.tables.is_tuned else contents
+        repeated = {key[0] for key in stored}
+        if len(set(rows.digests)) < len(rows.digests):
+            repeated.update(digest for digest, n in Counter(rows.digests).items() if n > 1)
+        if not repeated:
+            contents = self._insert(rows)
+        else:
+            keys = list(zip(rows.digests, rows.sources, _locations(rows), strict=True))
+            firsts = {key: n for n, key in reversed(list(enumerate(keys))) if key not in stored}
+            stored |= {one[1:4]: one for one in self._insert(rows.pick(sorted(firsts.values())))}
+            contents = [stored[key] for key in keys]
+        return self.with_tuned(contents) if self.tables.is_tuned else contents, repeated
+
+    def _insert(self, rows: Rows) -> list[Content]:
+        if not rows.labels:
+            return []
+        values = np.ascontiguousarray(rows.embeddings, "<f4")
+        blobs = values.view(f"V{values[0].nbytes}").ravel().tolist()
+        texts = rows.texts or [None] * len(blobs)
+        columns = [rows.digests, rows.sources, _locations(rows), texts, blobs]
+        ids = self.tables.records.append_columns("contents", columns)
+        long = zip(ids, rows.windows or (), strict=False)
+        self.tables.set_extras("windows", {id_: some.to_bytes() for id_, some in long if some})
+        return list(map(Content._make, zip(ids, *columns, *[repeat(None)] * 3, strict=False)))
 
     def with_tuned(self, contents: Sequence[Content]) -> list[Content]:
         """Store the tuned embeddings that these lack, as far as they have been made."""
@@ -124,7 +146,7 @@ class Edit:
 
     def log_release(self, rows: Rows) -> None:
         """Must come before any of the lesson's `teach`, which puts the contents back."""
-        steps = [(None, content.id, None) for content in self._store(rows)]
+        steps = [(None, content.id, None) for content in self._store(rows)[0]]
         self.log.add_steps(self.id, Action.release, steps)
 
     def move(self, example: str, label: str, old: str | None) -> None:
@@ -220,3 +242,9 @@ def members_with_id(tables: Tables, example: str) -> list[Member]:
 
 def _blob(embedding: np.ndarray) -> bytes:
     return embedding.astype("<f4", copy=False).tobytes()
+
+
+def _locations(rows: Rows) -> list[bytes | None]:
+    if not any(rows.locations or ()):
+        return [None] * len(rows.labels)
+    return [os.fsencode(location) if location else None for location in rows.locations or ()]

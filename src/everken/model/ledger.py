@@ -40,7 +40,8 @@ class Ledger:
         for some in in_chunks(places):
             self._begin_scatter(len(some))
             self._update(with_rows, some)
-            self.tables.records.append("examples", [(id_, content.id) for id_, content in some])
+            classes, contents = zip(*some, strict=True)
+            self.tables.records.append_columns("examples", [classes, [c.id for c in contents]])
 
     def leave(self, members: Iterable[Member]) -> None:
         for some in in_chunks(members):

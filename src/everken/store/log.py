@@ -145,6 +145,13 @@ class Log:
         """Each step is its class, content and former class."""
         self.records.append("steps", [(change, action.value, *step) for step in steps])
 
+    def add_places(
+        self, change: int, action: Action, classes: Sequence[int], contents: Sequence[int]
+    ) -> None:
+        """The same for many contents, each with its class."""
+        changes, actions, formers = ([one] * len(classes) for one in (change, action.value, None))
+        self.records.append_columns("steps", [changes, actions, classes, contents, formers])
+
     def steps(self, column: str, values: Iterable[int], only: Sequence[Action] = ()) -> list[Step]:
         """The steps with these values as their `change`, `class`, `content` or `former`."""
         actions = ", ".join(f"'{action}'" for action in only)

@@ -10,28 +10,38 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from operator import itemgetter
+from types import NoneType
 from typing import Any
 
 from everken.errors import Damaged
 from everken.store.connection import Connection
-from everken.store.schema import COLUMNS, column_names
+from everken.store.schema import column_names
 
 CHUNK_ROWS = 4096
 ROWS_AT_ONCE = 256
 Record = tuple[Any, ...]
-# Without blobs, what `checksum` joins can be spelt in one step, which is four times as quick.
-_TEMPLATES = {
-    table: "\x1f".join(["%s"] * len(columns))
-    for table, columns in COLUMNS.items()
-    if not any("BLOB" in column for column in columns)
-}
+Columns = Sequence[Sequence[Any]]
+# One statement for many rows is twice as quick as one for each.
+_ROWS_PER_STATEMENT = 128
 
 
-def checksum(*values: Any) -> int:
-    """The CRC-32 of the values, with a unit separator between them."""
-    parts = [value if type(value) is bytes else str(value).encode() for value in values]
-    return zlib.crc32(b"\x1f".join(parts))
+def checksums(columns: Columns) -> list[int]:
+    """For each row, the CRC-32 of its values with a unit separator between them."""
+    formats, varying = [], []
+    for column in columns:
+        if (kinds := set(map(type, column))) == {NoneType}:
+            formats.append(b"None")
+            continue
+        if kinds == {str}:
+            column = list(map(str.encode, column))
+        elif kinds not in ({int}, {bytes}):
+            column = [value if type(value) is bytes else str(value).encode() for value in column]
+        formats.append(b"%d" if kinds == {int} else b"%b")
+        varying.append(column)
+    rows = zip(*varying, strict=True) if varying else [()] * len(columns[0])
+    return list(map(zlib.crc32, map(b"\x1f".join(formats).__mod__, rows)))
 
 
 def in_chunks(values: Iterable[Any]) -> Iterator[list[Any]]:
@@ -53,7 +63,7 @@ def readable_rows(connection: Connection, ordered: str) -> Iterator[Record]:
 
 
 def is_sound(row: Record) -> bool:
-    return checksum(*row[:-1]) == row[-1]
+    return checksums([[value] for value in row[:-1]]) == [row[-1]]
 
 
 class Records:
@@ -69,14 +79,11 @@ class Records:
 
     def all_verified(self, table: str, rows: list[Record]) -> list[Record]:
         """The rows without their checksums."""
-        values = [row[:-1] for row in rows]
-        if table in _TEMPLATES:
-            texts = map(str.encode, map(_TEMPLATES[table].__mod__, values))
-            sound = list(map(zlib.crc32, texts)) == list(map(itemgetter(-1), rows))
-        else:
-            sound = all(map(is_sound, rows))
-        self.require(sound, f"a row of its {table} has changed")
-        return values
+        if not rows:
+            return []
+        *columns, stored = zip(*rows, strict=True)
+        self.require(checksums(columns) == list(stored), f"a row of its {table} has changed")
+        return list(zip(*columns, strict=True))
 
     def require_structure(self) -> None:
         (verdict,) = self.connection.execute("PRAGMA integrity_check(1)").fetchone()
@@ -118,16 +125,31 @@ class Records:
 
     def append(self, table: str, rows: Sequence[Record]) -> range:
         """Insert rows that lack their id, and return the ids given to them."""
-        first = self.next_id(table)
-        self.insert(table, [(number, *row) for number, row in enumerate(rows, first)])
-        return range(first, first + len(rows))
+        return self.append_columns(table, list(zip(*rows, strict=True)))
+
+    def append_columns(self, table: str, columns: Columns) -> range:
+        ids = range(first := self.next_id(table), first + len(columns[0] if columns else ()))
+        self.insert_columns(table, [ids, *columns])
+        return ids
 
     def insert(self, table: str, rows: Sequence[Record]) -> None:
-        for some in in_chunks(rows):
-            checked = [(*row, checksum(*row)) for row in some]
-            statement = f"INSERT INTO {table} VALUES ({_marks(COLUMNS[table])}, ?)"
-            self.connection.executemany(statement, checked)
-            self.seal_changes[table] += sum(row[-1] for row in checked)
+        self.insert_columns(table, list(zip(*rows, strict=True)))
+
+    def insert_columns(self, table: str, columns: Columns) -> None:
+        if not (columns and columns[0]):
+            return
+        columns = [*columns, checksums(columns)]
+        self.seal_changes[table] += sum(columns[-1])
+        # Python is slow to bind None, so a column of nothing else is spelt out.
+        null = [one[0] is None and one.count(None) == len(one) for one in columns]
+        row = f"({','.join('NULL' if is_null else '?' for is_null in null)})"
+        bound = [one for one, is_null in zip(columns, null, strict=True) if not is_null]
+        values = list(chain.from_iterable(zip(*bound, strict=True)))
+        for first in range(0, len(values), step := _ROWS_PER_STATEMENT * len(bound)):
+            some = values[first : first + step]
+            rows = ",".join([row] * (len(some) // len(bound)))
+            # A failure ends the transaction anyway, and OR FAIL spares the statement a journal.
+            self.connection.execute(f"INSERT OR FAIL INTO {table} VALUES {rows}", some)
 
     def delete(self, table: str, keys: Iterable[Any]) -> None:
         for some in in_chunks(keys):
