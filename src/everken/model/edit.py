@@ -203,6 +203,8 @@ class Edit:
     def set_descriptions(self, contents: Mapping[int, int | None]) -> None:
         classes = self.tables.classes
         self.tables.put_classes([classes[i]._replace(description=c) for i, c in contents.items()])
+        if contents:  # long examples' windows are chosen by their class's description too
+            self.ledger.lowest = b""
 
 
 def existing(tables: Tables, label: str) -> Class:

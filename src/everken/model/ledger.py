@@ -32,6 +32,8 @@ class Ledger:
         """The classes that examples have entered or left."""
         self.lowest: bytes | None = None
         """The lowest digest among those examples."""
+        self.moved: set[bytes] = set()
+        """All their digests, in a model that has long examples."""
 
     def enter(self, places: Sequence[tuple[int, Content]]) -> None:
         """Put each content into the class beside it."""
@@ -123,6 +125,8 @@ class Ledger:
         classes, y = np.unique([id_ for id_, _ in places], return_inverse=True)
         moments, peaks = self.tables.moments(ids := classes.tolist(), self.dim)
         self.touched.update(ids)
+        if self.tables.has_extras("windows"):
+            self.moved.update(content.digest for _, content in places)
         self.lowest = lowest if self.lowest is None else min(self.lowest, lowest)
         before = Statistics(Moments(*moments), self.scatter)
         after = change(before, self._matrix(content for _, content in places), y)
