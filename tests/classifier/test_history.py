@@ -209,8 +209,8 @@ def test_a_sheet_of_suggestions_is_taught_whatever_the_case_of_its_headings(tmp_
     assert Classifier().learn(sheet).added == {"a": 1}
 
 
-def test_format_3_opens_whole(tmp_path):
-    model = Classifier(shutil.copy(FIXTURES / "model-v3.ken", tmp_path))
+def test_format_3_opens_with_only_the_tables_of_2(tmp_path):
+    model = Classifier(shutil.copy(FIXTURES / "model-v3-few-tables.ken", tmp_path))
     assert (model.check().examples, model.info()["format_version"]) == (3, 3)
     assert model.history()[-1].message == "first" and model.predict([0, 3])[0].label == "up"
     model.undo(model.history()[0].id)

@@ -9,7 +9,8 @@ from typer import Argument, Option, confirm
 
 import everken
 from everken.cli import options
-from everken.cli.output import print_size, say
+from everken.cli.changed import conclude
+from everken.cli.output import say
 from everken.errors import EverkenError, counted, printable
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ def forget(
             _confirm(f"the history, with its {counted(len(classifier.history()), 'change')}")
         erased = counted(classifier.forget_history(message=message).from_history, "example")
         say(f"Forgot the history, and {erased} that only it held. This cannot be undone.")
+        conclude(classifier, quiet=True)
         return
     erase = partial(classifier.forget, inputs, label=name, examples=example or None, **reading)
     erase = partial(erase, keep_tuning=keep_tuning)
@@ -79,7 +81,7 @@ def forget(
             f"{model}: holds none of those examples{where}, so nothing was forgotten"
         )
     _report(gone)
-    print_size(model, classifier.classes)
+    conclude(classifier)
     if gone.kept:
         raise EverkenError("not all is forgotten; erase what was kept with --example ID")
 
@@ -111,8 +113,10 @@ def rename(
     message: options.Message = None,
 ) -> None:
     """Rename a class."""
-    everken.Classifier(model).rename(old, new, merge=merge, message=message)
+    classifier = everken.Classifier(model)
+    classifier.rename(old, new, merge=merge, message=message)
     print(f"Renamed {old!r} to {new!r}.")
+    conclude(classifier, quiet=True)
 
 
 def relabel(
@@ -126,5 +130,7 @@ def relabel(
     message: options.Message = None,
 ) -> None:
     """Move one taught example to another class, by its id."""
-    everken.Classifier(model).relabel(example, label, old=old, message=message)
+    classifier = everken.Classifier(model)
+    classifier.relabel(example, label, old=old, message=message)
     print(f"Moved {example} to {label!r}.")
+    conclude(classifier, quiet=True)

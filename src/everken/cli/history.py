@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 import everken
 from everken.cli import options
-from everken.cli.output import print_json, print_size, print_table, say, shown
+from everken.cli.changed import conclude
+from everken.cli.output import print_json, print_table, say, shown
 from everken.errors import counted, printable
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def undo(
     done = classifier.undo(change, message=message)
     summary = next((c.summary for c in classifier.history() if c.id == done.undoes), "")
     say(f"Took back change {done.undoes}: {summary}.")
-    print_size(model, classifier.classes)
+    conclude(classifier)
     say(f"To bring it back: {shell_line('undo', str(model), [], [str(done.id)])}")
 
 

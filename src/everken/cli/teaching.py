@@ -8,7 +8,8 @@ from typer import Argument, Option
 
 import everken
 from everken.cli import options
-from everken.cli.output import note, print_size, reading_progress, say
+from everken.cli.changed import conclude
+from everken.cli.output import note, reading_progress, say
 from everken.errors import EverkenError, counted
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ def learn(
             raise EverkenError("name a SOURCE or --text to learn from, or a --head to change to")
         classifier.set_head(head, message=message)
         say(f"{model} now uses the {head} head.")
+        conclude(classifier, quiet=True)
         return
     inputs, (_, embedder) = options.inputs_of(sources, texts), parts_of(classifier)
     read = partial(embedder.read, "learn", inputs, label, shots, reading)
@@ -72,7 +74,8 @@ def learn(
                 message=message,
                 **reading,
             )
-    _report(lesson, model, classifier.classes)
+    _report(lesson)
+    conclude(classifier)
 
 
 def describe(
@@ -103,7 +106,7 @@ def describe(
     classifier.describe(described, message=message)
     classes = classifier.classes
     print(f"Described {counted(len(described), 'class')} ({len(classes) - before:,} new).")
-    print_size(model, classes)
+    conclude(classifier)
 
 
 def merge(
@@ -120,10 +123,11 @@ def merge(
 ) -> None:
     """Join models into one, as if it had been taught everything."""
     classifier = everken.Classifier(out, head=head, names=not no_names)
-    _report(classifier.merge(*models, message=message), out, classifier.classes)
+    _report(classifier.merge(*models, message=message))
+    conclude(classifier)
 
 
-def _report(lesson: "Lesson", model: Path, classes: dict[str, int]) -> None:
+def _report(lesson: "Lesson") -> None:
     for reason in lesson.skipped:
         note(f"skipped {reason}")
     added = counted(sum(lesson.added.values()), "example")
@@ -143,4 +147,3 @@ def _report(lesson: "Lesson", model: Path, classes: dict[str, int]) -> None:
     print(
         "; ".join([said, *(f"{count:,} {what}" for what, count in others.items() if count)]) + "."
     )
-    print_size(model, classes)

@@ -31,6 +31,7 @@ from everken.model.verify import require_sound, spec_of, weights_of
 from everken.store.database import Database
 from everken.store.leftovers import remove_drafts
 from everken.store.rows import Rows
+from everken.store.schema import FORMAT_VERSION
 from everken.store.tables import Tables
 
 MAX_MESSAGE_LENGTH = 1000
@@ -169,12 +170,22 @@ class Model:
                 self._loaded = revision, loaded
             return loaded and loaded.fitted
 
-    def store_fit(self, revision: str | None, fit: bytes) -> None:
-        """Keep this revision's fit until the next change. A failure only costs time."""
-        with suppress(StorageError), self.database.writing(revision) as tables:
-            tables.abandoned = tables.published or tables.settings.get("revision") != revision
-            _ = tables.classes  # or the next transaction would verify them all again
-            tables.set_blob("fit", fit)
+    def keep_fit(self, copy: "Model | None" = None) -> None:
+        """Store a fit that takes long, until the next change: in this model, or in its `copy`.
+
+        A failure only costs time.
+        """
+        with suppress(EverkenError):
+            with self.reading() as tables:
+                if tables.blob("fit") or tables.format_version < FORMAT_VERSION:
+                    return
+                revision, fitted = tables.settings.get("revision"), self.fitted_if_any(tables)
+            if fitted and fitted.is_costly:
+                fit = fitted.kept()
+                with (copy or self).database.writing(revision) as tables:
+                    tables.abandoned = tables.settings.get("revision") != revision
+                    _ = tables.classes  # or the next transaction would verify them all again
+                    tables.set_blob("fit", fit)
 
     def _untaught(self) -> Conflict:
         absent = self.path is not None and not self.path.exists()

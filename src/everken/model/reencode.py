@@ -20,6 +20,7 @@ from everken.model.teach import name_embeddings
 from everken.results import Example, Lesson, Reencoding, example_id
 from everken.store.log import Log
 from everken.store.rows import Rows
+from everken.store.tables import SAMPLE_ROWS
 from everken.store.traffic import traffic
 
 
@@ -101,9 +102,9 @@ def _held_out_accuracy(model: Model) -> float | None:
     """Near-duplicates are not grouped, so that every encoder is judged on the same folds."""
     if (fitted := model.fitted_if_any()) is None:
         return None
-    z, y = fitted.sample
+    z, y = (column[:SAMPLE_ROWS] for column in fitted.sample)
     if not len(y):
         return None
-    blocks = held_out_scores(fitted.statistics, fitted.fit, z, y)
+    blocks = held_out_scores(replace(fitted.statistics, examples=(z, y)), fitted.fit, z, y)
     right = [hit for block in blocks for hit in block.scores.argmax(axis=1) == y[block.places]]
     return float(sum(right) / len(right)) if right else None

@@ -18,6 +18,7 @@ def save(model: Model, path: Path, overwrite: bool = False) -> None:
     elif problem := _loss_in_replacing(target, model):
         raise Conflict(f"{path}: {problem}; name a new file, or use {option('overwrite')}")
     model.database.copy_to(path, model.private_as)
+    model.keep_fit(target)
 
 
 def _loss_in_replacing(target: Model, model: Model) -> str | None:

@@ -110,8 +110,8 @@ class Database:
             if version == 0:
                 schema.create(connection)
             elif version == 1:
-                self._verified_migration(connection)  # or damage would be given a checksum
-                version1.migrate_in_place(connection, self.name)
+                with self._verified_migration(connection).reading() as migrated:
+                    version1.replace_with(connection, migrated.records.connection)
             else:
                 schema.complete(connection, for_good=True)
             tables = Tables(Records(connection, self.name), self._known)

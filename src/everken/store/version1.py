@@ -17,22 +17,24 @@ _TABLES = {
 }
 
 
-def migrate_in_place(connection: Connection, where: str) -> None:
-    """Inside the caller's transaction."""
+def replace_with(old: Connection, migrated: Connection) -> None:
+    """Give the file the rows of its migrated copy, inside the caller's transaction."""
     for table in _TABLES:
-        connection.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
-    schema.create(connection)
-    migrate(connection, Records(connection, where), prefix="old_")
-    for table in _TABLES:
-        connection.execute(f"DROP TABLE old_{table}")
+        old.execute(f"DROP TABLE {table}")
+    schema.create(old)
+    for table in (*schema.COLUMNS, "seals"):
+        rows = migrated.execute(f"SELECT * FROM {table}")
+        old.executemany(
+            f"INSERT INTO {table} VALUES ({','.join('?' * len(rows.description))})", rows
+        )
 
 
-def migrate(old: Connection, new: Records, prefix: str = "") -> None:
+def migrate(old: Connection, new: Records) -> None:
     """Copy what can be read. Whether that was all, the examples and their statistics must tell."""
 
     def rows(table: str) -> Iterator[Record]:
         columns, types = _TABLES[table]
-        found = readable_rows(old, f"SELECT {columns} FROM {prefix}{table} ORDER BY 1")
+        found = readable_rows(old, f"SELECT {columns} FROM {table} ORDER BY 1")
         return (row for row in found if all(map(isinstance, row, types)))
 
     new.insert("settings", list(rows("settings")))
