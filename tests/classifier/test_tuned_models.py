@@ -260,7 +260,9 @@ def test_repair_keeps_the_tuning_or_says_that_it_is_lost(model, harm, lost):
     with pytest.raises(EverkenError, match="damaged"):
         model.check()
     assert model.check(repair=True).lost == lost
-    assert answers(Classifier(model.path)).expected == before and model.check().repaired is None
+    assert model.check().repaired is None and bool(model.encoder.tuning) == (lost != ["the tuning"])
+    if "steps" not in harm:  # or all count as trained on, and none calibrates
+        assert answers(Classifier(model.path)).expected == before
     model.forget(FIRST[1])
     assert WEIGHTS not in model.path.read_bytes()
 

@@ -83,7 +83,7 @@ def _keep_the_present(old: Records, new: Tables, contents: set[int]) -> None:
     if new.is_tuned and not (_is_whole(old, "steps") and _is_whole(old, "changes")):
         known = log.shaped()
         held = new.records.connection.execute("SELECT id, digest FROM contents").fetchall()
-        log.add_steps(0, Action.check, [(None, c, None) for c, d in held if d and d not in known])
+        log.add_steps(0, Action.train, [(None, c, None) for c, d in held if d and d not in known])
     log.begin_afresh()
 
 
