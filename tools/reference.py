@@ -12,7 +12,7 @@ MARK = "<!-- The rest of this page is generated from the source by `make docs`. 
 PUBLIC = {
     "everken": ["Classifier", "Text", "Modality", "prepare", "EverkenError", "EverkenWarning"],
     "everken.export": ["export_onnx", "write_report"],
-    "everken.estimator": ["ContinualClassifier", "PhotoEncoder"],
+    "everken.estimator": ["ContinualClassifier", "PhotoEncoder", "TextEncoder"],
     "everken.checks": ["check_head", "check_encoder", "check_learner"],
 }
 RESULTS = (

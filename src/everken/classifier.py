@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from functools import partial
@@ -11,6 +11,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from everken.answers.order import EVERY_ROW, Answer, Order
+from everken.answers.results import Results
 from everken.audit.audit import AUDITED_ROWS, audit
 from everken.audit.findings import Audit
 from everken.embed.choice import EncoderChoice
@@ -36,6 +38,7 @@ from everken.model.repair import check
 from everken.model.save import save
 from everken.model.undo import take_back
 from everken.model.verify import spec_of
+from everken.notebook import Listed
 from everken.pile.results import Sorting, Suggestion
 from everken.results import (
     Change,
@@ -99,6 +102,7 @@ class Classifier:
         choice = EncoderChoice(name, device, fit, _exactness(exact, int8))
         choice.tuning_weights = self._model.tuning_weights
         self._embedder = Embedder(choice, self._model.spec, self._model.name)
+        self._embedder.columns = self._model.columns
         self._head = None if head is None else find_head(head).name
         self._names = names
 
@@ -159,6 +163,7 @@ class Classifier:
                 "names": uses_names(tables),
                 "head": tables.settings.get("head"),
                 "encoder": spec and asdict(spec),
+                "columns": tables.part("columns") or {},
                 "format_version": tables.format_version,
             }
 
@@ -170,7 +175,9 @@ class Classifier:
             self._model.refuse_if_published(tables)
             label = None if label is None else existing(tables, clean_label(label)).label
             rows = tables.listing(label, max(offset, 0), None if (limit or 0) < 0 else limit)
-            return [Example(example_id(r.digest), r.label, r.source, text=r.text) for r in rows]
+            return Listed(
+                Example(example_id(r.digest), r.label, r.source, text=r.text) for r in rows
+            )
 
     def learn(
         self,
@@ -194,9 +201,13 @@ class Classifier:
             raise EverkenError(f"{self._model.name}: cannot open it, as its folder does not exist")
         self._check_names()
         job = Job(skip_bad, progress, needs_labels=True, caches="all", advises=True)
-        spec, parts = self._embedder.read("learn", inputs, labels, shots, reading)
+        taken: dict[str, list[str]] = {}
+        options = {**reading, "taken": taken}
+        spec, parts = self._embedder.read("learn", inputs, labels, shots, options)
         founding = Founding(spec, self._head, self._names)
-        lesson = teach.learn(self._model, self._embedder, founding, parts, job, message, relabel)
+        lesson = teach.learn(
+            self._model, self._embedder, founding, parts, job, message, relabel, taken
+        )
         self._head = None
         return lesson
 
@@ -235,18 +246,16 @@ class Classifier:
         skip_bad: bool = False,
         progress: Progress | None = None,
         **reading: Unpack[ReadingOptions],
-    ) -> list[Prediction]:
+    ) -> Results[Prediction]:
         """One prediction per example, in order, with its `top` likeliest labels.
 
         `reject_rate` is the share of taught-class examples that may be called unknown.
         `coverage` adds a set of labels that holds the truth that often. `explain` adds that
-        many nearest taught examples.
+        many nearest taught examples. A row of a table that cannot be read keeps its place, with
+        an `error`. The result is a list, whose `to_frame()` gives a pandas DataFrame.
         """
-        question, fitted = Question(top, reject_rate, coverage, int(explain)), self._model.fitted()
-        spec, parts = self._embedder.read("predict", inputs, options=reading, stored=fitted.spec)
-        job = Job(skip_bad, progress, meanwhile=lambda: fitted.calibration)
-        chunks = self._embedder.embed(spec, parts, job)
-        return list(predictions(fitted, chunks, question, partial(nearest, self._model)))
+        question = Question(top, reject_rate, coverage, int(explain))
+        return Results.of(answers_of(self, inputs, question, skip_bad, progress, reading), inputs)
 
     def evaluate(
         self,
@@ -308,8 +317,8 @@ class Classifier:
         from everken.pile.suggest import check_count, suggest
 
         check_count(count)
-        rows, spec = self._pile(pile, Job(skip_bad, progress, caches="all"), reading)
-        return suggest(*self._model.beside(rows, spec), rows, count)
+        rows, spec, _ = self._pile(pile, Job(skip_bad, progress, caches="all"), reading)
+        return Listed(suggest(*self._model.beside(rows, spec), rows, count))
 
     def sort(
         self,
@@ -324,8 +333,8 @@ class Classifier:
     ) -> Sorting:
         """A label or a group for every item of a pile. The model is never changed.
 
-        `out` is a new folder to copy or `link` photos into, or a CSV to write. An item whose best
-        label falls short of `min_probability` is set aside as unsure.
+        `out` is a new folder to copy or `link` photos into, or a .csv, .jsonl or .parquet file to
+        write. An item whose best label falls short of `min_probability` is set aside as unsure.
         """
         from everken.pile import filing
         from everken.pile.sort import DEFAULT_MIN_PROBABILITY, check_min_probability, sort
@@ -334,18 +343,26 @@ class Classifier:
         check_min_probability(least)
         if out is not None:
             filing.check_destination(Path(out))
-        rows, spec = self._pile(pile, Job(skip_bad, progress, caches="all"), reading)
+        job = Job(skip_bad, progress, caches="all")
+        rows, spec, order = self._pile(pile, job, {**reading, **EVERY_ROW})
         result = sort(*self._model.beside(rows, spec), rows, least)
+        answers = list(order.answers(result.items))
         if out is not None:
-            filing.write_sorting(result, out, reads=spec.reads, link=link, model=self.path)
-        return result
+            filing.write_sorting(
+                result, out, reads=spec.reads, link=link, model=self.path, answers=answers
+            )
+        return replace(result, rows=Results.of(answers, pile))
 
-    def _pile(self, inputs: Any, job: Job, reading: ReadingOptions) -> tuple[Rows, EncoderSpec]:
+    def _pile(
+        self, inputs: Any, job: Job, reading: Mapping[str, Any]
+    ) -> tuple[Rows, EncoderSpec, Order]:
         spec, parts = self._embedder.read("predict", inputs, options=reading)
-        rows = Rows.joined(self._embedder.embed(spec, map(with_addresses, parts), job))
+        order = Order(job, inputs, keeps_places="every_row" in reading)
+        rows = Rows.joined(order.embed(self._embedder, spec, map(with_addresses, parts)))
+        order.raise_any()
         if not rows.labels:
             raise EverkenError("there are no usable examples in the pile")
-        return rows, spec
+        return rows, spec, order
 
     def forget(
         self,
@@ -448,7 +465,7 @@ class Classifier:
     def history(self) -> list[Change]:
         """Every change, newest first."""
         with self._model.reading() as tables:
-            return changes(tables)
+            return Listed(changes(tables))
 
     def undo(self, change: int | None = None, *, message: str | None = None) -> Change:
         """Take back the change with this id, as if it had never been made.
@@ -561,6 +578,23 @@ class Classifier:
 def parts_of(classifier: Classifier) -> tuple[Model, Embedder]:
     """What a front end that was given a classifier is handed to work with."""
     return classifier._model, classifier._embedder
+
+
+def answers_of(
+    classifier: Classifier,
+    inputs: Any,
+    question: Question,
+    skip_bad: bool,
+    progress: Progress | None,
+    reading: Mapping[str, Any],
+) -> Iterator[Answer]:
+    """What `predict` gives, as it comes, for a front end to write out."""
+    model, embedder = parts_of(classifier)
+    fitted, options = model.fitted(), {**reading, **EVERY_ROW}
+    spec, parts = embedder.read("predict", inputs, options=options, stored=fitted.spec)
+    order = Order(Job(skip_bad, progress, meanwhile=lambda: fitted.calibration), inputs)
+    chunks = order.embed(embedder, spec, parts)
+    return order.answers(predictions(fitted, chunks, question, partial(nearest, model)))
 
 
 def _restored(path: Path | None, options: dict[str, Any], stored: bytes | None) -> Classifier:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from everken.notebook import Shown
 from everken.store.ids import example_id as example_id
 
 
@@ -28,7 +29,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Prediction:
+class Prediction(Shown):
     """`unknown` and `familiarity` are None while there are too few examples to calibrate."""
 
     source: str
@@ -95,7 +96,7 @@ class Change:
 
 
 @dataclass
-class Lesson:
+class Lesson(Shown):
     """What `learn` or `merge` did."""
 
     added: dict[str, int] = field(default_factory=dict)
@@ -146,7 +147,7 @@ class ChangedPrediction:
 
 
 @dataclass(frozen=True)
-class Difference:
+class Difference(Shown):
     """From one model to another."""
 
     classes_added: list[str]

@@ -21,7 +21,7 @@ class SummaryFormat(StrEnum):
     json = "json"
 
 
-SOURCES_HELP = "Class folders, photos, zip files, lists of photos or texts, Parquet files or .npz."
+SOURCES_HELP = "Class folders, photos, zip files, tables, .npz or .npy; - reads a table from stdin."
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="The model file, such as shop.ken.")]
 Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help=SOURCES_HELP)]
@@ -95,7 +95,10 @@ PathColumn = Annotated[
     str | None, Option(metavar="NAME", help="The column of a table that holds or names photos.")
 ]
 TextColumn = Annotated[
-    str | None, Option(metavar="NAME", help="The column of a table that holds texts.")
+    list[str] | None,
+    Option(
+        metavar="NAME", help="The column of a table that holds texts. Repeat it to join several."
+    ),
 ]
 LabelColumn = Annotated[
     str | None, Option(metavar="NAME", help="The column of a table that holds labels.")

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from everken.notebook import Shown
+
 
 @dataclass(frozen=True)
 class ClassResult:
@@ -47,7 +49,7 @@ class Bin:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Shown):
     """Figures cover photos of taught classes, and are None if there were none."""
 
     count: int

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from everken.answers.results import Results
+
 UNSURE = "unsure"
 NEW_PREFIX = "new-"
 
@@ -70,6 +72,15 @@ class Sorting:
     """The share of the whole pile whose best guess is right."""
     estimated_filed_accuracy: float | None
     """The same, among the items filed under a class."""
+    rows: Results[Any] = field(default_factory=Results, repr=False, compare=False)
+    """The items, and in its place a Prediction with an `error` for each row that is unreadable."""
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each of the pile's, on a DataFrame's own index."""
+        return self.rows.to_frame()
+
+    def _repr_html_(self) -> str | None:
+        return self.rows._repr_html_()
 
     @property
     def classes(self) -> dict[str, int]:
