@@ -372,6 +372,7 @@ class Classifier:
         examples: Iterable[str | Example] | None = None,
         keep_tuning: bool = False,
         dry_run: bool = False,
+        confirm: Callable[[Forgotten], None] | None = None,
         message: str | None = None,
         **reading: Unpack[ReadingOptions],
     ) -> Forgotten:
@@ -380,7 +381,7 @@ class Classifier:
         Examples leave every class, unless `label` names one. An empty list forgets nothing. What
         is forgotten also leaves the history and the cache, so this cannot be undone. A tuning
         that they shaped goes too, unless `keep_tuning`. Returns how many went, per class.
-        `dry_run` only says how many would.
+        `dry_run` only says how many would. `confirm` is told that first, and may raise to stop it.
         """
         label = None if label is None else clean_label(label)
         unused = [k for k, v in reading.items() if v is not None or k not in READING_OPTIONS]
@@ -390,14 +391,14 @@ class Classifier:
             if label is None:
                 raise EverkenError("say what to forget: a label, examples or their ids")
             erase = partial(forget.forget_class, label=label, keep_tuning=keep_tuning)
-            return self._forget(erase, message, dry_run)
+            return self._forget(erase, message, dry_run, confirm)
         given = [examples] if isinstance(examples, str | Example) else examples
         ids = [str(getattr(one, "id", one)) for one in ([] if given is None else given)]
         spec = self._model.require_spec()
         sources = {} if inputs is None else dict(self._embedder.digests(inputs, reading, spec))
         paths = set() if reading.get("split") else _paths_among(inputs)
         erase = partial(forget.forget_examples, sources=sources, ids=ids, label=label, paths=paths)
-        return self._forget(partial(erase, keep_tuning=keep_tuning), message, dry_run)
+        return self._forget(partial(erase, keep_tuning=keep_tuning), message, dry_run, confirm)
 
     def forget_history(self, *, message: str | None = None) -> Forgotten:
         """Erase what only the history holds: undone lessons, replaced descriptions, former labels
@@ -409,7 +410,10 @@ class Classifier:
         erase: Callable[[Edit], tuple[Forgotten, set[bytes]]],
         message: str | None,
         dry_run: bool = False,
+        confirm: Callable[[Forgotten], None] | None = None,
     ) -> Forgotten:
+        if confirm:
+            confirm(self._forget(erase, message, dry_run=True))
         with self._model.changing("forget", message) as edit:
             gone, erased = erase(edit)
             edit.tables.abandoned = dry_run

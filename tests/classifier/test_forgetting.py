@@ -69,6 +69,27 @@ def test_a_terminal_asks_whichever_way_whole_classes_would_go(model, photos, run
     assert len(asked) == 2 and "3 whole classes, 18 examples" in asked[0]
 
 
+def test_a_script_erases_a_class_by_its_label_only_with_yes(model, photos, run):
+    refused = run("forget", model.path, "--label=red")
+    assert (refused.code, model.classes["red"]) == (1, 6) and "add --yes" in refused.err
+    assert run("forget", model.path, "--label=red", "--yes").code == 0
+    assert run("forget", model.path, photos / "blue", "--label=blue").code == 0
+    assert model.classes == {"green": 6}
+
+
+def test_inputs_are_read_once_although_forgetting_is_confirmed(model, photos):
+    asked, once = [], iter([photos / "red"])
+    assert model.forget(once, confirm=asked.append) == asked[0] == {"red": 6}
+
+
+def test_what_a_repair_kept_beside_a_link_is_erased_too(model, photos, tmp_path):
+    (link := tmp_path / "link.ken").symlink_to(model.path)
+    shutil.copy(model.path, damaged := tmp_path / "link.ken.damaged")
+    with pytest.warns(EverkenWarning, match="also erased link.ken.damaged"):
+        Classifier(link).forget(photos / "red")
+    assert not damaged.exists()
+
+
 def test_forgetting_nothing_changes_no_file(model, photos, run):
     (stranger := photos / "stranger.png").write_bytes(b"never taught")
     id_ = digest_of(b"never taught").hex()[:16]

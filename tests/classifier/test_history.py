@@ -74,7 +74,7 @@ def test_a_change_that_others_depend_on_is_refused_and_they_are_named(model, run
 
 
 def test_forgetting_is_final(model, run):
-    assert "cannot be undone" in run("forget", model.path, "--label=c0").out
+    assert "cannot be undone" in run("forget", model.path, "--label=c0", "--yes").out
     assert "cannot be undone" in run("undo", model.path).err
     model.undo(model.undo(1).id)
     assert model.classes == {"c1": 6, "c2": 6}

@@ -41,7 +41,7 @@ def test_a_models_life(run, shop):
     run("learn", "other.ken", "e.npz")
     assert "also held as 'red'" in run("merge", "both.ken", "m.ken", "other.ken").err
     run("rename", "both.ken", "green", "lime")
-    run("forget", "both.ken", "--label=blue")
+    run("forget", "both.ken", "--label=blue", "--yes")
     run("forget", "both.ken", "photos/red/0.png")
     run("learn", "both.ken", "--head=gemcl")
     assert shop("both.ken")["classes"] == {"007": 5, "lime": 5, "red": 4}

@@ -80,7 +80,7 @@ def test_it_teaches_with_a_portable_folder_and_its_models_merge_with_others(
         ["learn", "base.ken", *taught[1], "--label", PRODUCTS[1], "--encoder", portable_dinov2],
         ["learn", "base.ken", *taught[2], "--label", PRODUCTS[2]],
         ["learn", "base.ken", new[0], "--label", "mistake"],
-        ["forget", "base.ken", "--label", "mistake"],
+        ["forget", "base.ken", "--label", "mistake", "--yes"],
         ["merge", "both.ken", "base.ken", "full.ken"],
         ["predict", "both.ken", *new, "--format", "jsonl"],
         ["suggest", "both.ken", *new, "--count", "2"],

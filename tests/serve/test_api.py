@@ -66,7 +66,7 @@ def test_changes_listing_and_download(client, tmp_path):
 def test_the_commands_changes_show_and_take_thumbnails_with_them(client, photos, tmp_path, run):
     picture = f"/v1/examples/{client.get('/v1/examples?label=red').json()['examples'][0]['id']}"
     assert Image.open(io.BytesIO(client.get(f"{picture}/thumbnail").content)).size == (128, 128)
-    run("forget", tmp_path / "m.ken", "--label=red")
+    run("forget", tmp_path / "m.ken", "--label=red", "--yes")
     run("learn", tmp_path / "m.ken", photos / "green")
     assert client.get(f"{picture}/thumbnail").status_code == 404
     assert len(list((tmp_path / "m.ken.thumbnails").iterdir())) == 6

@@ -1,7 +1,7 @@
 """Commands that correct what a model was taught."""
 
 import sys
-from functools import partial
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -65,16 +65,29 @@ def forget(
         say(f"Forgot the history, and {erased} that only it held. This cannot be undone.")
         conclude(classifier, quiet=True)
         return
-    erase = partial(classifier.forget, inputs, label=name, examples=example or None, **reading)
-    erase = partial(erase, keep_tuning=keep_tuning)
-    # An empty `$FILES` beside --label looks just like a request for the whole class.
-    going, held = (erase(dry_run=True), classifier.classes) if asks else ({}, {})
-    if whole := {one: size for one, size in going.items() if size == held.get(one)}:
-        classes = f"the whole class {next(iter(whole))!r}"
-        classes = classes if len(whole) == 1 else f"{len(whole):,} whole classes"
-        _confirm(f"{classes}, {counted(sum(going.values()), 'example')} in all")
-    with classifier.expecting(sizes=whole):
-        gone = erase(message=message)
+    # An empty `$FILES` beside --label looks just like a request for the whole class, so even a
+    # script must say that it means one.
+    by_label = not (inputs or example)
+    asks = asks or (by_label and not yes)
+
+    def ask(going: "Forgotten") -> None:
+        held = classifier.classes
+        if whole := {one: n for one, n in going.items() if by_label or n == held.get(one)}:
+            classes = f"the whole class {next(iter(whole))!r}"
+            classes = classes if len(whole) == 1 else f"{len(whole):,} whole classes"
+            _confirm(f"{classes}, {counted(sum(going.values()), 'example')} in all")
+            confirmed.enter_context(classifier.expecting(sizes=whole))
+
+    with ExitStack() as confirmed:
+        gone = classifier.forget(
+            inputs,
+            label=name,
+            examples=example or None,
+            keep_tuning=keep_tuning,
+            confirm=ask if asks else None,
+            message=message,
+            **reading,
+        )
     if not (gone or gone.from_history) and (inputs or example):
         where = "" if name is None else f" under {name!r}"
         raise EverkenError(
