@@ -14,12 +14,13 @@ from everken.forking import ForkSafeLock
 from everken.heads.base import Head, Hints, Scored, Scorer
 from everken.heads.regression import arrays_of, corrected_classes, refined
 from everken.inference import stored
-from everken.inference.calibrate import Calibration, calibrate
+from everken.inference.calibrate import Answers, Calibration, calibrate
 from everken.inference.held_out import fold_count, sample_size
 from everken.maths.arrays import blocks, log_softmax
 from everken.maths.cores import on_all_cores
 from everken.maths.gamma import Prior
 from everken.maths.moments import Statistics, take
+from everken.store.rows import Rows
 from everken.store.tables import SAMPLE_ROWS
 
 T = TypeVar("T")
@@ -66,6 +67,9 @@ class FittedModel:
         """Its means, squares and names may be `Patched`, where those of `statistics` are arrays."""
         self.memory = memory or {"all": {}, "held out": {}}
         """What the head keeps from one revision's fit, and its held-out fit, to the next."""
+        self.revision: str | None = None
+        self.requirement: tuple[float, Rows | Answers | None] | None = None
+        """A precision and its sample of traffic, of which a published model has only answers."""
         self._scorer: Scorer | None = None
         self._calibration = stored.calibration_from(kept) if kept else None
         self._regression = stored.part("regression", kept) if kept else None

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from everken.encoders import EncoderSpec
 from everken.heads.base import REGRESSED_EXAMPLES, REGRESSED_STRANGERS, find_head
 from everken.heads.regression import corrected_classes
 from everken.inference.fitted import FittedModel, unpacked
@@ -15,11 +16,13 @@ from everken.maths.patched import Patched, carried_over, sources_of
 from everken.maths.scatter import Scatter
 from everken.maths.statistics import no_classes, scatter_of
 from everken.model.names import class_vectors
+from everken.model.published import stored_fit
 from everken.model.strangers import class_scatter, strangers_of, without_strangers
 from everken.model.verify import spec_of
 from everken.sources.labels import UNKNOWN
 from everken.store.rows import Rows
 from everken.store.tables import SAMPLE_ROWS, Class, Tables
+from everken.store.traffic import requirement_of
 
 
 class Loaded(NamedTuple):
@@ -33,6 +36,16 @@ def load(tables: Tables, earlier: Loaded | None) -> Loaded | None:
     """None if there is nothing to predict."""
     if (spec := spec_of(tables)) is None:
         return None
+    if tables.published:
+        loaded: Loaded | None = Loaded(stored_fit(tables, spec), [], -1)
+    elif loaded := _from_examples(tables, spec, earlier if earlier and earlier.classes else None):
+        loaded.fitted.requirement = requirement_of(tables)
+    if loaded:
+        loaded.fitted.revision = tables.settings.get("revision")
+    return loaded
+
+
+def _from_examples(tables: Tables, spec: EncoderSpec, earlier: Loaded | None) -> Loaded | None:
     head, existing = find_head(tables.settings["head"]), tables.existing()
     if tables.has_class(UNKNOWN):
         existing.remove(tables.classes[tables.ids[UNKNOWN]])
