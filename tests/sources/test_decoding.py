@@ -109,13 +109,12 @@ def test_pad_and_squash_keep_what_the_crop_discards():
     assert pad[15, 3, 0] > 240 and squash[11, 3, 0] > 240
 
 
-def test_notes_on_long_and_flat_photos():
+def test_a_note_on_flat_photos():
     watch, blank = PhotoWatch(), Image.new("RGB", (70, 30))
     for name, image in [("a", blank), ("b", SCENE.resize((30, 70))), ("c", SCENE)]:
         watch.see(name, saved(image, "PNG"), to_pixels(image, 8))
-    long, flat = watch.notes("crop")
-    assert "2 of 3 photos" in long and "`fit`" in long and flat.endswith(": a")
-    assert watch.notes("pad") == [flat]
+    (flat,) = watch.notes()
+    assert flat.endswith(": a")
 
 
 @pytest.mark.parametrize("order", "<>")

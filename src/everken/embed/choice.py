@@ -1,9 +1,10 @@
 """The encoder that a caller asked for, set against the one that a model already has."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from everken.embed.languages import MULTILINGUAL, badly_read, tokenizer_of
 from everken.encoders import (
     VECTORS,
     Encoder,
@@ -15,9 +16,9 @@ from everken.encoders import (
     with_arithmetic,
 )
 from everken.encoders.base import NetworkEncoder
-from everken.errors import EverkenError
+from everken.errors import EverkenError, option, warn
 from everken.forking import ForkSafeLock
-from everken.sources.modalities import PHOTOS, Modality
+from everken.sources.modalities import PHOTOS, Modality, modality_of
 
 
 class EncoderChoice:
@@ -48,6 +49,17 @@ class EncoderChoice:
     def for_modality(self, modality: Modality) -> EncoderSpec:
         """The spec for a new model whose first example is of this kind."""
         return vector_spec(0) if self.name == VECTORS else self.identified(modality.default_encoder)
+
+    def for_texts(self, texts: Sequence[str]) -> EncoderSpec:
+        """The same for texts, whose language may call for another encoder than the usual one."""
+        spec = self.for_modality(modality_of("text"))
+        if not (tokenizer := tokenizer_of(self.open(spec))) or not badly_read(tokenizer, texts):
+            return spec
+        warn(
+            f"taking the encoder {MULTILINGUAL}, as some of these texts are not in English, which "
+            f"is all that the encoder text reads; {option('encoder')} chooses another"
+        )
+        return self.identified(MULTILINGUAL)
 
     def for_vectors(self, maker: EncoderSpec | None, width: int) -> EncoderSpec:
         """The same for vectors, which may say what encoder made them."""

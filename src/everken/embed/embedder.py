@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, groupby, islice
 from typing import Any, cast
@@ -14,18 +14,21 @@ import numpy as np
 
 from everken.embed.batching import Batcher
 from everken.embed.choice import EncoderChoice
+from everken.embed.cutting import Cutter, Place, cutter_of
 from everken.embed.job import Job
+from everken.embed.languages import Legibility
 from everken.embed.vectors import admit, maker_of, vector_rows
+from everken.embed.windows import WINDOWS_VERSION, Filler, windows_of
 from everken.encoders import Encoder, EncoderSpec
 from everken.errors import BadExample, EverkenError, printable, warn
 from everken.maths.cores import leaving_cores
 from everken.sources.advice import Watch
 from everken.sources.inputs import first_shots, read_inputs
-from everken.sources.items import Item, Part, Vectors, digest_of
+from everken.sources.items import Item, Part, Text, Vectors, digest_of
 from everken.sources.modalities import modality_of, require_kind, usual_modality
 from everken.sources.reading import Purpose, Reading
 from everken.store.cache import EmbeddingCache
-from everken.store.rows import Row, Rows
+from everken.store.rows import Row, Rows, Windows
 
 _EXAMPLES_PER_CHUNK = 16
 
@@ -34,8 +37,11 @@ _EXAMPLES_PER_CHUNK = 16
 class _Example:
     row: Row
     content: Any
-    future: Future[np.ndarray] | None = None
-    """Only while it waits for the encoder."""
+    cutter: Cutter | None
+    """Only for a long one."""
+    places: list[Place] = field(default_factory=list)
+    futures: list[Future[np.ndarray]] = field(default_factory=list)
+    """One, or one for each window. Only while it waits for the encoder."""
 
 
 _Chunk = list[_Example | BadExample]
@@ -61,6 +67,7 @@ class Embedder:
         """Those of a table that the model was taught from."""
         self.observe_batch: Callable[[int], None] = lambda size: None
         self._batchers: dict[tuple[int, Encoder], Batcher] = {}
+        self._filler = Filler()
 
     def spec(self, stored: EncoderSpec | None = None) -> EncoderSpec | None:
         """The model's encoder or, for a new model, the chosen one. None if there is neither.
@@ -92,6 +99,10 @@ class Embedder:
             raise EverkenError(f"there are no usable examples to {purpose}")
         if isinstance(first, Vectors):
             spec = self.choice.for_vectors(maker_of(first), first.values.shape[1])
+        elif isinstance(first, Text) and purpose != "embed":  # whose calls must share one space
+            given = [first, *parts]
+            texts = [part.text for part in given if isinstance(part, Text)]
+            return self.choice.for_texts(texts), iter(given)
         else:
             spec = self.choice.for_modality(usual_modality(first))
         return spec, chain([first], parts)
@@ -110,20 +121,19 @@ class Embedder:
     def embed(self, spec: EncoderSpec, parts: Iterable[Part], job: Job) -> Iterator[Rows]:
         cache = self.cache or EmbeddingCache.shared()
         cache = EmbeddingCache(cache.folder, limit=0) if job.caches == "nothing" else cache
-        watch = modality_of(spec.reads).watch()
+        watch, legibility = modality_of(spec.reads).watch(), Legibility(spec, self.choice.open)
         try:
             for are_vectors, group in groupby(parts, key=lambda part: isinstance(part, Vectors)):
                 if are_vectors:
                     for vectors in cast(Iterator[Vectors], group):
                         admit(vectors, spec, vouched_for=bool(self.choice.name))
-                        yield from vector_rows(vectors, job)
+                        yield from vector_rows(vectors, job, cutter_of(spec) is not None)
                 else:
-                    yield from self._encoded(spec, cast(Iterator[Item], group), job, cache, watch)
+                    items = cast(Iterator[Item], group)
+                    yield from self._encoded(spec, items, job, cache, watch, legibility)
         finally:
             cache.trim()
-        for note in watch.notes(
-            spec.preprocessing.fit if spec.preprocessing and job.advises else ""
-        ):
+        for note in [] if job.quiet else [*watch.notes(), *legibility.notes()]:
             warn(note)
 
     def _encoded(
@@ -133,6 +143,7 @@ class Embedder:
         job: Job,
         cache: EmbeddingCache,
         watch: Watch,
+        legibility: Legibility,
     ) -> Iterator[Rows]:
         """This thread reads ahead, far enough to keep the encoder's workers busy."""
         encoder, size, ahead = self.choice.open(spec), _EXAMPLES_PER_CHUNK, 0
@@ -144,25 +155,42 @@ class Embedder:
             watch.see(one.row.source, one.content, ready)
             return ready
 
+        def preparations(one: _Example) -> list[Callable[[], Any]]:
+            if one.cutter is None:
+                return [partial(prepared, one)]
+            try:
+                windows = one.cutter.windows(one.content, one.row.source)
+            except BadExample:  # so that it is raised again in its turn
+                return [partial(prepared, one)]
+            one.places = [place for place, _ in windows]
+            return [partial(encoder.prepare, part, one.row.source) for _, part in windows]
+
         def keep(one: _Example) -> None:
-            if one.future is None:
+            futures, one.futures = one.futures, []
+            if not futures:
                 return
-            embedding, one.future = one.future.result(), None
-            if not np.isfinite(embedding).all():
+            embeddings = np.array([future.result() for future in futures])
+            if not np.isfinite(embeddings).all():
                 raise BadExample(f"{one.row.source}: the encoder gave NaN for it")
-            one.row, job.encoded = one.row._replace(embedding=embedding), job.encoded + 1
+            windows = None
+            if one.places:
+                windows = windows_of(embeddings, one.places, self._filler.of(encoder))
+            one.row = one.row._replace(embedding=embeddings[0], windows=windows)
+            job.encoded += 1
             if job.caches == "all" or isinstance(one.content, bytes | str):
-                cache.put(one.row.digest, key, embedding)
+                cache.put(one.row.digest, key, embeddings[0])
+                if windows:
+                    cache.put_bytes(one.row.digest, key + WINDOWS_VERSION, windows.to_bytes())
 
         try:
             while (some := list(islice(items, size))) or waiting:
                 if some:
-                    waiting.append([_opened(spec, item, job) for item in some])
+                    waiting.append([_opened(spec, item, job, legibility) for item in some])
                 if some and (new := self._unknown(encoder, waiting[-1], job, cache)):
-                    preparations = [partial(prepared, one) for one in new]
-                    futures = self._batcher(encoder).submit(preparations, job.urgent)
-                    for one, future in zip(new, futures, strict=True):
-                        one.future = future
+                    batcher, each = self._batcher(encoder), list(map(preparations, new))
+                    futures = iter(batcher.submit([*chain.from_iterable(each)], job.urgent))
+                    for one, its in zip(new, each, strict=True):
+                        one.futures = list(islice(futures, len(its)))
                     size = max(size, encoder.batch)
                     ahead = -(-2 * encoder.workers * encoder.batch // size)
                     if work := job.meanwhile:
@@ -174,8 +202,8 @@ class Embedder:
                     waiting.popleft()
         finally:  # what has been encoded is kept for the next attempt
             left = (one for one in chain.from_iterable(waiting) if isinstance(one, _Example))
-            for one in [one for one in left if one.future and not one.future.cancel()]:
-                if one.future and not one.future.exception():
+            for one in [one for one in left if not sum(map(Future.cancel, one.futures))]:
+                if not any(future.exception() for future in one.futures):
                     with suppress(BadExample):
                         keep(one)
 
@@ -187,13 +215,15 @@ class Embedder:
         held = job.known([one.row.digest for one in examples]) if job.known else {}
         key = encoder.spec.cache_key
         for one in examples:
-            found = held.get(digest := one.row.digest)
-            if found is None and (found := cache.get(digest, key)) is not None:
+            found = None if one.cutter else held.get(one.row.digest)
+            if found is None and (found := cache.get(one.row.digest, key)) is not None:
                 self.choice.verify(encoder)
-            if found is None:
+            cut = cache.get_bytes(one.row.digest, key + WINDOWS_VERSION) if one.cutter else None
+            if found is None or (one.cutter and cut is None):
                 unknown.append(one)
             else:
-                one.row = one.row._replace(embedding=found)
+                windows = Windows.from_bytes(cut, len(found)) if cut else None
+                one.row = one.row._replace(embedding=found, windows=windows)
         return unknown
 
     def _batcher(self, encoder: Encoder) -> Batcher:
@@ -203,16 +233,20 @@ class Embedder:
         return self._batchers[key]
 
 
-def _opened(spec: EncoderSpec, item: Item, job: Job) -> _Example | BadExample:
-    source = printable(item.source or "input")
+def _opened(
+    spec: EncoderSpec, item: Item, job: Job, legibility: Legibility
+) -> _Example | BadExample:
+    source, modality = printable(item.source or "input"), modality_of(spec.reads)
     require_kind(spec.reads, item, source)
     try:
-        label, content = job.label(item.label, source), modality_of(spec.reads).content(item)
+        label, content = job.label(item.label, source), modality.content(item)
+        text = content if isinstance(content, str) else None
+        illegible = text is not None and not legibility.admits(text, source, job.advises)
     except BadExample as error:
         return error
-    text = content if isinstance(content, str) else None
-    row = Row(digest_of(content), label, source, np.empty(0), item.location, text)
-    return _Example(row, content)
+    row = Row(digest_of(content), label, source, np.empty(0), item.location, text, None, illegible)
+    cutter = cutter_of(spec) if job.cuts and not illegible else None
+    return _Example(row, content, cutter if cutter and cutter.is_long(content) else None)
 
 
 def _finished(chunk: _Chunk, keep: Callable[[_Example], None], job: Job) -> Iterator[Rows]:

@@ -23,7 +23,11 @@ class Job:
     caches: Literal["nothing", "files", "all"] = "files"
     """An image in memory may be a copy of a file, whose `forget` could not find it in the cache."""
     advises: bool = False
-    """Warn of what only a new model could do better."""
+    """It will be taught, so a text that the encoder cannot read is a bad example."""
+    quiet: bool = False
+    """Another pass over the same inputs gives the notes on them."""
+    cuts: bool = True
+    """Whether long inputs are also embedded window by window."""
     urgent: bool = False
     """Someone is waiting, so it goes ahead of other jobs."""
     known: Callable[[list[bytes]], dict[bytes, np.ndarray]] | None = None

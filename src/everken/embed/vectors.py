@@ -1,6 +1,7 @@
 """Inputs that are embeddings already."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from everken.encoders import EncoderSpec, require_same
 from everken.errors import BadExample, EverkenError, printable, warn
 from everken.sources.items import Vectors
 from everken.store.records import CHUNK_ROWS
-from everken.store.rows import Rows
+from everken.store.rows import Rows, Windows
 
 # Squares of anything larger would overflow float32, which exported graphs compute in.
 _LARGEST_VALUE = 1e15
@@ -39,7 +40,17 @@ def admit(vectors: Vectors, spec: EncoderSpec, vouched_for: bool) -> None:
         warn(f"{source}: made by {theirs.name}; taking the model's plain vectors for the same")
 
 
-def vector_rows(vectors: Vectors, job: Job) -> Iterator[Rows]:
+def _windows(vectors: Vectors, row: int) -> Windows | None:
+    if not (stored := vectors.windows and vectors.windows[row]):
+        return None
+    with suppress(ValueError):
+        windows = Windows.from_bytes(stored, vectors.values.shape[1])
+        if np.isfinite(windows.embeddings).all() and np.isfinite(windows.filler).all():
+            return windows
+    raise EverkenError(f"{vectors.source}: its windows are damaged")
+
+
+def vector_rows(vectors: Vectors, job: Job, has_windows: bool) -> Iterator[Rows]:
     cleaned: dict[str | None, str] = {}
 
     def rows(start: int, end: int) -> Iterator[Rows]:
@@ -51,6 +62,9 @@ def vector_rows(vectors: Vectors, job: Job) -> Iterator[Rows]:
                 vectors.values[start:end],
                 [vectors.locations[row] if vectors.locations else None for row in kept],
                 vectors.texts and vectors.texts[start:end],
+                [_windows(vectors, row) for row in kept]
+                if vectors.windows and has_windows
+                else None,
             )
 
     for first in range(0, len(vectors.values), CHUNK_ROWS):

@@ -28,6 +28,7 @@ from everken.model.history import change_of, summarise
 from everken.model.load import Loaded, load
 from everken.model.names import TextEmbeddings, name_classes
 from everken.model.verify import require_sound, spec_of, weights_of
+from everken.model.windows import choose_windows
 from everken.store.database import Database
 from everken.store.leftovers import remove_drafts
 from everken.store.rows import Rows
@@ -234,8 +235,9 @@ class Model:
             if founding:
                 _found(edit, founding, stored)
             yield edit
-            edit.ledger.close()
             name_classes(edit, texts)
+            choose_windows(edit)
+            edit.ledger.close()
             summary = edit.summary or summarise(tables, edit.id, kind)
             if tables.settings == settings and (not summary or _only_repeats(edit, kind)):
                 tables.abandoned = True

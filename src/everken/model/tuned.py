@@ -84,7 +84,7 @@ class TunedEmbeddings:
         items = (item for part in parts for item in self._items(part))
         while some := list(islice(items, _ITEMS_AT_ONCE)):
             # The untuned pass reports the bad ones.
-            quiet = Job(skip_bad=True, skipped=[], caches=job.caches, urgent=job.urgent)
+            quiet = Job(True, skipped=[], caches=job.caches, urgent=job.urgent, quiet=True)
             self._encode(spec, some, quiet)
             yield from some
 

@@ -47,50 +47,27 @@ class Watch:
     def see(self, name: str, content: Any, prepared: Any, /) -> None:
         pass
 
-    def notes(self, fit: str) -> list[str]:
+    def notes(self) -> list[str]:
         return []
 
 
 class PhotoWatch(Watch):
     def __init__(self) -> None:
-        self._seen = self._long = self._flat = 0
+        self._flat = 0
         self._first_flat: list[str] = []
         self._lock = threading.Lock()
 
     def see(self, name: str, content: Any, pixels: np.ndarray) -> None:
-        """`content` is the file's bytes or a Pillow image, and `pixels` its [H, W, C] square."""
+        """`pixels` is the photo's [H, W, C] square."""
         if not (isinstance(pixels, np.ndarray) and pixels.ndim == 3):  # a plug-in's own form
             return
-        short, long = sorted(_size(content))
-        flat = bool((pixels[-1] == pixels[0, 0]).all() and (pixels == pixels[0, 0]).all())
-        with self._lock:
-            self._seen += 1
-            self._long += long > 2 * short
-            self._flat += flat
-            if flat:
+        if (pixels[-1] == pixels[0, 0]).all() and (pixels == pixels[0, 0]).all():
+            with self._lock:
+                self._flat += 1
                 self._first_flat = sorted([*self._first_flat, name])[:3]
 
-    def notes(self, fit: str) -> list[str]:
-        notes = []
-        if fit == "crop" and self._long > self._seen / 2:
-            notes.append(
-                f"the central crop discards over half of {self._long:,} of {self._seen:,} photos; "
-                f"to keep all of each, make a new model with {option('fit')} set to pad or squash"
-            )
-        if self._flat:
-            which = a_few(self._first_flat, total=self._flat, quoted=False)
-            notes.append(f"decoded to one flat colour, so nothing can be told from it: {which}")
-        return notes
-
-
-def _size(content: Any) -> tuple[int, int]:
-    """From the header alone, which was readable a moment ago."""
-    if not isinstance(content, bytes):
-        return content.size
-    from everken.sources.images import open_photo
-    from everken.sources.repairs import without_metadata
-
-    try:
-        return open_photo(content, "").size
-    except Exception:  # faulty metadata, which decoding got past in the same way
-        return open_photo(without_metadata(content), "").size
+    def notes(self) -> list[str]:
+        if not self._flat:
+            return []
+        which = a_few(self._first_flat, total=self._flat, quoted=False)
+        return [f"decoded to one flat colour, so nothing can be told from it: {which}"]

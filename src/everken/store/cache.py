@@ -40,6 +40,13 @@ class EmbeddingCache:
         return cls(cache_folder() / "embeddings", int(megabytes) * 2**20)
 
     def get(self, digest: bytes, encoder: str) -> np.ndarray | None:
+        entry = self.get_bytes(digest, encoder)
+        return None if entry is None else np.frombuffer(entry, "<f4")
+
+    def put(self, digest: bytes, encoder: str, embedding: np.ndarray) -> None:
+        self.put_bytes(digest, encoder, embedding.astype("<f4").tobytes())
+
+    def get_bytes(self, digest: bytes, encoder: str) -> bytes | None:
         if not self.limit:
             return None
         path = self._path(digest, encoder)
@@ -48,17 +55,17 @@ class EmbeddingCache:
             if entry == _sealed(path, entry[:-4]):
                 with suppress(OSError):
                     os.utime(path)
-                return np.frombuffer(entry[:-4], "<f4")
+                return entry[:-4]
         return None
 
-    def put(self, digest: bytes, encoder: str, embedding: np.ndarray) -> None:
+    def put_bytes(self, digest: bytes, encoder: str, values: bytes) -> None:
         if not self.limit:
             return
         path = self._path(digest, encoder)
         with suppress(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             path.parent.mkdir(exist_ok=True)
-            path.write_bytes(_sealed(path, embedding.astype("<f4").tobytes()))
+            path.write_bytes(_sealed(path, values))
             # Listing a shelf costs more than writing to it, so that waits for several entries.
             self._written[path.parent] += 1
             if self._written[path.parent] >= 32:

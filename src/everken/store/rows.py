@@ -17,6 +17,10 @@ class Windows(NamedTuple):
     filler: np.ndarray
     """Float16 [W]: each one's cosine to the nearest stock phrase, which is 0 in a photo."""
 
+    @property
+    def are_spans(self) -> bool:
+        return not self.places[0, 3]
+
     def to_bytes(self) -> bytes:
         records = np.empty(len(self.places), _layout(self.embeddings.shape[1]))
         for name, column in zip(self._fields, self, strict=True):
@@ -28,6 +32,12 @@ class Windows(NamedTuple):
         """Raises `ValueError` unless they are whole windows of this width."""
         records = np.frombuffer(data, _layout(dim))
         return cls(*(records[name] for name in cls._fields))
+
+
+def unit(embeddings: np.ndarray) -> np.ndarray:
+    """Float32 rows of length 1, or of zeros."""
+    z = embeddings.astype(np.float32)
+    return z / np.maximum(np.linalg.norm(z, axis=-1, keepdims=True), 1e-12)
 
 
 def _layout(dim: int) -> np.dtype:

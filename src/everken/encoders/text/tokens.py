@@ -1,6 +1,8 @@
 """Text to token numbers, with the `tokenizers` library alone."""
 
 import codecs
+import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,17 @@ from everken.forking import ForkSafeLock
 
 # No token is this long, so a text may be cut here before the cost of tokenizing the rest.
 _CHARACTERS_PER_TOKEN = 100
+_JUDGED_CHARACTERS = 4000
+_LATIN = re.compile(r"[A-Za-zÀ-ÖØ-öø-ʯḀ-ỿ]")
+_HAN_OR_KANA = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")
+# Everyday characters in Chinese and Japanese alike. English vocabularies hold a few hundred others.
+_COMMON_HAN = "置 提 接 使 答"
+_COMMON_WORDS = "пожалуйста مساعدة"
+_SPELT = 0.65  # tokens for each letter
+
+
+class Covered(str):
+    """A text whose windows are all read, so that nothing is lost by cutting it short."""
 
 
 class TextTokenizer:
@@ -48,7 +61,7 @@ class TextTokenizer:
             raise BadExample(f"{name}: the text is not valid Unicode") from error
         if not text.strip() or not encoding.ids:
             raise BadExample(f"{name}: the text is empty")
-        is_cut = encoding.overflowing or len(kept) < len(whole)
+        is_cut = (encoding.overflowing or len(kept) < len(whole)) and not isinstance(text, Covered)
         if is_cut and self._first_long_text.acquire(blocking=False):
             warn(
                 f"{name}: longer than the {self.settings.max_tokens} tokens that {self.encoder} "
@@ -57,6 +70,41 @@ class TextTokenizer:
             )
         missing = 0 if self.padding is None else self.settings.max_tokens - len(encoding.ids)
         return np.array(encoding.ids + [self.padding] * missing, np.int64)
+
+    def pieces(self, word: str) -> list[int]:
+        word = word.lower() if self.settings.lowercase else word
+        return self.tokenizer.encode(word, add_special_tokens=False).ids
+
+    def can_read(self, text: str) -> bool:
+        """Whether half of its words, names aside, are in scripts that the tokenizer knows.
+
+        It does not know one that it lacks tokens for, or must spell out letter by letter.
+        """
+        first, *rest = text[:_JUDGED_CHARACTERS].split() or [""]
+        text = " ".join([first, *(word for word in rest if not word.istitle())])
+        if not any(map(str.isalnum, text)):
+            return not self._unknown(self.pieces(text))
+        latin = len(_LATIN.findall(text))
+        other = "".join(c if _is_of_other_script(c) else " " for c in text)
+        # A character of Chinese, Japanese or Korean says as much as two letters.
+        letters = sum(1 + (unicodedata.east_asian_width(c) == "W") for c in other if c.isalpha())
+        if letters <= latin:
+            return True
+        if 2 * len(_HAN_OR_KANA.findall(other)) > letters / 2:
+            return not self._unknown(self.pieces(_COMMON_HAN))
+        ids = self.pieces(" ".join(other.split()))
+        if 5 * self._unknown(ids) > len(ids):
+            return False
+        # One that knows many scripts also spells a rare word, but not the common ones.
+        spells_any = len(self.pieces(_COMMON_WORDS)) > _SPELT * len(_COMMON_WORDS)
+        return not (spells_any and len(ids) > _SPELT * letters)
+
+    def _unknown(self, ids: list[int]) -> int:
+        return sum(map(ids.count, map(self.tokenizer.token_to_id, ("[UNK]", "<unk>"))))
+
+
+def _is_of_other_script(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LM" and not _LATIN.match(character)
 
 
 def read_tokenizer(

@@ -1,0 +1,39 @@
+"""A long input's embedded windows, each with its likeness to the stock phrases of any e-mail."""
+
+from pathlib import Path
+
+import numpy as np
+
+from everken.embed.cutting import Place
+from everken.encoders import Encoder
+from everken.encoders.text.tokens import Covered
+from everken.forking import ForkSafeLock
+from everken.store.rows import Windows, unit
+
+WINDOWS_VERSION = " windows 1"
+"""Raise it whenever the cuts or filler.txt change, so that no cached windows are stale."""
+
+
+class Filler:
+    """Each text encoder's embeddings of the stock phrases, made when its first long text comes."""
+
+    def __init__(self) -> None:
+        self._embedded: dict[Encoder, np.ndarray] = {}
+        self._lock = ForkSafeLock()
+
+    def of(self, encoder: Encoder) -> np.ndarray | None:
+        if encoder.spec.reads != "text":
+            return None
+        with self._lock:
+            if encoder not in self._embedded:
+                phrases = Path(__file__).with_name("filler.txt").read_text("utf-8").splitlines()
+                prepared = [encoder.prepare(Covered(one), "a stock phrase") for one in phrases]
+                self._embedded[encoder] = unit(encoder.encode(prepared))
+            return self._embedded[encoder]
+
+
+def windows_of(embeddings: np.ndarray, places: list[Place], filler: np.ndarray | None) -> Windows:
+    likeness = np.zeros(len(places)) if filler is None else (unit(embeddings) @ filler.T).max(1)
+    largest = np.finfo(np.float16).max
+    halved = embeddings.clip(-largest, largest).astype(np.float16)
+    return Windows(halved, np.array(places, np.int32), likeness.astype(np.float16))
