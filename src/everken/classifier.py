@@ -200,7 +200,7 @@ class Classifier:
         if self._model.path and not self._model.path.parent.is_dir():
             raise EverkenError(f"{self._model.name}: cannot open it, as its folder does not exist")
         self._check_names()
-        job = Job(skip_bad, progress, needs_labels=True, caches="all", advises=True)
+        job = Job(skip_bad, progress, needs_labels=True, caches="all", teaches=True)
         taken: dict[str, list[str]] = {}
         options = {**reading, "taken": taken}
         spec, parts = self._embedder.read("learn", inputs, labels, shots, options)
@@ -287,18 +287,22 @@ class Classifier:
     ) -> np.ndarray:
         """Embeddings [N, D]. `out` also writes an .npz that teaches just as its inputs would.
 
-        That replaces an earlier one from `embed`. Any other file needs `overwrite`.
+        That replaces an earlier one from `embed`. Any other file needs `overwrite`. A long input's
+        row is that of its start or its centre, and only the .npz holds its windows.
         """
         if out is not None:
             check_npz_destination(Path(out), overwrite)
         spec, parts = self._embedder.read("embed", inputs, labels, shots, reading)
-        rows = Rows.joined(self._embedder.embed(spec, parts, Job(skip_bad, progress)))
+        job = Job(skip_bad, progress, teaches=out is not None, cuts=out is not None)
+        rows = Rows.joined(self._embedder.embed(spec, parts, job))
         if not rows.labels:
             raise EverkenError("there are no usable examples to embed")
         if out is not None:
             columns: list[Any] = [rows.labels, rows.sources, rows.digests, spec.to_json()]
             columns += [column if any(column or ()) else None for column in rows[4:6]]
-            write_npz(Path(out), Vectors(str(out), rows.embeddings, *columns), self.path)
+            windows = [one.to_bytes() if one else None for one in rows.windows or ()]
+            vectors = Vectors(str(out), rows.embeddings, *columns, windows=windows or None)
+            write_npz(Path(out), vectors, self.path)
         return rows.embeddings
 
     def suggest(
@@ -541,7 +545,7 @@ class Classifier:
         device, exact = self._embedder.choice.device, _exactness(self._embedder.choice.exact, int8)
         choice = choice_like(self._model.require_spec(), str(encoder), device, fit, exact)
         folder = None if root is None else Path(root)
-        job = Job(skip_bad, progress, needs_labels=True, advises=True)
+        job = Job(skip_bad, progress, needs_labels=True, teaches=True)
         return reencode(self._model, choice, Path(out), folder, names, job)
 
     def check(self, *, repair: bool = False) -> Checkup:

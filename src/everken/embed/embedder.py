@@ -241,7 +241,7 @@ def _opened(
     try:
         label, content = job.label(item.label, source), modality.content(item)
         text = content if isinstance(content, str) else None
-        illegible = text is not None and not legibility.admits(text, source, job.advises)
+        illegible = text is not None and not legibility.admits(text, source, job.teaches)
     except BadExample as error:
         return error
     row = Row(digest_of(content), label, source, np.empty(0), item.location, text, None, illegible)

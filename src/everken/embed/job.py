@@ -22,7 +22,7 @@ class Job:
     needs_labels: bool = False
     caches: Literal["nothing", "files", "all"] = "files"
     """An image in memory may be a copy of a file, whose `forget` could not find it in the cache."""
-    advises: bool = False
+    teaches: bool = False
     """It will be taught, so a text that the encoder cannot read is a bad example."""
     quiet: bool = False
     """Another pass over the same inputs gives the notes on them."""
