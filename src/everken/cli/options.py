@@ -39,18 +39,18 @@ Message = Annotated[
     str | None, Option("--message", "-m", metavar="TEXT", help="A note for the model's history.")
 ]
 ENCODERS_HELP = (
-    "siglip2, dinov2, text, handwriting2 or handwriting; a Hub model or its folder; a folder from "
-    "`train` or `export`; or `identity` for plain vectors."
+    "siglip2, dinov2, text, text-large, multilingual, handwriting2 or handwriting; a Hub model or "
+    "its folder; a folder from `train` or `export`; or `identity` for plain vectors."
 )
 NewEncoder = Annotated[
-    str | None, Option(help=ENCODERS_HELP, show_default="siglip2 for photos, text for text")
+    str | None, Option(help=ENCODERS_HELP, show_default="siglip2 for photos; text or multilingual")
 ]
 Fit = Annotated[
     str | None,
     Option(
         metavar="crop|pad|squash",
-        help="How a new model makes a photo square.",
-        show_default="crop",
+        help="Make each photo one square in this way, in a new model.",
+        show_default="crop, and windows for long photos",
     ),
 ]
 NoNames = Annotated[
