@@ -20,6 +20,7 @@ def check(model: Model, repair: bool) -> Checkup:
         with model.reading() as tables:
             require_sound(tables)
             scrub = tables.settings.get("scrub")
+            sound = Checkup(tables.total(), len(tables.counts()))
     except Damaged as problem:
         if not repair or model.path is None:
             raise
@@ -28,7 +29,7 @@ def check(model: Model, repair: bool) -> Checkup:
             return Checkup(tables.total(), len(tables.counts()), found, _in_words(losses), kept)
     if scrub:
         model.scrub(scrub)
-    return Checkup(tables.total(), len(tables.counts()))
+    return sound
 
 
 def _repair(model: Model, path: Path) -> tuple[Losses, str | None]:
