@@ -123,6 +123,30 @@ def examples(options):
     return figures
 
 
+def learning(options):
+    """`Classifier.learn` of 50,000 vectors in random order: the quickest of three new models."""
+
+    def timed(path, z, labels):
+        model, began = Classifier(path), (time.perf_counter(), time.process_time())
+        model.learn(z, labels)
+        return time.perf_counter() - began[0], time.process_time() - began[1]
+
+    figures, rng = {}, np.random.default_rng(0)
+    for width, classes in ((384, 100), (768, 1000)):
+        labels = rng.integers(classes, size=50_000)
+        z = rng.standard_normal((classes, width), np.float32)[labels]
+        z += rng.standard_normal(z.shape, np.float32)
+        with tempfile.TemporaryDirectory() as folder:
+            files = [Path(folder) / f"{number}.ken" for number in range(3)]
+            for place, paths in {"in memory": [None] * 3, "to a file": files}.items():
+                seconds, processor = min(timed(path, z, labels) for path in paths)
+                figures[f"width {width}, {classes} classes, {place}"] = {
+                    "seconds": seconds,
+                    "processor_seconds": processor,
+                }
+    return figures
+
+
 def photos(options):
     """Teaching memory. The small encoder makes 50,000 photos affordable on a CPU."""
     figures = {}
@@ -142,4 +166,4 @@ def photos(options):
 
 if __name__ == "__main__":
     os.environ["EVERKEN_CACHE_MB"] = "0"  # or a second run would encode nothing
-    run_parts(__doc__, "scale", models, million, wide, explaining, examples, photos)
+    run_parts(__doc__, "scale", models, million, wide, explaining, examples, learning, photos)

@@ -4,6 +4,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import warnings
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -144,6 +145,22 @@ def test_one_example_costs_no_more_steps_in_a_model_ten_times_the_size(
         Classifier(path).predict(np.ones(16))
         costs.append(len(steps))
     assert 0 < costs[1] <= 1.02 * costs[0]
+
+
+def test_a_lesson_of_many_batches_equals_its_parts(monkeypatch):
+    monkeypatch.setattr("everken.store.records.CHUNK_ROWS", 8)
+    monkeypatch.setattr("everken.model.teach.CHUNK_ROWS", 8)
+    rng = np.random.default_rng(0)
+    z, labels = rng.normal(size=(120, 40))[rng.integers(120, size=200)], rng.integers(3, size=200)
+    whole, parts = Classifier(), Classifier()
+    with warnings.catch_warnings(action="ignore"):
+        lesson = whole.learn(z, labels)
+        each = [parts.learn(row, label) for row, label in zip(z, labels, strict=True)]
+    assert lesson.added == whole.classes == parts.classes and whole.check().repaired is None
+    assert lesson.new_classes == [label for one in each for label in one.new_classes]
+    assert lesson.already_known == sum(one.already_known for one in each) > 0
+    assert len(lesson.conflicts) == sum(len(one.conflicts) for one in each) > 0
+    assert [one.id for one in whole.examples()] == [one.id for one in parts.examples()]
 
 
 def test_two_ranks_teach_what_one_does(tiny_encoder, photos, tmp_path):

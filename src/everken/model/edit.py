@@ -69,7 +69,6 @@ class Edit:
         ids, classes = self.class_ids(rows.labels), self.tables.classes
         class_ids = list(map(ids.__getitem__, rows.labels))
         contents, repeated = self._store(rows)
-        self.log.add_places(self.id, Action.teach, class_ids, [one.id for one in contents])
         places = list(zip(class_ids, contents, strict=True))
         new = self._without_held(places, repeated, lesson) if repeated else places
         for id_, count in Counter(map(itemgetter(0), new)).items():
@@ -77,6 +76,7 @@ class Edit:
                 lesson.new_classes.append(classes[id_].label)
             lesson.added[classes[id_].label] = lesson.added.get(classes[id_].label, 0) + count
         self.ledger.enter(new)
+        self.log.add_places(self.id, Action.teach, class_ids, [one.id for one in contents])
         return new
 
     def _without_held(

@@ -1,14 +1,17 @@
 """Putting examples into classes and taking them out, with the statistics kept exactly in step."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
 
 from everken.errors import Conflict
+from everken.maths.cores import leaving_cores
 from everken.maths.moments import Moments, Statistics, take
 from everken.maths.statistics import nothing, with_rows, without_rows
-from everken.store.records import CHUNK_ROWS, in_chunks
+from everken.store.records import CHUNK_ROWS, in_chunks, rows_in_a_batch
 from everken.store.tables import Content, Member, Tables
 
 # Subtraction leaves rounding error on the scale of the largest value that a sum ever had, its
@@ -26,6 +29,8 @@ class Ledger:
         self._sample_before: int | None = None
         self._to_recount: set[int] = set()
         self._stale = False
+        self._helper: ThreadPoolExecutor | None = None
+        self._unfinished: list[Callable[[], object]] = []
         self._chosen_that_left: set[int] = set()
         self.changed = False
         self.touched: set[int] = set()
@@ -39,11 +44,27 @@ class Ledger:
         """Put each content into the class beside it."""
         if self.tables.is_tuned and not all(content.tuned for _, content in places):
             raise Conflict(f"{self.tables.records.where}: has been tuned meanwhile; try again")
-        for some in in_chunks(places):
+        for some in in_chunks(places, rows_in_a_batch(self.dim)):
+            self._finish()
             self._begin_scatter(len(some))
-            self._update(with_rows, some)
+            self._unfinished.append(self._start(with_rows, some))
             classes, contents = zip(*some, strict=True)
             self.tables.records.append_columns("examples", [classes, [c.id for c in contents]])
+        if self._helper is None:
+            self._finish()
+
+    @contextmanager
+    def overlapping(self) -> Iterator[None]:
+        """Another thread sums each batch that enters, while this one writes the next. So inside
+        this, examples may only enter, and the classes' counts lag behind."""
+        with leaving_cores(1), ThreadPoolExecutor(1) as self._helper:
+            yield
+            self._finish()
+        self._helper = None
+
+    def _finish(self) -> None:
+        while self._unfinished:
+            self._unfinished.pop()()
 
     def leave(self, members: Iterable[Member]) -> None:
         for some in in_chunks(members):
@@ -62,7 +83,7 @@ class Ledger:
                 after.append((class_id, content._replace(chosen=None if own else vector)))
         for old, new in zip(in_chunks(before), in_chunks(after), strict=True):
             self._subtract(old)
-            self._update(with_rows, new)
+            self._start(with_rows, new)()
         self.tables.set_extras("chosen", {content.id: content.chosen for _, content in after})
 
     def change_embeddings(self) -> None:
@@ -72,7 +93,7 @@ class Ledger:
         self.touched.update(self.tables.classes)
 
     def _subtract(self, places: Sequence[tuple[int, Content]]) -> None:
-        ids, after, peaks = self._update(without_rows, places)
+        ids, after, peaks = self._start(without_rows, places)()
         imprecise = after.squares.sum(axis=1) < peaks / _CANCELLATION
         afresh = imprecise | (after.count <= _CHEAP_TO_RECOUNT)
         self._to_recount.update(np.array(ids)[afresh].tolist())
@@ -114,11 +135,12 @@ class Ledger:
                 self.scatter, self._peak = recounted(self.tables, self.dim, True).scatter, 0.0
             self.tables.set_scatter(True, self.scatter, self._peak)
 
-    def _update(
+    def _start(
         self,
         change: Callable[[Statistics, np.ndarray, np.ndarray], Statistics],
         places: Sequence[tuple[int, Content]],
-    ) -> tuple[list[int], Moments, np.ndarray]:
+    ) -> Callable[[], tuple[list[int], Moments, np.ndarray]]:
+        """Returns what stores the changed classes, and gives their ids, moments and peaks."""
         self.changed, lowest = True, min(content.digest for _, content in places)
         if self._sample_before is None and self.tables.may_be_sampled(lowest):
             self._sample_before = self.tables.sample_total()
@@ -129,13 +151,21 @@ class Ledger:
             self.moved.update(content.digest for _, content in places)
         self.lowest = lowest if self.lowest is None else min(self.lowest, lowest)
         before = Statistics(Moments(*moments), self.scatter)
-        after = change(before, self._matrix(content for _, content in places), y)
         peaks = np.maximum(peaks, before.moments.squares.sum(axis=1))
         if self.scatter is not None:
             self._peak = max(self._peak, float(np.trace(self.scatter)))
-        self.scatter = after.scatter
-        self.tables.set_moments(ids, after.moments, peaks)
-        return ids, after.moments, peaks
+
+        def summed() -> Statistics:
+            return change(before, self._matrix(content for _, content in places), y)
+
+        result = self._helper.submit(summed).result if self._helper else summed
+
+        def finish() -> tuple[list[int], Moments, np.ndarray]:
+            after, self.scatter = result()
+            self.tables.set_moments(ids, after, peaks)
+            return ids, after, peaks
+
+        return finish
 
     def _recounted_class(self, id_: int) -> Moments:
         statistics, members = nothing(1, self.dim, scatter=False), self.tables.members(id_)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from everken.errors import StorageError, cause
-from everken.store.records import CHUNK_ROWS
+from everken.store.records import rows_in_a_batch
 from everken.store.rows import Rows, Windows
 
 _IN_MEMORY_BYTES = 2**22
@@ -23,7 +23,7 @@ class Spool:
         self._folder = None if model is None else str(model.parent)
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=self._folder)  # noqa: SIM115
 
-    def append(self, data: bytes) -> tuple[int, int]:
+    def append(self, data: bytes | memoryview) -> tuple[int, int]:
         """Returns where they are, for `read`."""
         try:
             start = self._file.seek(0, os.SEEK_END)
@@ -68,7 +68,9 @@ class Staging:
     def gather(self, chunks: Iterable[Rows]) -> None:
         for rows in chunks:
             self._dim = rows.embeddings.shape[1] or self._dim
-            self._embeddings.append(rows.embeddings.astype("<f4", copy=False).tobytes())
+            self._embeddings.append(
+                np.ascontiguousarray(rows.embeddings, "<f4").ravel().view(np.uint8).data
+            )
             for number, windows in enumerate(rows.windows or (), len(self)):
                 if windows:
                     self._windows_at[number] = self._windows.append(windows.to_bytes())
@@ -76,10 +78,10 @@ class Staging:
                 column += getattr(rows, name) or [None] * len(rows.labels)
 
     def chunks(self) -> Iterator[Rows]:
-        width = 4 * self._dim
-        for first in range(0, len(self), CHUNK_ROWS):
+        width, size = 4 * self._dim, rows_in_a_batch(self._dim)
+        for first in range(0, len(self), size):
             details: dict[str, Any] = {
-                name: column[first : first + CHUNK_ROWS] for name, column in self._details.items()
+                name: column[first : first + size] for name, column in self._details.items()
             }
             count = len(details["labels"])
             if self._windows_at:

@@ -1,6 +1,7 @@
 """Adding to a model: a staged lesson, or descriptions."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from everken.model.tuned import TunedEmbeddings
 from everken.results import Change, Lesson
 from everken.sources.advice import nested_twins
 from everken.sources.items import Part
+from everken.store.records import CHUNK_ROWS
 
 _CLASSES_FOR_SCALE = 64
 
@@ -71,9 +73,10 @@ def land(
     some = [one.id for one in before[:_CLASSES_FOR_SCALE] if edit.tables.classes[one.id].examples]
     taught = Moments(*edit.tables.moments(some, edit.ledger.dim)[0]) if some and vectors else None
     scale = None
-    for rows in staging.chunks():
-        if edit.teach(rows, lesson) and vectors:
-            scale = scale or scale_warning(taught, rows.embeddings, rows.labels, rows.sources)
+    with edit.ledger.overlapping() if len(staging) > CHUNK_ROWS else nullcontext():
+        for rows in staging.chunks():
+            if edit.teach(rows, lesson) and vectors:
+                scale = scale or scale_warning(taught, rows.embeddings, rows.labels, rows.sources)
     twins = nested_twins(lesson.new_classes, [one.label for one in before])
     return [note for note in (conflicts_note(lesson), scale, twins) if note]
 

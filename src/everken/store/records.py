@@ -25,6 +25,7 @@ Record = tuple[Any, ...]
 Columns = Sequence[Sequence[Any]]
 # One statement for many rows is twice as quick as one for each.
 _ROWS_PER_STATEMENT = 128
+_VALUES_IN_A_BATCH = 2**22
 
 
 def checksums(columns: Columns) -> list[int]:
@@ -44,10 +45,15 @@ def checksums(columns: Columns) -> list[int]:
     return list(map(zlib.crc32, map(b"\x1f".join(formats).__mod__, rows)))
 
 
-def in_chunks(values: Iterable[Any]) -> Iterator[list[Any]]:
-    """Few enough at a time for one SQL statement."""
+def rows_in_a_batch(dim: int) -> int:
+    """Each batch of a lesson rewrites the moments of its classes, so few batches are best."""
+    return min(4 * CHUNK_ROWS, max(CHUNK_ROWS, _VALUES_IN_A_BATCH // max(dim, 1)))
+
+
+def in_chunks(values: Iterable[Any], size: int = CHUNK_ROWS) -> Iterator[list[Any]]:
+    """By default, few enough at a time for one SQL statement."""
     values = list(values)
-    return (values[first : first + CHUNK_ROWS] for first in range(0, len(values), CHUNK_ROWS))
+    return (values[first : first + size] for first in range(0, len(values), size))
 
 
 def readable_rows(connection: Connection, ordered: str) -> Iterator[Record]:
