@@ -52,15 +52,18 @@ def _windows(vectors: Vectors, row: int) -> Windows | None:
 
 def vector_rows(vectors: Vectors, job: Job, has_windows: bool) -> Iterator[Rows]:
     cleaned: dict[str | None, str] = {}
+    name = printable(vectors.source)
 
     def rows(start: int, end: int) -> Iterator[Rows]:
         if kept := range(start, end):
             yield Rows(
-                [vectors.digest_of(row) for row in kept],
-                [cleaned[vectors.labels[row]] for row in kept],
-                [printable(vectors.source_of(row)) for row in kept],
+                vectors.digests_of(start, end),
+                list(map(cleaned.__getitem__, vectors.labels[start:end])),
+                list(map(printable, vectors.sources[start:end]))
+                if vectors.sources
+                else [f"{name}[{row}]" for row in kept],
                 vectors.values[start:end],
-                [vectors.locations[row] if vectors.locations else None for row in kept],
+                vectors.locations and vectors.locations[start:end],
                 vectors.texts and vectors.texts[start:end],
                 [_windows(vectors, row) for row in kept]
                 if vectors.windows and has_windows
@@ -69,7 +72,8 @@ def vector_rows(vectors: Vectors, job: Job, has_windows: bool) -> Iterator[Rows]
 
     for first in range(0, len(vectors.values), CHUNK_ROWS):
         block, start = vectors.values[first : first + CHUNK_ROWS], first
-        for row, finite in enumerate(np.abs(block).max(axis=1) <= _LARGEST_VALUE, first):
+        usable = np.abs(block).max(axis=1) <= _LARGEST_VALUE
+        for row, finite in enumerate(usable.tolist(), first):
             try:
                 if not finite:
                     where = vectors.source_of(row)

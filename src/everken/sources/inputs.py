@@ -52,6 +52,8 @@ def _label_list(labels: Any) -> list[str | None]:
         raise EverkenError(f"labels must be in the examples' order, not a {type(labels).__name__}")
     if hasattr(labels, "columns"):  # iterating over a data frame gives its headings
         labels = np.asarray(labels)
+    if isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype.kind in "iu":
+        return list(map(str, labels.tolist()))
     values = labels.tolist() if hasattr(labels, "tolist") else labels
     return [
         value if type(value) is str else label_text(value, f"input[{place}]")

@@ -129,10 +129,13 @@ class Vectors:
         return self.sources[row] if self.sources else f"{self.source}[{row}]"
 
     def digest_of(self, row: int) -> bytes:
+        return self.digests_of(row, row + 1)[0]
+
+    def digests_of(self, start: int, end: int) -> list[bytes]:
         if self.digests:
-            return self.digests[row]
+            return self.digests[start:end]
         # Adding zero makes −0.0 and 0.0 one content.
-        return hashlib.sha256(self.values[row] + np.float32(0)).digest()
+        return [hashlib.sha256(row).digest() for row in self.values[start:end] + np.float32(0)]
 
 
 Item = Media | Text
