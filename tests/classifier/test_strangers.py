@@ -79,6 +79,16 @@ def test_strangers_are_the_bad_parts_of_one_good_class(clusters):
     assert np.mean([p.unknown for p in model.predict(z[200:300])]) < 0.1
 
 
+def test_a_class_that_is_a_mixed_bag_does_not_weaken_rejection(clusters):
+    z, labels = clusters(60, 7, dim=48, apart=0.9)
+    model, known, bagged = Classifier(), slice(140), slice(140, 280, 3)
+    model.learn(z[known], labels[known])
+    before = np.mean([p.unknown for p in model.predict(z[280:])])
+    model.learn(z[bagged], "other")
+    assert before > 0.5
+    assert np.mean([p.unknown for p in model.predict(z[280:])]) > before - 0.1
+
+
 def test_the_audit_and_explanations_know_strangers(clusters):
     model, (z, labels) = Classifier(), clusters(3, 12, apart=2)
     strangers = np.random.default_rng(0).normal(0, 2, (12, 16))
@@ -127,7 +137,7 @@ def test_a_kept_fit_is_used_until_the_model_or_the_head_changes(clusters, tmp_pa
     model.learn(z, labels)
     model.learn(look_alikes(z, 9, 0), UNKNOWN)
     expected = judged(model, z + 1)
-    model._model.store_fit(model._model.revision(), model._model.fitted().kept())
+    model._model.keep_fit()
     fits, solve = [], regression.ridge_weights
     monkeypatch.setattr(regression, "ridge_weights", lambda *a: fits.append(1) or solve(*a))
     np.testing.assert_array_equal(judged(Classifier(path), z + 1), expected)

@@ -10,7 +10,6 @@ from everken.maths.calibration import (
     inverse_temperature_of,
     near_duplicate_groups,
     rival_gaps,
-    winsorised,
 )
 from everken.maths.metrics import auroc, calibration_error
 
@@ -64,7 +63,12 @@ def test_metrics():
 
 
 def test_one_odd_example_among_few_does_not_decide_where_strangers_begin():
-    usual = [0.6, 0.7, 0.8, 0.9]
-    np.testing.assert_allclose(winsorised(np.array([-5.0, *usual])), [0.55, *usual])
-    for untouched in ([0.58, *usual], [-5.0, *usual * 5], [-5.0, 0.6, np.nan]):
-        np.testing.assert_array_equal(winsorised(np.array(untouched)), untouched)
+    usual = norm.ppf(np.linspace(0, 1, 21)[1:-1])
+    assert Familiarity.of(np.append(usual, -100.0))(np.array([-4.0])) < 0.05
+
+
+@pytest.mark.parametrize("count", [12, 30, 100])
+def test_few_examples_reject_nearly_as_many_as_they_may(count):
+    fits = [Familiarity.of(RNG.logistic(size=count)) for _ in range(200)]
+    fresh = RNG.logistic(size=1000)
+    assert 0.015 < np.mean([familiarity(fresh) < 0.05 for familiarity in fits]) < 0.06

@@ -86,6 +86,8 @@ PRESETS = {
             "lead_weight": 0.0625,
             "agreement": 0.386,
             "name_weight": 3.0,
+            "one_shot_gain": 3.0,
+            "one_shot_factor": 0.8,
             "name_share": 0.2,
             "name_gap_weight": 4.0,
             "common_gap_weight": 8.0,

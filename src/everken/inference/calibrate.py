@@ -23,15 +23,21 @@ from everken.maths.calibration import (
     credible_sizes,
     near_duplicate_allowance,
     rival_gaps,
-    winsorised,
 )
 from everken.maths.label_noise import inverse_temperature_despite_noise, misplaced
-from everken.maths.moments import Moments, Statistics, moments_of, summed, usual_variance
+from everken.maths.moments import (
+    Moments,
+    Statistics,
+    mixed_bags,
+    moments_of,
+    summed,
+    usual_variance,
+)
 from everken.maths.scales import length_ratios
 
 _MEAN_LOG_ODDS = 8.0
 # New examples are easier or harder than held-out ones, so those never get the whole say.
-_CLEAN_BLEND = 0.6, 20
+_CLEAN_BLEND = 0.75, 50
 # Wrong labels blur a model, so a temperature from clean episodes says less about it.
 _NOISY_BLEND = 1.0, 50
 _MISPLACED_SHARE = 0.03
@@ -76,8 +82,13 @@ class Calibration(NamedTuple):
         )
 
 
-def calibrate(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) -> Calibration:
-    """On a sample of the model's examples, in digest order."""
+def calibrate(
+    statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, nearness: float = 1.0
+) -> Calibration:
+    """On a sample of the model's examples, in digest order.
+
+    `nearness` multiplies the squared distance within which examples are near-duplicates.
+    """
     count, dim, sound = statistics.moments.count, z.shape[1], length_ratios(z) == 1
     z, y = z[sound], y[sound]
     if len(y) < MIN_HELD_OUT:
@@ -87,7 +98,7 @@ def calibrate(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) ->
     if noisy := bool(wrong.any()):
         # They widen their classes, until every example that is right looks like a near-duplicate.
         variance = min(variance, usual_variance(moments_of(z[~wrong], y[~wrong], len(count))))
-    variance *= near_duplicate_allowance(z, count)
+    variance *= nearness * near_duplicate_allowance(z, count)
     folds = _Folds(fit, statistics.strangers)
     blocks = list(held_out_scores(statistics, folds.fit, z, y, variance, wrong))
     places = np.array([place for block in blocks for place in block.places], int)
@@ -98,7 +109,8 @@ def calibrate(statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray) ->
     scale, believed = inverse_temperature_despite_noise(gaps, len(count), noisy)
     typicality = np.concatenate([block.typicality for block in blocks])
     log_odds = getattr(folds.scorer, "log_odds", False)
-    familiarity = Familiarity.of(winsorised(typicality) if log_odds else typicality)
+    # A catch-all's examples are typical of nothing, and would make every stranger look familiar.
+    familiarity = Familiarity.of(typicality[~mixed_bags(statistics.moments)[y[places]]])
     if log_odds:
         # A weighted geometric mean of this estimate and the episodes' own, which is 1.
         share, prior = _NOISY_BLEND if noisy or not believed.all() else _CLEAN_BLEND

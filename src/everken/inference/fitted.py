@@ -28,10 +28,16 @@ T = TypeVar("T")
 _FIT_VERSION = 1
 _ARRAYS_VERSION = 1
 _COSTLY_EXAMPLES = 200
+_TEXT_NEARNESS = 0.2
 
 
 def hints_of(spec: EncoderSpec) -> Hints:
     return Hints(Prior(*spec.prior) if spec.prior else None, spec.head_settings)
+
+
+def nearness_of(spec: EncoderSpec) -> float:
+    """Photos of one scene lie far apart, but texts as near as those are independent paraphrases."""
+    return spec.head_settings.get("nearness", _TEXT_NEARNESS if spec.reads == "text" else 1.0)
 
 
 def unpacked(kept: bytes | None) -> stored.Arrays | None:
@@ -140,7 +146,7 @@ class FittedModel:
                 z, y = (column[: sample_size(len(self.labels))] for column in self.sample)
                 fit = partial(self.fit, role="held out" if self.is_large else None)
                 statistics = self.given if self.is_large else self.statistics
-                self._calibration = calibrate(statistics, fit, z, y)
+                self._calibration = calibrate(statistics, fit, z, y, nearness_of(self.spec))
             return self._calibration
 
     def map_scores(self, reduce: Callable[[Scored], T], z: np.ndarray) -> list[T]:

@@ -11,7 +11,9 @@ RIVALS = 256
 TIED = 1e-6
 """Scores this close differ by rounding alone."""
 _KNOTS = 64
-_FEW_HELD_OUT = 20
+_FEW_HELD_OUT = 100
+# A logistic curve's mean deviation is ln 4 times its scale. It is widened for being a guess.
+_LOGISTIC_SCALE = 1.3 / math.log(4)
 _NEAR_DUPLICATE, _ENOUGH_TO_CHAIN = 0.5, 5
 
 
@@ -64,7 +66,8 @@ class Familiarity(NamedTuple):
 
     A reject rate is a ceiling, so each held-out share is raised to its upper confidence bound.
     It is linear between `knots`, with an exponential tail below them, so that it can fall under
-    1 / N and still ranks strangers.
+    1 / N and still ranks strangers. A few examples say little of their lowest shares, and one odd
+    example would decide where strangers begin, so there a logistic curve is fitted instead.
     """
 
     knots: np.ndarray
@@ -80,7 +83,13 @@ class Familiarity(NamedTuple):
         median = float(np.median(ranked))
         if median - ranked[0] <= 1e-6 * max(1.0, abs(median)):
             return None
-        levels = np.linspace(0, 1, min(count, _KNOTS)) ** (2 if count > _KNOTS else 1)
+        if count <= _FEW_HELD_OUT:
+            below = median - ranked[: count // 2]
+            scale = _LOGISTIC_SCALE * float(np.minimum(below, 2 * below[:2].min()).mean())
+            log_odds = np.linspace(-3, 4, 15)
+            shares = 1 / (1 + np.exp(-log_odds))
+            return cls(median + scale * log_odds, shares, scale) if scale else None
+        levels = np.linspace(0, 1, _KNOTS) ** 2
         places = np.unique(np.round(levels * (count - 1)).astype(int))
         tail = float(np.mean(median - ranked[: count // 2])) / 2
         # Tied knots would make the function jump.
@@ -95,15 +104,6 @@ class Familiarity(NamedTuple):
         below = xp.exp(xp.clip((typicality - knots[0]) / self.tail, max=0.0))
         share = float(self.shares[0]) * below + xp.sum(ramps * rises, axis=-1)
         return xp.where(xp.isnan(typicality), typicality, share)  # ONNX's Clip may drop a NaN
-
-
-def winsorised(typicality: np.ndarray) -> np.ndarray:
-    """With the lowest value held near the next. Among a few, one odd example would otherwise
-    decide by itself where strangers begin."""
-    ranked = np.sort(typicality[~np.isnan(typicality)])
-    if not 2 < len(ranked) <= _FEW_HELD_OUT:
-        return typicality
-    return np.maximum(typicality, ranked[1] - (np.median(ranked) - ranked[1]) / 2)
 
 
 def _upper_bound(share: np.ndarray, count: int) -> np.ndarray:

@@ -14,6 +14,8 @@ from everken.maths.patched import carried_over, row_totals
 _BLOCK_VALUES = 2**20
 _SHORT_SUM = 1024
 _UNUSUAL_VARIANCE = 10.0
+_MIXED_RATIO, _MIXED_SHARE = 1.5, 0.5
+_ENOUGH_CLASSES = _ENOUGH_EXAMPLES = 8
 
 
 class Moments(NamedTuple):
@@ -192,3 +194,17 @@ def unusually_varied(moments: Moments) -> np.ndarray:
     return variances > _UNUSUAL_VARIANCE * np.quantile(
         variances[variances > 0], 0.5, method="lower"
     )
+
+
+def mixed_bags(moments: Moments) -> np.ndarray:
+    """[C]: whether a class varies much as the examples of several classes together would."""
+    count, squares = moments.count, row_totals(moments.squares)[:, 0]
+    if np.count_nonzero(count > 1) < _ENOUGH_CLASSES:
+        return np.zeros(len(count), bool)
+    variances = squares / np.maximum(count - 1, 1)
+    usual = float(np.median(variances[count > 1]))
+    mixed = (variances > _MIXED_RATIO * usual) & (count >= _ENOUGH_EXAMPLES)
+    if mixed.any():
+        between = moments.mean[np.flatnonzero(count)].var(axis=0).sum()
+        mixed &= variances > usual + _MIXED_SHARE * between
+    return mixed

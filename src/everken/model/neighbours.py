@@ -26,6 +26,7 @@ def nearest(
         for number in numbers:
             asking.setdefault(labels[number], []).append(query)
     with model.reading() as tables:
+        model.refuse_if_published(tables)
         for label, queries in sorted(asking.items()):
             if not (contents := _searched(tables, label)):
                 continue

@@ -23,6 +23,7 @@ from everken.maths.whitening import Whitening
 _PRIOR_CLASSES = 0.5
 _MOST_TRUST, _TRUST_POWER = 1.5, 1.5
 _MOST_NOISE, _PRIOR_FREEDOM = 4.0, 4.0
+_MOST_ONE_SHOT_GAIN = 2.5
 _GAP_WEIGHT = 0.3
 # This many names span enough directions for a gap along them to count half.
 _ENOUGH_NAMES = 20
@@ -55,6 +56,8 @@ class Names:
             within, believed = believed * within + (1 - believed) * usual, 1
         between = max(self.between - within * np.mean(1 / totals.count), within / _MOST_NOISE)
         ratio = max(within / between, 1 / _MOST_NOISE) ** believed if within else 1.0
+        if not freedom:  # nothing whitens the examples' noise away yet
+            ratio *= min(max(self.settings.one_shot_gain * ratio, 1), _MOST_ONE_SHOT_GAIN)
         return self.settings.name_weight * self.trust**_TRUST_POWER * ratio * self.named
 
     def scatter(self, totals: Moments) -> FactoredScatter:

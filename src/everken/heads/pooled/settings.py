@@ -19,6 +19,8 @@ class Settings:
     """Log-odds for a unit of cosine, before the two powers below."""
     shots_power: float = 0.0
     classes_power: float = 0.0
+    one_shot_factor: float = 1.0
+    """Multiplies that while every class has one example."""
 
     distance_weight: float = 0.25
     """This and the next weigh parts of typicality against the best score."""
@@ -28,6 +30,8 @@ class Settings:
     """The correlation between good names and their classes' means."""
     name_weight: float = 2.0
     """How many examples such a name is worth."""
+    one_shot_gain: float = 0.0
+    """While every class has one example, that grows by this times the classes' noise."""
     variance: float = 0.0
     """An example's usual squared distance from its class's mean, or 0 if that is not known."""
     name_share: float = 0.3
@@ -49,7 +53,8 @@ class Settings:
     def log_odds_per_cosine(self, count: np.ndarray) -> float:
         """Mean shots and classes are held to the range that episodes cover."""
         shots, classes = min(float(count.mean()), 15.0), min(max(len(count), 5), 100)
-        return self.scale * shots**self.shots_power * (classes / 20) ** self.classes_power
+        by_shots = shots**self.shots_power if shots > 1 else self.one_shot_factor
+        return self.scale * by_shots * (classes / 20) ** self.classes_power
 
     @classmethod
     def of(cls, hints: Hints) -> "Settings":
