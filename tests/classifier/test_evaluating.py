@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from everken import Classifier, EverkenWarning, Text
+from everken import UNKNOWN, Classifier, EverkenWarning, Text
 from everken.export import write_report
-from everken.inference.evaluate import wilson_interval
+from everken.inference.threshold import wilson_interval
 
 
 @pytest.mark.parametrize(("right", "count"), [(0, 3), (1, 1), (7, 10), (40, 40), (700, 810)])
@@ -39,3 +39,16 @@ def test_the_report_shows_a_mistaken_text_as_text(toys, tmp_path):
     model.learn([Text("lost card", "card"), Text("high fee", "fee")])
     write_report(model.evaluate([Text("high fee <b>", "card")]), tmp_path / "report.html")
     assert "high fee &lt;b&gt;" in (tmp_path / "report.html").read_text()
+
+
+def test_unknown_is_right_for_strangers_and_any_answer_to_one_is_wrong(clusters):
+    z, labels = clusters(3, 30, apart=3.0)
+    (model := Classifier()).learn(z, labels)
+    centres = z.reshape(3, 30, -1).mean(axis=1)
+    asked = np.vstack([centres, centres[0], centres[1], np.full((3, 16), 40.0)])
+    result = model.evaluate(asked, ["c0", "c1", "c2", UNKNOWN, "other", *[UNKNOWN] * 3])
+    assert (result.count, result.accuracy, result.per_class[UNKNOWN].accuracy) == (7, 6 / 7, 0.75)
+    assert (result.rejected, result.strangers.count, result.strangers.rejected) == (0, 5, 0.6)
+    assert (result.answered, result.precision) == (5 / 8, 3 / 5)
+    assert (result.cuts[-1].answered, result.cuts[-1].precision) == (5 / 8, 3 / 5)
+    assert [(c.label, c.predicted) for c in result.confusions] == [(UNKNOWN, "c0")]

@@ -41,7 +41,7 @@ def suggest(
         )
     if not suggestions:
         note("the model already holds every item of the pile")
-    elif not model.exists():
+    elif not (classifier.path and classifier.path.exists()):
         same = f"; give `learn` the same --encoder {name}" if (name := encoding["encoder"]) else ""
         note(f"{model} does not exist yet, so there are no guesses{same}")
     _print_suggestions(suggestions, format)
@@ -75,7 +75,11 @@ def sort(
     ] = None,
     link: Annotated[bool, Option("--link", help="Make symbolic links, not copies.")] = False,
     min_probability: Annotated[
-        float | None, Option(help="A less likely guess goes to unsure.", show_default="0.7")
+        float | None,
+        Option(
+            help="A less likely guess goes to unsure.",
+            show_default="0.7, or as a required precision decides",
+        ),
     ] = None,
     format: options.Summary = options.SummaryFormat.table,
     skip_bad: options.SkipBad = False,

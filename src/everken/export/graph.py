@@ -13,10 +13,9 @@ from everken import __version__
 from everken.encoders import Encoder
 from everken.encoders.runtimes.convert import to_onnx
 from everken.errors import EverkenError, cause, warn
+from everken.inference.decide import DEFAULT_REJECT_RATE, rule_of, warn_if_silent
 from everken.inference.fitted import FittedModel
-from everken.inference.predict import DEFAULT_REJECT_RATE
 
-_OUTPUTS = ["probabilities", "familiarity"]
 _PROTOBUF_LIMIT = 2**31
 
 
@@ -24,12 +23,20 @@ class _CalibratedHead(torch.nn.Module):
     def __init__(self, fitted: FittedModel) -> None:
         super().__init__()
         self.scorer, self.calibration = fitted.scorer, fitted.calibration
+        self.rule = rule_of(fitted)
+        # Programs unpack two outputs, so only a model with a requirement has the third.
+        self.outputs = ["probabilities", "familiarity", *["answer"] * bool(fitted.requirement)]
 
-    def forward(self, z: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def forward(self, z: torch.Tensor) -> tuple[torch.Tensor, ...]:
         scores, typicality = self.scorer(z)
         scale, familiarity = self.calibration.inverse_temperature, self.calibration.familiarity
         familiar = familiarity(typicality) if familiarity else typicality * torch.nan
-        return torch.softmax(scale * scores, dim=-1), familiar
+        probabilities = torch.softmax(scale * scores, dim=-1)
+        if "answer" not in self.outputs:
+            return probabilities, familiar
+        probability, best = probabilities.max(dim=-1)
+        answered = self.rule.answers(probability, familiar)
+        return probabilities, familiar, torch.where(answered, best, -1)
 
 
 def model_graph(fitted: FittedModel, encoder: Encoder, about: dict[str, Any]) -> onnx.ModelProto:
@@ -42,7 +49,7 @@ def model_graph(fitted: FittedModel, encoder: Encoder, about: dict[str, Any]) ->
     inputs = {prop.key: prop.value for prop in graph.metadata_props} if graph else {}
     samples = {"embeddings": np.zeros((2, spec.dim), np.float32)}
     try:
-        model = to_onnx(_CalibratedHead(fitted), samples, _OUTPUTS)
+        model = to_onnx(head := _CalibratedHead(fitted), samples, head.outputs)
     except torch.onnx.OnnxExporterError as error:
         reason = cause(error.__cause__ or error)
         raise EverkenError(f"cannot export the {fitted.head.name} head: {reason}") from error
@@ -50,6 +57,7 @@ def model_graph(fitted: FittedModel, encoder: Encoder, about: dict[str, Any]) ->
         model = _joined(graph, model)
     if fitted.calibration.familiarity is None:
         warn("too few distinct examples to calibrate, so the graph's familiarity is NaN")
+    warn_if_silent(fitted)
     model.producer_name, model.producer_version = "everken", __version__
     metadata = {
         # Only `keeps_end` asks more of a reader than version 1 did.
@@ -58,7 +66,10 @@ def model_graph(fitted: FittedModel, encoder: Encoder, about: dict[str, Any]) ->
         **about,
         "unknown_below": DEFAULT_REJECT_RATE,
         "encoder_fingerprint": spec.fingerprint,
+        "revision": fitted.revision,
     }
+    if fitted.requirement:
+        metadata["required_precision"] = fitted.requirement[0]
     properties = {name: json.dumps(value) for name, value in metadata.items()}
     onnx.helper.set_model_props(model, {"preprocessing": "null"} | inputs | properties)
     return model

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from everken.errors import EverkenError, option
+from everken.export import plots
 from everken.files import replacing
 from everken.inference.results import Evaluation
 from everken.sources.locations import read_location
@@ -22,7 +23,8 @@ def write_report(
     model: Path | str | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Per-class results, confusions, a reliability diagram and the worst mistakes.
+    """Per-class results, confusions, the worst mistakes, and plots of precision, reliability and,
+    if the evaluation has one, the learning curve.
 
     The page shows examples, so it is no more readable than the file `model`. Without one, only
     you may read it. It replaces an earlier report, and any other file only with `overwrite`.
@@ -40,6 +42,7 @@ def write_report(
     page = environment.get_template("report.html").render(
         title=title,
         result=evaluation,
+        plots=plots,
         classes=sorted(evaluation.per_class.items(), key=lambda pair: pair[1].accuracy),
         mistakes=[(mistake, _thumbnail(mistake.source)) for mistake in evaluation.mistakes],
     )

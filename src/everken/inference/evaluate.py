@@ -2,21 +2,29 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from statistics import NormalDist
 
 import numpy as np
 
 from everken.errors import EverkenError, option, warn
+from everken.inference.decide import Judged, Rule, certainty, judged, rule_of
 from everken.inference.fitted import FittedModel
-from everken.inference.results import Bin, ClassResult, Confusion, Evaluation, Mistake, Strangers
-from everken.maths.arrays import blocks
+from everken.inference.learning_curve import LearningCurve
+from everken.inference.results import (
+    Bin,
+    ClassResult,
+    Confusion,
+    Cut,
+    Evaluation,
+    Mistake,
+    Strangers,
+)
+from everken.inference.threshold import cuts, wilson_interval
 from everken.maths.metrics import auroc, calibration_error, reliability
 from everken.sources.advice import nested_twins
-from everken.sources.labels import a_few
+from everken.sources.labels import UNKNOWN, a_few
 from everken.store.rows import Rows
 
-_WORST = 24
-_Z_95 = NormalDist().inv_cdf(0.975)
+_WORST, _CUTS = 24, 100
 
 
 def evaluation(
@@ -24,6 +32,7 @@ def evaluation(
     chunks: Iterable[Rows],
     reject_rate: float,
     is_taught: Callable[[Sequence[bytes]], list[bool]],
+    curve: LearningCurve | None = None,
 ) -> Evaluation:
     labels: list[str] = []
     sources: list[str] = []
@@ -31,28 +40,32 @@ def evaluation(
     seen_before: list[bool] = []
     columns = []
     for rows in chunks:
-        for some in blocks(len(rows.labels), len(fitted.labels)):
-            probabilities, familiar = fitted.judge(rows.embeddings[some])
-            familiar = np.full(len(probabilities), np.nan) if familiar is None else familiar
-            columns.append((probabilities.argmax(axis=1), probabilities.max(axis=1), familiar))
+        columns.append(judged(fitted, rows))
         labels += rows.labels
         sources += rows.sources
         texts += rows.texts or [None] * len(rows.labels)
         seen_before += is_taught(rows.digests)
+        if curve:
+            curve.score(rows)
     if not labels:
         raise EverkenError("there are no usable examples to evaluate")
-    guess, confidence, familiarity = (np.concatenate(c) for c in zip(*columns, strict=True))
-    truth, names = fitted.numbers(labels), fitted.labels
-    known, correct = truth >= 0, guess == truth
+    found = Judged(*map(np.concatenate, zip(*columns, strict=True)))
+    guess, confidence, familiarity = found
+    rule, names = rule_of(fitted, reject_rate), [*fitted.labels, UNKNOWN]
+    truth, turned_away = fitted.numbers(labels), rule.unknown(familiarity)
+    known, right_answer = truth >= 0, guess == truth
+    # None of these is one more class, for which "unknown" is the right answer.
+    of_none = np.array([label == UNKNOWN for label in labels])
+    truth[of_none] = len(names) - 1
+    scored, correct = known | of_none, np.where(of_none, turned_away, right_answer)
     calibrated = fitted.calibration.familiarity is not None
-    turned_away = familiarity < reject_rate
 
     def mean(values: np.ndarray, judged: bool = True) -> float | None:
         return float(values.mean()) if judged and len(values) else None
 
     counts, hits, rejections = (
-        np.bincount(truth[known & chosen], minlength=len(names))
-        for chosen in (known, correct, turned_away)
+        np.bincount(truth[scored & chosen], minlength=len(names))
+        for chosen in (scored, correct, turned_away)
     )
     per_class = {
         names[c]: ClassResult(
@@ -62,19 +75,19 @@ def evaluation(
         )
         for c in np.flatnonzero(counts).tolist()
     }
-    wrong = np.flatnonzero(known & ~correct)
+    wrong = np.flatnonzero(scored & ~correct)
     confusions = Counter(sorted((labels[n], names[guess[n]]) for n in wrong))
     surest = wrong[np.argsort(-confidence[wrong], kind="stable")[:_WORST]]
     # Familiarity is NaN where the model cannot judge it.
     familiar, unfamiliar = (familiarity[~np.isnan(familiarity) & one] for one in (known, ~known))
-    outcomes = confidence[known], correct[known]
-    fresh = known & ~np.array(seen_before)
+    outcomes, answered = (confidence[known], correct[known]), rule.answers(confidence, familiarity)
+    fresh = scored & ~np.array(seen_before)
     strangers = sorted({labels[n] for n in np.flatnonzero(~known)})
-    untested = [name for name in names if name not in per_class]
-    _warn_of_mismatch(strangers, untested)
+    untested = [name for name in fitted.labels if name not in per_class]
+    _warn_of_mismatch([label for label in strangers if label != UNKNOWN], untested)
     return Evaluation(
-        count=int(known.sum()),
-        accuracy=mean(correct[known]),
+        count=int(scored.sum()),
+        accuracy=mean(correct[scored]),
         balanced_accuracy=mean(np.array([result.accuracy for result in per_class.values()])),
         calibration_error=calibration_error(*outcomes) if known.any() else None,
         rejected=mean(turned_away[known], calibrated),
@@ -91,22 +104,31 @@ def evaluation(
             mean(turned_away[~known], calibrated),
             auroc(familiar, unfamiliar) if len(familiar) and len(unfamiliar) else None,
         ),
-        interval=wilson_interval(correct[known]),
-        already_taught=int(known.sum() - fresh.sum()),
+        interval=wilson_interval(correct[scored]),
+        already_taught=int(scored.sum() - fresh.sum()),
         accuracy_without_taught=mean(correct[fresh]),
         interval_without_taught=wilson_interval(correct[fresh]),
         untested=untested,
+        answered=float(answered.mean()),
+        precision=mean(right_answer[answered]),
+        precision_interval=wilson_interval(right_answer[answered]),
+        required_precision=fitted.requirement[0] if fitted.requirement else None,
+        cuts=_cuts(found, right_answer, rule),
+        learning_curve=curve.steps(float(correct[known].mean())) if curve and known.any() else [],
     )
 
 
-def wilson_interval(correct: np.ndarray) -> tuple[float, float] | None:
-    """A 95% interval for an accuracy. Unlike ± 2 standard errors, it stays wide at 100% of few."""
-    if not (count := len(correct)):
-        return None
-    right, z = int(correct.sum()), _Z_95
-    centre = (right + z**2 / 2) / (count + z**2)
-    half = z * (right * (count - right) / count + z**2 / 4) ** 0.5 / (count + z**2)
-    return (centre - half if right else 0.0), (centre + half if right < count else 1.0)
+def _cuts(found: Judged, right: np.ndarray, rule: Rule) -> list[Cut]:
+    """At even steps of the share answered. What is unknown is never answered."""
+    if not (kept := ~rule.unknown(found.familiarity)).any():
+        return []
+    scores = certainty(found.probability, found.familiarity)
+    thresholds, counts, hits = cuts(scores[kept], right[kept])
+    steps = np.searchsorted(counts, np.linspace(0, counts[-1], _CUTS + 1)[1:])
+    return [
+        Cut(float(thresholds[n]), float(counts[n] / len(right)), float(hits[n] / counts[n]))
+        for n in np.unique(steps)
+    ]
 
 
 def _warn_of_mismatch(strangers: list[str], untested: list[str]) -> None:

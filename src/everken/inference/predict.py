@@ -11,7 +11,9 @@ import numpy as np
 from everken.errors import EverkenError
 from everken.heads.base import Scored
 from everken.inference.calibrate import Calibration
+from everken.inference.decide import DEFAULT_REJECT_RATE, rule_of, supported, warn_if_silent
 from everken.inference.fitted import FittedModel
+from everken.inference.windows import deciding
 from everken.maths.arrays import best_columns
 from everken.results import Candidate, Neighbour, Prediction
 from everken.store.rows import Rows
@@ -19,7 +21,6 @@ from everken.store.rows import Rows
 Nearest = Callable[[np.ndarray, Sequence[str], np.ndarray, int], list[list[Neighbour]]]
 """From queries, the labels, each query's likely classes and a count, to its nearest examples."""
 
-DEFAULT_REJECT_RATE = 0.05
 _SEARCHED_CLASSES, _EXPLAINED_AT_ONCE = 5, 16_384
 # Log-odds from which on a probability is zero in float64. Such classes tie, in label order.
 _IMPOSSIBLE = -746.0
@@ -47,32 +48,42 @@ def predictions(
     labels = fitted.labels
     if question.coverage is not None:  # refuse one that cannot be promised before encoding
         fitted.calibration.set_sizes(np.empty((0, len(labels))), question.coverage)
+    warn_if_silent(fitted)
     # Explaining reads whole classes, so as many queries as may share that.
     for rows in _gathered(chunks) if question.explain else chunks:
         judge = partial(_judged, fitted.calibration, question)
-        judged = fitted.map_scores(judge, rows.embeddings)
+        embeddings, places, support = deciding(fitted, rows)
+        judged = fitted.map_scores(judge, embeddings)
         ranked, chances, typicality, sets = map(np.concatenate, zip(*judged, strict=True))
         familiarity = fitted.calibration.familiarity
-        familiar = familiarity(typicality) if familiarity else np.full(len(ranked), np.nan)
+        familiar = supported(familiarity(typicality) if familiarity else None, support)
+        rule = rule_of(fitted, question.reject_rate)
+        unknown = rule.unknown(familiar)
+        unsure = ~unknown & ~rule.answers(chances[:, 0], familiar)
+        verdicts = zip(familiar.tolist(), unknown.tolist(), unsure.tolist(), places, strict=True)
         neighbours: Iterable[list[Neighbour] | None] = repeat(None)
         if question.explain:
             likely = ranked[:, :_SEARCHED_CLASSES]
-            neighbours = nearest(rows.embeddings, labels, likely, question.explain)
-        columns = (ranked[:, : question.top].tolist(), chances.tolist(), familiar.tolist(), sets)
-        for source, text, near, numbers, probabilities, share, members in zip(
+            neighbours = nearest(embeddings, labels, likely, question.explain)
+        columns = (ranked[:, : question.top].tolist(), chances.tolist(), verdicts, sets)
+        for source, text, near, numbers, probabilities, verdict, members in zip(
             rows.sources, rows.texts or repeat(None), neighbours, *columns, strict=False
         ):
+            share, is_unknown, is_unsure, window = verdict
             top = list(map(Candidate, [labels[c] for c in numbers], probabilities))
             yield Prediction(
                 source,
                 top[0].label,
                 top[0].probability,
                 top,
-                unknown=None if math.isnan(share) else share < question.reject_rate,
+                unknown=None if math.isnan(share) else is_unknown,
                 familiarity=None if math.isnan(share) else share,
                 prediction_set=None if members is None else [labels[c] for c in members],
                 nearest=near,
                 text=text,
+                window=window,
+                unsure=None if rule.threshold is None else is_unsure,
+                revision=fitted.revision,
             )
 
 

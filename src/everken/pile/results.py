@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from everken.answers.results import Results
+from everken.sources.labels import UNKNOWN
 
 UNSURE = "unsure"
 NEW_PREFIX = "new-"
@@ -58,8 +59,8 @@ class SortedItem(PileItem):
 
     @property
     def answer(self) -> str | None:
-        """The label that it is filed under, or None if it is set aside."""
-        return None if self.group else self.label
+        """The class that it is filed under. None if it is set aside, or a taught stranger."""
+        return None if self.group or self.label == UNKNOWN else self.label
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Sorting:
     """The share of the whole pile whose best guess is right."""
     estimated_filed_accuracy: float | None
     """The same, among the items filed under a class."""
+    revision: str | None = field(default=None, compare=False, repr=False)
+    """The revision of the model that sorted it."""
     rows: Results[Any] = field(default_factory=Results, repr=False, compare=False)
     """The items, and in its place a Prediction with an `error` for each row that is unreadable."""
 

@@ -1,11 +1,13 @@
 """The sample of a pile, and of a model's examples, that `suggest` and `sort` work on."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from everken.pile.geometry import Directions
 from everken.results import example_id
+from everken.sources.labels import UNKNOWN
 from everken.store.rows import Rows
 
 SAMPLE_ITEMS = 4096
@@ -32,7 +34,12 @@ class PileSample:
 
         sample = pile.embeddings[self.untaught[:SAMPLE_ITEMS]]
         examples = self.anchors.embeddings.reshape(-1, pile.embeddings.shape[1])
-        self.directions = Directions(np.vstack([sample, examples]), examples, self.anchors.labels)
+        self.of_a_class = np.array([label != UNKNOWN for label in self.anchors.labels], bool)
+        """Which anchors are no strangers."""
+        labels = list(compress(self.anchors.labels, self.of_a_class))
+        self.directions = Directions(
+            np.vstack([sample, examples]), examples[self.of_a_class], labels
+        )
         self.anchor_points = self.directions(examples)
         self.points = self.directions(sample)
 

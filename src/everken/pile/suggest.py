@@ -4,6 +4,7 @@ import numpy as np
 
 from everken.errors import EverkenError
 from everken.inference.fitted import FittedModel
+from everken.inference.windows import deciding
 from everken.maths.arrays import blocks, unit_rows
 from everken.maths.neighbours import nearest
 from everken.pile.cover import greedy_cover
@@ -27,6 +28,7 @@ def check_count(count: int) -> None:
 def suggest(fitted: FittedModel | None, taught: Rows, pile: Rows, count: int) -> list[Suggestion]:
     """Up to `count` untaught items, best first. `fitted` is None for a model with no classes."""
     check_count(count)
+    pile = pile._replace(embeddings=deciding(fitted, pile).embeddings)
     sample = PileSample(taught, pile)
     if not len(sample.untaught):
         return []
