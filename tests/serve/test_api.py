@@ -185,7 +185,7 @@ def test_health_tells_when_the_model_is_gone_or_unreadable(connect, tmp_path):
     def health(client):
         got, head = client.get("/healthz"), client.head("/healthz")
         assert got.status_code == head.status_code
-        return got.status_code, *got.json().values()
+        return got.status_code, next(iter(got.json().values()))
 
     model, teacher = tmp_path / "m.ken", connect(encoder=None)
     assert health(teacher) == (200, "ok")
@@ -260,3 +260,34 @@ def test_the_reference_defines_every_type_that_it_names(connect):
     named = set(re.findall(r'href="#([\w-]+)"', reference))
     assert {"Prediction", "Suspect", "Change", "Expectation"} <= named
     assert named <= set(re.findall(r'<section id="([\w-]+)"', reference))
+
+
+def test_an_unusable_example_keeps_its_place_in_a_batch(client, connect, photos):
+    red, blue = files(photos / "red/0.png", photos / "blue/0.png")
+    bad = [("files", (f"{n}.jpg", b"oops")) for n in range(3)]
+    for one in (client, connect(read_only=True)):
+        answer = one.post("/v1/predict", files=[bad[0], red, bad[1], bad[2], blue]).json()
+        assert [p["label"] for p in answer["predictions"]] == [None, "red", None, None, "blue"]
+        assert answer["predictions"][3]["error"] == "2.jpg: not a photo"
+        assert answer["predictions"][3]["source"] == "2.jpg"
+        assert one.post("/v1/predict", files=bad).status_code == 422
+    rows = {"embeddings": [[1.0] * 12, [1e20] * 12, [0.5] * 12]}
+    answers = client.post("/v1/predict", json=rows).json()["predictions"]
+    assert ["error" in one for one in answers] == [False, True, False]
+
+
+def test_metrics_count_answers_until_their_class_is_forgotten(connect, clusters, tmp_path):
+    z, labels = clusters(3, 20, apart=3.0)
+    Classifier(tmp_path / "m.ken").learn(z, labels)
+    client, asked = connect(encoder=None), [z[:20].mean(0).tolist()] * 2 + [[90.0] * 16]
+    revision = client.post("/v1/predict", json={"embeddings": asked}).json()["revision"]
+    assert client.get("/healthz").json() == {"status": "ok", "revision": revision}
+    assert {
+        'everken_answers_total{label="c0"} 2.0',
+        'everken_withheld_total{reason="unknown"} 1.0',
+        'everken_familiarity_bucket{le="0.01"} 1.0',
+        "everken_probability_count 3.0",
+    } <= set(client.get("/metrics").text.splitlines())
+    client.delete("/v1/classes?label=c0")
+    assert '"c0"' not in client.get("/metrics").text
+    assert client.get("/healthz").json()["revision"] != revision

@@ -8,7 +8,6 @@ from typer import Option
 import everken
 from everken.cli import options
 from everken.cli.output import note
-from everken.errors import EverkenError
 
 
 def serve(
@@ -43,13 +42,8 @@ def serve(
     encoding: options.Group = options.ANY_ENCODER,
 ) -> None:
     """Serve an API, and a page for teaching the model live."""
-    try:
-        from everken.serve.running import run
-    except ModuleNotFoundError as error:
-        raise EverkenError(
-            f"serving needs everken's `serve` extra ({error.name} is missing): "
-            'pip install ".[serve]"'
-        ) from error
+    from everken.serve.running import run
+
     run(
         everken.Classifier(model, **encoding),
         host,

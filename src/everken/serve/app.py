@@ -69,7 +69,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     for router in PUBLIC_ROUTERS if service.public else ROUTERS:
         app.include_router(router)
     app.mount("/page", _PageFiles(directory=_PAGE))
-    app.add_middleware(Guard, token=token, public=service.public)
+    app.add_middleware(Guard, token=token, public=service.open_to_all)
     app.add_middleware(Measured, metrics=service.metrics)
 
     @app.exception_handler(EverkenError)
@@ -102,18 +102,16 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
 
     @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz")
-    def health() -> dict[str, str]:
-        """200, or 503 once the model file is gone or cannot be read. Needs no token."""
+    def health() -> dict[str, str | None]:
+        """The model's revision, or 503 once its file is gone or unreadable. Needs no token."""
         if problem := service.health_problem():
             raise HTTPException(503, problem)
-        return {"status": "ok"}
+        return {"status": "ok", "revision": service.model.revision()}
 
     @app.get("/metrics", response_class=Response)
     def metrics() -> Response:
-        """Requests, latency, batches and model size, for Prometheus."""
-        classes = service.classifier.classes
-        service.metrics.classes.set(len(classes))
-        service.metrics.examples.set(sum(classes.values()))
+        """Requests, latency, answers, batches and model size, for Prometheus."""
+        service.metrics.follow(service.classifier.classes)
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     return app

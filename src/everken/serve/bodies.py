@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, FailFast, Field
 from starlette.concurrency import run_in_threadpool
@@ -44,6 +44,9 @@ class Changing(Strict):
 
 
 class Examples(Strict):
+    optional: ClassVar[bool] = False
+    """Whether a JSON body may have none."""
+
     texts: list[str] = Field([], description="One per example, for a model that reads text.")
     embeddings: _Matrix = Field([], description="Or one row per example.")
 
@@ -53,6 +56,15 @@ class LabelledExamples(Changing, Examples):
     labels: list[str] | None = Field(None, description="Or one each.")
     relabel: bool = Field(False, description="Move examples held under another label.")
     skip_bad: bool = Field(False, description="Pass over unusable examples, and list them.")
+
+
+class Requiring(Changing, Examples):
+    """Any examples are a labelled sample of real traffic, which replaces an earlier one."""
+
+    optional = True
+    precision: float | None = Field(description="The share of answers that must be right, or null.")
+    labels: list[str] | None = Field(None, description="One for each example of the sample.")
+    no_sample: bool = Field(False, description="Go back to judging by held-out examples.")
 
 
 Fields = TypeVar("Fields", bound=Examples)
@@ -136,6 +148,8 @@ async def read_file_and_others(request: Request, name: str) -> tuple[Upload, lis
 def _from_json(text: bytearray, schema: type[Fields]) -> Body[Fields]:
     check_size(text)
     fields = schema.model_validate_json(text)
+    if schema.optional and not (fields.texts or fields.embeddings):
+        return Body([], [], None, fields)
     if bool(fields.texts) == bool(fields.embeddings):
         raise HTTPException(422, "give either `texts` or `embeddings`, with at least one example")
     if fields.texts:

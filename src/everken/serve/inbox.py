@@ -9,8 +9,6 @@ import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from everken.embed.embedder import Embedder
 from everken.embed.job import Job
 from everken.errors import BadExample, EverkenError, NotFound, TooLarge, printable
@@ -56,7 +54,7 @@ class Inbox:
     def __init__(self, model: Model, embedder: Embedder) -> None:
         assert model.path is not None
         self.model, self.embedder, self.folder = model, embedder, InboxFolder(model.path)
-        self._embeddings: dict[str, np.ndarray] = {}
+        self._embedded: dict[str, Row] = {}
         self._unreadable: dict[str, str] = {}
         self._failure: str | None = None
         self._cache_key: str | None = None
@@ -99,11 +97,11 @@ class Inbox:
         unlabelled = {id_ for id_, held in zip(items, taught, strict=True) if not held}
         unreadable = [self._unreadable.get(id_) for id_ in items if id_ in self._unreadable]
         in_line = unlabelled - skipped - set(self._unreadable)
-        waiting = sum(id_ in self._embeddings for id_ in in_line)
+        waiting = sum(id_ in self._embedded for id_ in in_line)
         problems = [line for line in (self._failure, *unreadable[:_PROBLEMS_SHOWN]) if line]
         if len(unreadable) > _PROBLEMS_SHOWN:
             problems.append(f"{len(unreadable) - _PROBLEMS_SHOWN} more cannot be read")
-        if items.keys() != self._embeddings.keys() | self._unreadable.keys():
+        if items.keys() != self._embedded.keys() | self._unreadable.keys():
             self.start_encoding()
         return InboxStatus(
             total=len(items),
@@ -128,10 +126,9 @@ class Inbox:
         """The items encoded so far, labelled ones included."""
         items, skipped = self.folder.contents()
         return Rows.of(
-            Row(item.digest, "", item.source, embedding, None, item.text)
+            row._replace(source=item.source, location=None)
             for id_, item in items.items()
-            if (embedding := self._embeddings.get(id_)) is not None
-            and (with_skipped or id_ not in skipped)
+            if (row := self._embedded.get(id_)) is not None and (with_skipped or id_ not in skipped)
         )
 
     def skip(self, ids: Sequence[str]) -> None:
@@ -175,17 +172,17 @@ class Inbox:
         items = self.folder.contents().items
         kept = items if spec.cache_key == self._cache_key else {}
         self._cache_key = spec.cache_key
-        self._embeddings = {id_: z for id_, z in self._embeddings.items() if id_ in kept}
+        self._embedded = {id_: row for id_, row in self._embedded.items() if id_ in kept}
         self._unreadable = {id_: why for id_, why in list(self._unreadable.items()) if id_ in kept}
-        done = self._embeddings.keys() | self._unreadable.keys()
+        done = self._embedded.keys() | self._unreadable.keys()
         if not (some := [item for id_, item in items.items() if id_ not in done][:_ITEMS_PER_PASS]):
             return False
         reasons: list[str] = []
         job = Job(skip_bad=True, skipped=reasons)
         for rows in self.embedder.embed(spec, map(self.folder.example, some), job):
-            self._embeddings |= {example_id(row.digest): row.embedding for row in rows.each()}
+            self._embedded |= {example_id(row.digest): row for row in rows.each()}
         # The embedder keeps its inputs' order, also in what it skips.
-        failed = [item.id for item in some if item.id not in self._embeddings]
+        failed = [item.id for item in some if item.id not in self._embedded]
         self._unreadable |= dict(zip(failed, reasons, strict=True))
         return True
 

@@ -1,9 +1,16 @@
-"""Prometheus figures. Their labels are routes, never anything that a client wrote."""
+"""Prometheus figures. Their labels are routes and classes, never anything that a visitor wrote."""
 
+import threading
 import time
+from collections.abc import Iterable, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from everken.results import Prediction
+
+_PROBABILITIES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_FAMILIARITIES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
 class Metrics:
@@ -19,6 +26,27 @@ class Metrics:
         self.predictions = Counter(
             "everken_predictions", "Predictions made.", ["unknown"], registry=registry
         )
+        self.answers = Counter(
+            "everken_answers", "Answers given, by class.", ["label"], registry=registry
+        )
+        self.withheld = Counter(
+            "everken_withheld",
+            "Predictions with no answer, by reason.",
+            ["reason"],
+            registry=registry,
+        )
+        self.probability = Histogram(
+            "everken_probability",
+            "The best class's probability.",
+            buckets=_PROBABILITIES,
+            registry=registry,
+        )
+        self.familiarity = Histogram(
+            "everken_familiarity",
+            "How like the taught examples the inputs are.",
+            buckets=_FAMILIARITIES,
+            registry=registry,
+        )
         self.batch = Histogram(
             "everken_batch_photos",
             "Photos predicted together.",
@@ -27,6 +55,33 @@ class Metrics:
         )
         self.classes = Gauge("everken_classes", "Classes in the model.", registry=registry)
         self.examples = Gauge("everken_examples", "Examples in the model.", registry=registry)
+        self._answered: set[str] = set()
+        self._lock = threading.Lock()
+
+    def count(self, predictions: Iterable[Prediction]) -> None:
+        for one in predictions:
+            if one.error:
+                self.withheld.labels("unread").inc()
+                continue
+            self.predictions.labels(str(one.unknown).lower()).inc()
+            self.probability.observe(one.probability)
+            if one.familiarity is not None:
+                self.familiarity.observe(one.familiarity)
+            if one.answer is None:
+                self.withheld.labels("unknown" if one.unknown else "unsure").inc()
+                continue
+            with self._lock:
+                self._answered.add(one.answer)
+                self.answers.labels(one.answer).inc()
+
+    def follow(self, classes: Mapping[str, int]) -> None:
+        """Take the model's present size, and drop the name of any class that has gone."""
+        self.classes.set(len(classes))
+        self.examples.set(sum(classes.values()))
+        with self._lock:
+            for label in self._answered - classes.keys():
+                self._answered.remove(label)
+                self.answers.remove(label)
 
 
 class Measured:

@@ -6,10 +6,8 @@ Each names classes by label and id together, so that acting on it later can be c
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import numpy as np
-
 from everken.inference.fitted import FittedModel
-from everken.inference.predict import DEFAULT_REJECT_RATE
+from everken.inference.predict import Question, predictions
 from everken.model.model import Model
 from everken.pile.results import SortedItem
 from everken.pile.sort import sort
@@ -33,10 +31,13 @@ class ScoredClass(NamedClass):
 
 @dataclass(frozen=True)
 class Opinion:
-    """`unknown` is null while there are too few examples to tell."""
+    """`unknown` is null while there are too few examples to tell, and `unsure` while no precision
+    is required."""
 
     candidates: list[ScoredClass]
     unknown: bool | None
+    unsure: bool | None
+    window: tuple[int, ...] | None
 
 
 @dataclass(frozen=True)
@@ -69,20 +70,20 @@ class Groups:
 
 
 def opinions(
-    fitted: FittedModel | None, ids: dict[str, int], embeddings: np.ndarray, top: int
+    fitted: FittedModel | None, ids: dict[str, int], rows: Rows, top: int
 ) -> list[Opinion]:
     """A class that has gone since the model was fitted is left out."""
     if fitted is None:
-        return [Opinion([], None)] * len(embeddings)
-    probabilities, familiarity = fitted.judge(embeddings)
-    found = []
-    for row, chances in enumerate(probabilities):
-        best = [(fitted.labels[c], float(chances[c])) for c in np.argsort(-chances)[:top]]
-        candidates = [ScoredClass(ids[label], label, p) for label, p in best if label in ids]
-        familiar = np.nan if familiarity is None else familiarity[row]
-        unknown = None if np.isnan(familiar) else bool(familiar < DEFAULT_REJECT_RATE)
-        found.append(Opinion(candidates, unknown))
-    return found
+        return [Opinion([], None, None, None)] * len(rows.labels)
+    return [
+        Opinion(
+            [ScoredClass(ids[c.label], c.label, c.probability) for c in one.top if c.label in ids],
+            one.unknown,
+            one.unsure,
+            one.window,
+        )
+        for one in predictions(fitted, [rows], Question(top), lambda *_: [])
+    ]
 
 
 def cards(model: Model, pile: Rows, count: int, top: int, keep: Collection[str]) -> list[Card]:
@@ -97,9 +98,9 @@ def cards(model: Model, pile: Rows, count: int, top: int, keep: Collection[str])
     if not chosen:
         return []
     rows = pile.pick(list(chosen))
-    judged = opinions(fitted, model.class_ids(), rows.embeddings, top)
+    judged = opinions(fitted, model.class_ids(), rows, top)
     return [
-        Card(example_id(row.digest), row.source, row.text, one.candidates, one.unknown, stands_for)
+        Card(example_id(row.digest), row.source, row.text, **vars(one), stands_for=stands_for)
         for row, one, stands_for in zip(rows.each(), judged, chosen.values(), strict=True)
     ]
 

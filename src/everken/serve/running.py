@@ -55,9 +55,10 @@ def run(
         thumbnails=thumbnails,
         picture_folders=pictures,
     )
-    if not (token or is_loopback(host) or service.public):
-        raise EverkenError(f"serving on {host} needs a bearer token in EVERKEN_TOKEN")
-    if read_only and inbox:
+    if not (token or is_loopback(host) or service.open_to_all):
+        otherwise = f", or {option('read_only')} to answer anyone" * service.public
+        raise EverkenError(f"serving on {host} needs a bearer token in EVERKEN_TOKEN{otherwise}")
+    if service.read_only and inbox:
         raise EverkenError(f"a read-only server cannot take {option('inbox')}")
     if service.public and pictures:
         raise EverkenError(f"a read-only server shows pictures only with {option('show_examples')}")
@@ -80,7 +81,7 @@ def run(
     announce(f"http://{shown}:{listener.getsockname()[1]}")
     app = create_app(service, token)
     # The log of requests holds each visitor's address, and whatever they put in a URL.
-    config = uvicorn.Config(app, http=Connection, ws="none", access_log=not read_only)
+    config = uvicorn.Config(app, http=Connection, ws="none", access_log=not service.read_only)
     Server(config).run([listener])
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,8 +13,13 @@ import numpy as np
 
 from everken.classifier import Classifier, parts_of
 from everken.embed.job import Job
-from everken.errors import BadExample, EverkenError, NotFound, TooLarge, cause
-from everken.results import Lesson, example_id
+from everken.encoders import EncoderSpec
+from everken.errors import BadExample, EverkenError, NotFound, TooLarge, cause, printable
+from everken.inference.fitted import FittedModel
+from everken.inference.predict import Question, predictions
+from everken.model.neighbours import nearest
+from everken.model.verify import spec_of
+from everken.results import Lesson, Prediction, example_id
 from everken.serve import limits, pictures
 from everken.serve.bodies import Body, Expectation, LabelledExamples, about_the_request
 from everken.serve.inbox import Inbox
@@ -56,8 +61,14 @@ class Service:
         picture_folders: Sequence[Path] = (),
     ) -> None:
         assert classifier.path is not None
-        self.classifier, self.read_only = classifier, read_only
+        self.classifier = classifier
         self.model, self.embedder = parts_of(classifier)
+        with self.model.reading() as tables:
+            if show_examples or picture_folders:
+                self.model.refuse_if_published(tables)
+            self.open_to_all = read_only and not show_examples
+            """It needs no token. A published model alone does not make it so."""
+            self.read_only = read_only = read_only or tables.published
         self.public = read_only and not show_examples
         """It gives only predictions and class names."""
         if read_only:
@@ -86,13 +97,17 @@ class Service:
         return spec.reads if (spec := self.embedder.spec()) else None
 
     def reading(self, purpose: Purpose, labels_given: bool = False) -> Reading:
-        return Reading(purpose, self.reads, labels_given=labels_given)
+        return Reading(
+            purpose, self.reads, labels_given=labels_given, remembered=self.model.columns
+        )
 
     def health_problem(self) -> str | None:
         """In words that anyone may read."""
         try:
-            exists = self.model.spec() is not None
-            self.classifier.examples(limit=1)
+            with self.model.reading() as tables:
+                exists = spec_of(tables) is not None
+                tables.counts()
+                tables.listing(None, 0, 1)
         except (EverkenError, OSError):
             return "the model file cannot be read"
         self.had_model |= exists
@@ -120,29 +135,58 @@ class Service:
     def class_id(self, label: str) -> int | None:
         return self.class_ids(label).get(label)
 
-    def inputs(self, body: Body[Any]) -> Vectors | list[Item]:
-        """A body's unlabelled examples, for a verb of the classifier."""
-        reading = self.reading("predict")
+    def inputs(
+        self, body: Body[Any], purpose: Purpose = "predict", labels_given: bool = False
+    ) -> Vectors | list[Item]:
+        """A body's examples, for a verb of the classifier."""
+        reading = self.reading(purpose, labels_given)
         examples = unpacked(body.uploads, reading)
         return body.vectors or [*body.texts, *(_within_limits(reading.reads, e) for e in examples)]
 
-    def embedded_files(self, uploads: Sequence[Upload], texts: Sequence[Text] = ()) -> Vectors:
-        examples = [*texts, *unpacked(uploads, self.reading("predict"))]
+    def to_predict(self, uploads: Sequence[Upload], texts: Sequence[Text] = ()) -> list[Item]:
+        examples = [*texts, *(unpacked(uploads, self.reading("predict")) if uploads else [])]
         if len(examples) > limits.ROWS:
             raise TooLarge(f"more than the limit of {limits.ROWS} examples to predict")
         if not examples:
             raise BadExample("the files hold no examples")
-        return self.embedded(examples)
+        return examples
 
-    def embedded(self, examples: Sequence[Item]) -> Vectors:
+    def embedded(
+        self,
+        examples: Vectors | Sequence[Item],
+        stored: EncoderSpec | None = None,
+        on_bad: Callable[[BadExample], None] | None = None,
+    ) -> Iterator[Rows]:
         """Ahead of any lesson's examples. Nothing of them is kept on disk."""
-        spec = self.embedder.spec() or self.model.require_spec()
+        spec = self.embedder.spec(stored) or self.model.require_spec()
+        job = Job(caches="nothing", urgent=True, on_bad=on_bad)
+        if isinstance(examples, Vectors):
+            return self.embedder.embed(spec, [examples], job)
         with about_the_request():
             for example in examples:
                 require_kind(spec.reads, example, str(example.source))
-        limited = (_within_limits(spec.reads, example) for example in examples)
-        rows = Rows.joined(self.embedder.embed(spec, limited, Job(caches="nothing", urgent=True)))
-        return Vectors("upload", rows.embeddings, [None] * len(examples), list(rows.sources))
+        return self.embedder.embed(spec, (_within_limits(spec.reads, e) for e in examples), job)
+
+    def predict(
+        self, fitted: FittedModel, examples: Vectors | Sequence[Item], question: Question
+    ) -> list[Prediction]:
+        """One for each example. An unusable one keeps its place, unless all are unusable."""
+        chunks: list[Rows] = []
+        errors: dict[int, BadExample] = {}
+
+        def note(error: BadExample) -> None:
+            errors[len(errors) + sum(len(rows.labels) for rows in chunks)] = error
+
+        for rows in self.embedded(examples, fitted.spec, note):
+            chunks.append(rows._replace(texts=None))  # the client has them already
+        if not chunks:
+            raise errors[0]
+        joined = chunks if len(chunks) == 1 else [Rows.joined(chunks)]
+        found = list(predictions(fitted, joined, question, partial(nearest, self.model)))
+        for n, error in errors.items():
+            source = examples.source_of(n) if isinstance(examples, Vectors) else examples[n].source
+            found.insert(n, Prediction.unread(printable(str(source)), printable(str(error))))
+        return found
 
     def learn(self, body: Body[LabelledExamples]) -> Taught:
         fields = body.fields

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from everken.embed.embedder import Embedder
 from everken.encoders import download_progress
-from everken.errors import Conflict, EverkenError, NeedsExtra, require_extra
+from everken.errors import Conflict, EverkenError
 from everken.model.model import Founding, Model
 
 ENCODER_FOR = {"things": "siglip2", "textures": "dinov2", "text": "text"}
@@ -36,10 +36,6 @@ class Starter:
         self._lock = threading.Lock()
 
     def status(self) -> Start:
-        try:
-            _require_downloads()
-        except NeedsExtra as error:
-            return Start([], None, str(error))
         choices = {
             purpose: Purpose(purpose, encoder, *download_progress(encoder))
             for purpose, encoder in ENCODER_FOR.items()
@@ -47,7 +43,6 @@ class Starter:
         return Start(list(choices.values()), choices.get(self._purpose or ""), self._problem)
 
     def begin(self, purpose: str) -> None:
-        _require_downloads()
         with self._lock:
             if self._purpose or self.embedder.spec():
                 raise Conflict(f"{self.model.name}: its encoder has been chosen already")
@@ -68,7 +63,3 @@ class Starter:
             self._problem = str(error)
         finally:
             self._purpose = None
-
-
-def _require_downloads() -> None:
-    require_extra("downloading an encoder", "torch")

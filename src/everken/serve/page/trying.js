@@ -79,15 +79,25 @@ export const chance = ({ label, probability }) =>
     ],
   );
 
-function findings({ candidates, unknown }, model, action = () => null) {
+/** A long text, with the part that decided marked. The server counts code points. */
+function marked(text, window) {
+  if (!window) return text;
+  const letters = Array.from(text);
+  const part = (start, end) => letters.slice(start, end).join("");
+  return [part(0, window[0]), h("mark", {}, part(...window)), part(window[1])];
+}
+
+function findings({ candidates, unknown, unsure, window }, model, action = () => null) {
   if (!candidates.length) return [quiet("The model has nothing to choose from yet.")];
   return [
     h(
       "p",
-      { id: "verdict", class: unknown ? "failed" : null },
-      unknown ? "Unknown" : candidates[0].label,
+      { id: "verdict", class: unknown || unsure ? "failed" : null },
+      unknown ? "Unknown" : unsure ? "Unsure" : candidates[0].label,
     ),
     unknown && quiet("This is like nothing it was taught. The nearest classes:"),
+    unsure && quiet("No class is sure enough for the required precision. The likeliest:"),
+    window && quiet(`The ${window.length > 2 ? "framed" : "marked"} part decided.`),
     unknown === null && quiet(`Too few ${noun(model)}s so far to recognise strangers.`),
     h(
       "ol",
@@ -102,7 +112,7 @@ function verdictView({ model, classes, camera }, verdict) {
   const holders = answer?.holders ?? [];
   const mayTeach = answer && !model.read_only && holders.length < 2 && !outdated;
   const picture = verdict.text
-    ? h("blockquote", {}, verdict.text)
+    ? h("blockquote", {}, marked(verdict.text, answer?.window))
     : answer && h("img", { src: answer.picture, alt: `The photo being tried: ${verdict.source}` });
   const teachButton = (one) =>
     mayTeach &&

@@ -25,6 +25,8 @@ from everken.serve.routes.access import Reader
 from everken.serve.routes.public import TAKES_EXAMPLES, Asked, Predictions, predictions
 from everken.serve.service import Service
 from everken.serve.uploads import Upload
+from everken.sources.items import Vectors
+from everken.store.rows import Rows
 
 router = APIRouter()
 
@@ -61,6 +63,7 @@ class SortedPile:
     unsure: int
     new_groups: dict[str, int]
     items: list[SortedItem]
+    revision: str | None
 
 
 @router.post("/v1/predict", response_model=Predictions, openapi_extra=TAKES_EXAMPLES)
@@ -97,15 +100,20 @@ async def sort(
     request: Request,
     service: Reader,
     min_probability: Annotated[
-        float, Query(description="An example whose best label falls short of this is unsure.")
+        float,
+        Query(
+            description="An example whose best label falls short of this is unsure. Under a "
+            "required precision, it counts only if it is given."
+        ),
     ] = DEFAULT_MIN_PROBABILITY,
 ) -> Response:
     """A label or a group for every example of an unlabelled pile."""
     body = await read_body(request, Examples)
 
     def answer() -> Response:
-        sorting = service.classifier.sort(service.inputs(body), min_probability=min_probability)
-        return JSONResponse(sorting.to_dict())
+        least = min_probability if "min_probability" in request.query_params else None
+        sorting = service.classifier.sort(service.inputs(body), min_probability=least)
+        return JSONResponse(sorting.to_dict() | {"revision": sorting.revision})
 
     return await run_in_threadpool(answer)
 
@@ -126,7 +134,10 @@ async def diff(request: Request, service: Reader) -> Difference:
 def _diff(service: Service, model: Upload, on: list[Upload]) -> Difference:
     spec = service.model.require_spec()
     # Encoded here, so that no encoder is ever loaded because an upload names it.
-    vectors = service.embedded_files(on) if on else None
+    vectors = None
+    if on:
+        rows = Rows.joined(service.embedded(service.to_predict(on)))
+        vectors = Vectors("upload", rows.embeddings, [None] * len(rows.labels), list(rows.sources))
     other, _ = parts_of(uploaded := Classifier())
     other.name = other.database.name = model.name
     try:

@@ -4,17 +4,19 @@ Any other server has wider versions of these routes, which build on the function
 """
 
 import base64
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
+from pydantic.json_schema import SkipJsonSchema
 from starlette.concurrency import run_in_threadpool
 
 from everken import results
 from everken.errors import BadExample
-from everken.inference.predict import DEFAULT_REJECT_RATE, Question
+from everken.inference.decide import DEFAULT_REJECT_RATE
+from everken.inference.predict import Question
 from everken.model.verify import spec_of
 from everken.serve import offers, pictures
 from everken.serve.bodies import Body, Examples, about_the_request, openapi_body, read_body
@@ -30,15 +32,22 @@ _REFUSAL = "the server is read-only, and gives only predictions and class names"
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction(results.Prediction):
-    """Act on `answer`, which is null for an unknown example. `label` is the best class even then.
-    `unknown` and `familiarity` are null while there are too few examples to calibrate."""
+    """Act on `answer`, which is null for an example that is `unknown`, or `unsure` under a required
+    precision. `label` is the best class even then. `unknown` and `familiarity` are null while there
+    are too few examples to calibrate. An example that cannot be read has an `error` instead."""
 
     answer: str | None  # again, since the schema leaves out a field that is derived
+    label: str | None  # type: ignore[assignment]
+    probability: float | None  # type: ignore[assignment]
+    revision: SkipJsonSchema[None] = None
 
 
 @dataclass(frozen=True)
 class Predictions:
+    """`revision` names the state of the model that answered."""
+
     predictions: list[Prediction]
+    revision: str
 
 
 @dataclass(frozen=True)
@@ -66,9 +75,11 @@ class PublicState:
 
 @dataclass(frozen=True)
 class PublicVerdict(offers.Opinion):
-    """`picture` is the photo that was sent, as a data URL."""
+    """`picture` is the photo that was sent, as a data URL. In a long input, `window` is the part
+    that decided, which the picture frames."""
 
     picture: str | None
+    revision: str | None
 
 
 async def _question(
@@ -110,11 +121,10 @@ def predictions(service: Service, body: Body[Examples], question: Question) -> R
         calibration = fitted.calibration
         with about_the_request():
             calibration.set_sizes(np.empty((0, len(fitted.labels))), question.coverage)
-    vectors = body.vectors or service.embedded_files(body.uploads, body.texts)
-    answers = service.classifier.predict(vectors, **asdict(question))
-    for one in answers:
-        service.metrics.predictions.labels(str(one.unknown).lower()).inc()
-    return JSONResponse({"predictions": [one.to_dict() for one in answers]})
+    examples = body.vectors or service.to_predict(body.uploads, body.texts)
+    service.metrics.count(answers := service.predict(fitted, examples, question))
+    found = [one.to_dict() for one in answers]
+    return JSONResponse({"predictions": found, "revision": fitted.revision})
 
 
 @router.get("/v1/classes")
@@ -157,14 +167,15 @@ def only_example(body: Body[Examples]) -> Item:
 
 
 def judged(service: Service, example: Item) -> PublicVerdict:
-    embeddings, picture = service.embedded([example]).values, None
-    if isinstance(example, Media) and (
-        jpeg := pictures.make_picture(service.reads, example.load(), example.source, large=True)
-    ):
-        picture = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
-    fitted, ids = service.model.fitted_if_any(), service.model.class_ids()
-    (opinion,) = offers.opinions(fitted, ids, embeddings, _VERDICT_LABELS)
-    return PublicVerdict(**vars(opinion), picture=picture)
+    fitted, picture = service.model.fitted_if_any(), None
+    (rows,) = service.embedded([example], fitted.spec if fitted else None)
+    (opinion,) = offers.opinions(fitted, service.model.class_ids(), rows, _VERDICT_LABELS)
+    if isinstance(example, Media):
+        data, frame = example.load(), opinion.window
+        if jpeg := pictures.make_picture(service.reads, data, example.source, True, frame):
+            picture = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+    revision = fitted.revision if fitted else None
+    return PublicVerdict(**vars(opinion), picture=picture, revision=revision)
 
 
 @router.api_route("/v1/{rest:path}", methods=["GET", "POST", "DELETE"], include_in_schema=False)
