@@ -21,20 +21,25 @@ from everken.embed.job import Job, Progress
 from everken.encoders import EncoderSpec
 from everken.errors import EverkenError, NotFound, counted, option, warn
 from everken.heads.base import find_head
+from everken.inference.decide import DEFAULT_REJECT_RATE, requirement_of
 from everken.inference.evaluate import evaluation
-from everken.inference.predict import DEFAULT_REJECT_RATE, Question, predictions
-from everken.inference.results import Evaluation
+from everken.inference.learning_curve import MOST_EXAMPLES, LearningCurve
+from everken.inference.predict import Question, predictions
+from everken.inference.results import Drift, Evaluation, Requirement
 from everken.model import forget, teach
 from everken.model.diff import changed_predictions, difference
 from everken.model.edit import Edit, existing
 from everken.model.history import changes
+from everken.model.hub import is_address, model_at
 from everken.model.load import to_audit
 from everken.model.merge import merge
 from everken.model.model import Founding, Model, checked_message, use_head
 from everken.model.names import TextEmbeddings, cleaned_descriptions, descriptions, uses_names
 from everken.model.neighbours import nearest
+from everken.model.publish import publish
 from everken.model.reencode import choice_like, reencode
 from everken.model.repair import check
+from everken.model.require import require
 from everken.model.save import save
 from everken.model.undo import take_back
 from everken.model.verify import spec_of
@@ -68,7 +73,7 @@ class Classifier:
 
     With a `path`, every change is on disk when its verb returns, and other processes' changes
     are seen at once; the file appears with the first lesson. Without one it lives in memory.
-    Threads may share a classifier.
+    Threads may share a classifier. `hf://OWNER/NAME` downloads a published model from the Hub.
 
     `encoder`, `head`, `fit` and `names` shape a new model. An existing one must have that
     encoder, and takes that head with its next lesson. `names=False` keeps a new model from using
@@ -96,8 +101,8 @@ class Classifier:
         names: bool = True,
         exact: bool | None = None,
     ) -> None:
-        self.path = None if path is None else Path(path)
-        self._model = Model(self.path)
+        self._model = model_at(None if path is None else Path(path))
+        self.path = self._model.path if path is None or is_address(path) else Path(path)
         name = None if encoder is None else str(encoder)
         choice = EncoderChoice(name, device, fit, _exactness(exact, int8))
         choice.tuning_weights = self._model.tuning_weights
@@ -165,6 +170,8 @@ class Classifier:
                 "encoder": spec and asdict(spec),
                 "columns": tables.part("columns") or {},
                 "format_version": tables.format_version,
+                "required_precision": (tables.part("requirement") or {}).get("precision"),
+                "published": tables.published,
             }
 
     def examples(
@@ -263,15 +270,64 @@ class Classifier:
         labels: Any = None,
         *,
         reject_rate: float = DEFAULT_REJECT_RATE,
+        learning_curve: bool = False,
         skip_bad: bool = False,
         progress: Progress | None = None,
         **reading: Unpack[ReadingOptions],
     ) -> Evaluation:
-        """Accuracy, calibration and confusions on labelled examples."""
+        """Accuracy, calibration, precision and confusions on labelled examples.
+
+        `learning_curve` also scores models with fewer of the taught examples.
+        """
         question, fitted = Question(reject_rate=reject_rate), self._model.fitted()
         spec, parts = self._embedder.read("evaluate", inputs, labels, None, reading, fitted.spec)
         chunks = self._embedder.embed(spec, parts, Job(skip_bad, progress, needs_labels=True))
-        return evaluation(fitted, chunks, question.reject_rate, self._model.is_taught)
+        with self._model.reading() as tables:
+            taught = tables.first_by_digest(MOST_EXAMPLES) if learning_curve else None
+        curve = LearningCurve(fitted, taught) if taught and taught.labels else None
+        return evaluation(fitted, chunks, question.reject_rate, self._model.is_taught, curve)
+
+    def require(
+        self,
+        precision: float | None,
+        on: Any = None,
+        labels: Any = None,
+        *,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
+        message: str | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> Requirement | None:
+        """From now on answer only where this share of answers is right. None ends that.
+
+        The threshold follows from held-out examples, and moves as the model learns. `on` is a
+        labelled sample of real traffic to judge by instead. The model keeps it, untaught, until
+        another takes its place or `on=[]` drops it.
+        """
+        job = Job(skip_bad, progress)
+        require(self._model, self._embedder, precision, on, labels, job, message, reading)
+        return self.requirement()
+
+    def requirement(self) -> Requirement | None:
+        """The required precision, if any, and the share that the model now expects to answer."""
+        fitted = self._model.fitted_if_any()
+        return requirement_of(fitted) if fitted else None
+
+    def drift(
+        self,
+        pile: Any,
+        *,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
+        **reading: Unpack[ReadingOptions],
+    ) -> Drift:
+        """Whether new items look like the taught ones, which classes moved, and what is new."""
+        from everken.pile.drift import drift
+
+        fitted = self._model.fitted()
+        rows, spec, _ = self._pile(pile, Job(skip_bad, progress), reading)
+        latest, taught = self._model.beside(rows, spec)
+        return drift(latest or fitted, taught, rows)
 
     def embed(
         self,
@@ -339,17 +395,17 @@ class Classifier:
 
         `out` is a new folder to copy or `link` photos into, or a .csv, .jsonl or .parquet file to
         write. An item whose best label falls short of `min_probability` is set aside as unsure.
+        By default that is 0.7 or, under a required precision, `predict` decides.
         """
         from everken.pile import filing
-        from everken.pile.sort import DEFAULT_MIN_PROBABILITY, check_min_probability, sort
+        from everken.pile.sort import check_min_probability, sort
 
-        least = DEFAULT_MIN_PROBABILITY if min_probability is None else min_probability
-        check_min_probability(least)
+        check_min_probability(min_probability)
         if out is not None:
             filing.check_destination(Path(out))
         job = Job(skip_bad, progress, caches="all")
         rows, spec, order = self._pile(pile, job, {**reading, **EVERY_ROW})
-        result = sort(*self._model.beside(rows, spec), rows, least)
+        result = sort(*self._model.beside(rows, spec), rows, min_probability)
         answers = list(order.answers(result.items))
         if out is not None:
             filing.write_sorting(
@@ -506,6 +562,7 @@ class Classifier:
     def audit(self, *, top: int | None = None) -> Audit:
         """Likely wrong labels, hard examples, near-duplicates, confused classes and thin ones."""
         with self._model.reading() as tables:
+            self._model.refuse_if_published(tables)
             fitted, rows = to_audit(tables, self._model.fitted(tables), AUDITED_ROWS)
             dismissed, total = Log(tables).dismissed(), tables.total()
         if total > AUDITED_ROWS:
@@ -558,6 +615,14 @@ class Classifier:
         It replaces an earlier copy of this model. Any other file needs `overwrite`.
         """
         save(self._model, Path(path), overwrite)
+
+    def publish(self, path: PathLike, *, overwrite: bool = False) -> Path:
+        """Write a model that gives the same answers, holds no example, and cannot be changed.
+
+        A `path` that does not end in .ken is a folder, and also gets a model card. Returns the
+        model's file. That replaces one published from this model; any other needs `overwrite`.
+        """
+        return publish(self._model, os.fspath(path), overwrite)
 
     def expecting(
         self,

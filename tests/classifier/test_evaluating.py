@@ -52,3 +52,16 @@ def test_unknown_is_right_for_strangers_and_any_answer_to_one_is_wrong(clusters)
     assert (result.answered, result.precision) == (5 / 8, 3 / 5)
     assert (result.cuts[-1].answered, result.cuts[-1].precision) == (5 / 8, 3 / 5)
     assert [(c.label, c.predicted) for c in result.confusions] == [(UNKNOWN, "c0")]
+
+
+def test_the_learning_curve_is_that_of_models_with_fewer_examples(clusters, tmp_path):
+    z, labels = clusters(4, 12, apart=0.7)
+    (model := Classifier()).learn(z, labels)
+    result = model.evaluate(*(test := clusters(4, 50, seed=1, apart=0.7)), learning_curve=True)
+    assert [step.shots for step in result.learning_curve] == [1, 2, 4, 8, 12]
+    assert result.learning_curve[-1].accuracy == result.accuracy
+    later = [sorted(one.id for one in model.examples(label))[4:] for label in model.classes]
+    model.forget(examples=[id_ for ids in later for id_ in ids])
+    assert result.learning_curve[2].accuracy == model.evaluate(*test).accuracy
+    write_report(result, tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text().count("<svg") == 3

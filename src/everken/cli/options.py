@@ -132,7 +132,9 @@ ANY_ENCODER: Group = {
 
 
 def existing(model: Path) -> Path:
-    if not model.exists():
+    from everken.model.hub import is_address
+
+    if not (model.exists() or is_address(model)):
         raise EverkenError(f"{model}: no such model; teach it some with `learn`")
     return model
 

@@ -7,11 +7,21 @@ from fastapi import APIRouter, Depends, Query, Request
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from everken.errors import NotFound
+from everken.embed.job import Job
+from everken.errors import EverkenError, NotFound
+from everken.inference.results import Requirement
+from everken.model.require import require as require_precision
 from everken.results import Change
-from everken.serve.bodies import Changing, Expectation, LabelledExamples, openapi_body, read_body
+from everken.serve.bodies import (
+    Changing,
+    Expectation,
+    LabelledExamples,
+    Requiring,
+    openapi_body,
+    read_body,
+)
 from everken.serve.notes import collecting
-from everken.serve.routes.access import Writer, taking_only
+from everken.serve.routes.access import Reader, Writer, taking_only
 from everken.serve.service import Taught
 from everken.sources.labels import normalised
 
@@ -80,6 +90,18 @@ class Erased:
     notes: list[str] | None = None
 
 
+@dataclass(frozen=True)
+class Required:
+    """`requirement` is null while no precision is required."""
+
+    requirement: Requirement | None
+
+
+@dataclass(frozen=True)
+class NowRequired(Required, Changed):
+    notes: list[str]
+
+
 def _id(change: Change | None) -> int | None:
     return change.id if change else None
 
@@ -131,6 +153,39 @@ def dismiss(body: Dismissing, service: Writer) -> Changed:
     """Leave a finding out of every later audit."""
     with service.expecting(body.expect):
         return Changed(_id(service.classifier.dismiss(body.id, message=body.message)))
+
+
+@router.get("/v1/require")
+def requirement(service: Reader) -> Required:
+    """The required precision, and the share that the model expects to answer."""
+    return Required(service.classifier.requirement())
+
+
+@router.post("/v1/require", openapi_extra=openapi_body(Requiring))
+async def require(request: Request, service: Writer) -> NowRequired:
+    """Answer only where a precision holds, judged by held-out examples or a sample of traffic."""
+    body = await read_body(request, Requiring)
+    fields = body.fields
+
+    def answer() -> NowRequired:
+        with service.expecting(fields.expect), collecting() as notes:
+            sample = service.inputs(body, "evaluate", labels_given=fields.labels is not None)
+            if sample and fields.no_sample:
+                raise EverkenError("give a sample or `no_sample`, not both")
+            on = sample or ([] if fields.no_sample else None)
+            change = require_precision(
+                service.model,
+                service.embedder,
+                fields.precision,
+                on,
+                fields.labels,
+                Job(),
+                fields.message,
+                {},
+            )
+            return NowRequired(_id(change), service.classifier.requirement(), notes)
+
+    return await run_in_threadpool(answer)
 
 
 @router.post("/v1/undo")
