@@ -1,5 +1,6 @@
 """Any sequence of verbs leaves the model that a plain dictionary, taught afresh, would give."""
 
+import copy
 import os
 import tempfile
 import warnings
@@ -10,20 +11,27 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from everken import Classifier, EverkenError
+from everken import UNKNOWN, Classifier, EverkenError
+from everken.classifier import parts_of
+from everken.embed.job import Job
 from everken.heads.base import head_names
+from everken.model.requirement import store_requirement
+from everken.model.tuning import apply_tuning
 from everken.results import example_id
-from everken.sources.items import Vectors
+from everken.sources.items import Vectors, digest_of
+from everken.store.traffic import requirement_of
 
 RNG = np.random.default_rng(0)
 POOL = (RNG.normal(size=(24, 5)) + 2 * RNG.normal(size=(3, 5))[np.arange(24) % 3]).astype("f4")
 POOL[20:] *= np.array([[20], [1e3], [1e6], [1e9]], "f4")
-DIGESTS = [Vectors("", POOL, [None] * len(POOL)).digest_of(row) for row in range(len(POOL))]
+TEXTS = [f"row{row}" for row in range(len(POOL))]
+DIGESTS = list(map(digest_of, TEXTS))
 IDS = list(map(example_id, DIGESTS))
 QUERIES = RNG.normal(size=(4, 5))
 
 rows = st.integers(0, len(POOL) - 1)
-labels = st.sampled_from(["a", "b", "007", "é"])
+names = st.sampled_from(["a", "b", "007", "é"])
+labels = st.sampled_from(["a", "b", "007", "é", UNKNOWN])
 lessons = st.lists(st.tuples(rows, labels), min_size=1, max_size=9, unique=True)
 heads = st.sampled_from([name for name in head_names() if name != "experts"])
 
@@ -34,6 +42,26 @@ class Plain:
 
     def __init__(self):
         self.held, self.described = set(), {}
+        self.precision, self.traffic = None, set()
+        self.weights, self.shaped = None, set()
+
+    def rows(self):
+        return {row for row, _ in self.held}
+
+    def predicts(self):
+        return any(label != UNKNOWN for _, label in self.held)
+
+    def become(self, other):
+        vars(self).update(copy.deepcopy(vars(other)))
+        return True
+
+    def tune(self, weights, shaped):
+        self.weights, self.shaped = weights, shaped
+        return shaped <= self.rows()
+
+    def require(self, precision, traffic):
+        self.precision, self.traffic = precision, set(traffic) if precision else set()
+        return True
 
     def classes(self):
         return {label for _, label in self.held} | set(self.described)
@@ -43,8 +71,9 @@ class Plain:
         self.held = {pair for pair in self.held if pair[0] not in moved} | set(pairs)
         return True
 
-    def merge(self, pairs, described):
+    def merge(self, pairs, described, untunes):
         self.described |= described
+        self.weights = None if untunes else self.weights
         return self.learn(pairs)
 
     def relabel(self, row, label, old):
@@ -56,6 +85,7 @@ class Plain:
         if old not in self.classes() or (new in self.classes() - {old} and not merge):
             return False
         self.held = {(row, new if label == old else label) for row, label in self.held}
+        self.traffic = {(row, new if label == old else label) for row, label in self.traffic}
         if old in self.described:
             self.described.setdefault(new, self.described.pop(old))
         return True
@@ -66,6 +96,8 @@ class Plain:
 
     def forget(self, erased, pairs=(), label=None):
         self.held = {p for p in self.held - set(pairs) if p[0] not in erased and p[1] != label}
+        self.traffic = {p for p in self.traffic if p[0] not in erased and p[1] != label}
+        self.shaped = self.shaped - erased
         self.described.pop(label, None)
         return True
 
@@ -75,6 +107,9 @@ class AnySequence(RuleBasedStateMachine):
         super().__init__()
         self.model, self.head = Classifier(encoder="words"), "pooled"
         self.log = {}  # by change id: a verb of Plain with its arguments, or the id that it undoes
+        self.tuning = (
+            None  # the stored tuning's change, and the rows that shaped it
+        )
         self.forgot, self.folder = False, tempfile.TemporaryDirectory()
         self.learn([(0, "a"), (1, "b"), (2, "b")], False)
 
@@ -104,15 +139,42 @@ class AnySequence(RuleBasedStateMachine):
     def learn(self, pairs, relabel):
         self.attempt(lambda: teach(self.model, pairs, relabel), Plain.learn, pairs, relabel)
 
-    @rule(pairs=lessons, described=st.dictionaries(labels, st.just("theirs"), max_size=1))
-    def merge(self, pairs, described):
-        other = afresh(pairs, described, "gemcl")
-        own = self.replayed()[0].described
+    @rule(data=st.data(), weights=st.sampled_from([b"one tuning", b"another"]))
+    def tune(self, data, weights):
+        if held := sorted(self.replayed()[0].rows()):
+            shaped = data.draw(st.sets(st.sampled_from(held), min_size=1, max_size=3))
+            self.erase_tuning()
+            self.tuning = tune(self.model, weights, shaped).id, shaped
+            self.log[self.tuning[0]] = (Plain.tune, weights, shaped)
+
+    def erase_tuning(self):
+        if self.tuning and self.tuning[0]:
+            del self.log[self.tuning[0]]
+        elif self.tuning:
+            self.log[0][1].weights = None
+        self.tuning = None
+
+    @rule(precision=st.sampled_from([None, 0.8, 0.9]), traffic=st.just([]) | lessons)
+    def require(self, precision, traffic):
+        sample, job = [examples(traffic)] if traffic else [], Job(needs_labels=True)
+        call = lambda: store_requirement(*parts_of(self.model), precision, sample, job)  # noqa: E731
+        self.attempt(call, Plain.require, precision, traffic)
+
+    @rule(
+        pairs=lessons,
+        described=st.dictionaries(names, st.just("theirs"), max_size=1),
+        alike=st.booleans(),
+    )
+    def merge(self, pairs, described, alike):
+        other, plain = afresh(pairs, described, "gemcl"), self.replayed()[0]
+        if alike and plain.weights:
+            tune(other, plain.weights, set())
+        own, untunes = plain.described, bool(plain.weights and not alike)
         if any(own.get(label, text) != text for label, text in described.items()):
             with pytest.raises(EverkenError, match="describes"):
                 self.model.merge(other)
         else:
-            self.attempt(lambda: self.model.merge(other), Plain.merge, pairs, described)
+            self.attempt(lambda: self.model.merge(other), Plain.merge, pairs, described, untunes)
 
     @rule(row=rows, label=labels, old=st.none() | labels)
     def relabel(self, row, label, old):
@@ -124,7 +186,7 @@ class AnySequence(RuleBasedStateMachine):
         call = lambda: self.model.rename(old, new, merge=merge)  # noqa: E731
         self.attempt(call, Plain.rename, old, new, merge)
 
-    @rule(label=labels, text=st.sampled_from(["one thing", "another"]))
+    @rule(label=names, text=st.sampled_from(["one thing", "another"]))
     def describe(self, label, text):
         self.attempt(lambda: self.model.describe(label, text), Plain.describe, label, text)
 
@@ -133,25 +195,27 @@ class AnySequence(RuleBasedStateMachine):
         self.model.set_head(head)
         self.head = head
 
-    @rule(row=rows, label=st.none() | labels)
-    def forget_an_example(self, row, label):
+    @rule(row=rows, label=st.none() | labels, keep=st.booleans())
+    def forget_an_example(self, row, label, keep):
         plain = self.replayed()[0]
         if label is None or label in plain.classes():
             pairs = {pair for pair in plain.held if pair[0] == row and label in (None, pair[1])}
-            assert sum(self.model.forget(POOL[row], label=label).values()) == len(pairs)
-            self.note_forgetting(pairs, None)
+            gone = self.model.forget(examples([(row, "")]), label=label, keep_tuning=keep)
+            assert sum(gone.values()) == len(pairs)
+            self.note_forgetting(pairs, None, {row for row, _ in pairs}, keep)
 
-    @rule(label=labels)
-    def forget_a_class(self, label):
-        if label in self.replayed()[0].classes():
-            self.model.forget(label=label)
-            self.note_forgetting((), label)
+    @rule(label=labels, keep=st.booleans())
+    def forget_a_class(self, label, keep):
+        if label in (plain := self.replayed()[0]).classes():
+            self.model.forget(label=label, keep_tuning=keep)
+            self.note_forgetting((), label, {row for row, c in plain.held if c == label}, keep)
 
     @rule()
     def forget_the_history(self):
         plain = self.replayed()[0]
         self.model.forget_history()
-        self.log, self.forgot = {0: (Plain.merge, plain.held, plain.described)}, True
+        self.log, self.forgot = {0: (Plain.become, plain)}, True
+        self.tuning = (0, plain.shaped) if plain.weights else None
 
     @rule()
     def save_over_the_backup(self):
@@ -161,20 +225,23 @@ class AnySequence(RuleBasedStateMachine):
     def teardown(self):
         self.folder.cleanup()
 
-    def note_forgetting(self, pairs, label):
+    def note_forgetting(self, pairs, label, left, keep):
         held = self.model._model.recall(DIGESTS)
         erased = {row for row in range(len(POOL)) if DIGESTS[row] not in held}
-        self.log[f"forget {len(self.log)}"], self.forgot = (
-            (Plain.forget, erased, pairs, label),
-            True,
-        )
+        if self.tuning and self.tuning[1] & (left | erased) and not keep:
+            self.erase_tuning()
+        self.tuning = self.tuning and (self.tuning[0], self.tuning[1] - erased)
+        self.log[object()], self.forgot = (Plain.forget, erased, pairs, label), True
 
     @rule(data=st.data())
     def undo(self, data):
         if not (open_ := [c.id for c in self.model.history() if not (c.undone or c.final)]):
             return
         change = data.draw(st.sampled_from(open_))
-        possible = self.replayed(also_undone=change)[1]
+        root = change
+        while isinstance(self.log.get(root), int):
+            root = self.log[root]
+        possible = root in self.log and self.replayed(also_undone=change)[1]
         try:
             self.log[self.model.undo(change).id] = change
         except EverkenError as error:
@@ -189,15 +256,40 @@ class AnySequence(RuleBasedStateMachine):
         held = {(IDS.index(example.id), example.label) for example in self.model.examples()}
         assert (held, self.model.info()["descriptions"]) == (plain.held, plain.described)
         assert self.model.check().repaired is None
+        spec = self.model.encoder
+        assert spec == (spec.tuned(plain.weights) if plain.weights else spec.untuned())
+        with parts_of(self.model)[0].reading() as tables:
+            precision, sample = requirement_of(tables) or (None, None)
+        traffic = (
+            set(zip(map(DIGESTS.index, sample.digests), sample.labels, strict=True))
+            if sample
+            else set()
+        )
+        fair = {pair for pair in plain.traffic if pair[0] not in plain.rows()}
+        assert (precision, traffic) == (plain.precision, fair)
         # Beside the largest row the other classes differ only by rounding, so while it is held,
         # `check` alone compares the statistics with fresh ones.
-        if plain.held and all(row != len(POOL) - 1 for row, _ in plain.held):
-            expected = answers(afresh(sorted(plain.held), plain.described, self.head))
-            np.testing.assert_allclose(answers(self.model), expected, atol=1e-4)
+        if plain.predicts() and len(POOL) - 1 not in plain.rows():
+            described = {label: text for label, text in plain.described.items() if label != UNKNOWN}
+            fresh = afresh(sorted(plain.held), described, self.head)
+            if plain.weights:
+                tune(fresh, plain.weights, plain.shaped & plain.rows())
+            np.testing.assert_allclose(answers(self.model), answers(fresh), atol=1e-4)
+
+
+def examples(pairs):
+    """As `embed` writes them: with the texts that a tuned model encodes again."""
+    chosen, labels = map(list, zip(*pairs, strict=True))
+    digests, texts = ([column[row] for row in chosen] for column in (DIGESTS, TEXTS))
+    return Vectors("input", POOL[chosen], labels, digests=digests, texts=texts)
 
 
 def teach(model, pairs, relabel=False):
-    model.learn(POOL[[row for row, _ in pairs]], [label for _, label in pairs], relabel=relabel)
+    model.learn(examples(pairs), relabel=relabel)
+
+
+def tune(model, weights, shaped):
+    return apply_tuning(*parts_of(model), weights, [DIGESTS[row] for row in shaped], {})
 
 
 def afresh(pairs, described, head):
@@ -216,7 +308,13 @@ def answers(model):
     ]
 
 
-def test_any_sequence_of_verbs(toys):
+def test_any_sequence_of_verbs(toys, monkeypatch):
+    def encode(self, texts):
+        return POOL[list(map(TEXTS.index, texts))] if texts[0] in TEXTS else words(self, texts)
+
+    words = toys["words"].encode
+    monkeypatch.setattr(toys["words"], "encode", encode)
+    monkeypatch.setenv("EVERKEN_CACHE_MB", "0")
     sequences = int(os.environ.get("EVERKEN_SEQUENCES", 15))
     with warnings.catch_warnings(action="ignore"):
         run_state_machine_as_test(

@@ -7,7 +7,8 @@ from everken.files import replacing
 from everken.model import tuning
 from everken.model.edit import Edit
 from everken.model.model import Model
-from everken.model.verify import rebuild_statistics, require_sound
+from everken.model.verify import dim_of, rebuild_statistics, require_sound
+from everken.model.windows import choose_windows
 from everken.results import Checkup
 from everken.store.database import write_pages
 from everken.store.leftovers import free_damaged_name
@@ -37,10 +38,16 @@ def _repair(model: Model, path: Path) -> tuple[Losses, str | None]:
     with model.database.rebuilding() as (damaged, old, new):
         with new.writing() as tables:
             losses = salvage(old, tables)
+            edit = Edit(tables, dim_of(tables), None)
             if not tuning.is_whole(tables):
-                tuning.erase(Edit(tables, 0, None))
+                tuning.erase(edit)
                 losses = losses._replace(tuning=True)
             rebuild_statistics(tables)
+            if next(tables.windowed(), None):
+                edit = Edit(tables, dim_of(tables), None)
+                edit.ledger.change_embeddings()
+                choose_windows(edit)
+                edit.ledger.close()
             tables.reseal()
         if not any(losses):
             return losses, None

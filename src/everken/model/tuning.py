@@ -71,7 +71,7 @@ def adopt(
 ) -> None:
     """In a model that stores no tuning."""
     edit.tables.set_blob("tuning", weights)
-    edit.set_part("tuning", about)
+    edit.set_part("tuning", dict(about))
     bring_back(edit, tuned, edit.tables.settings["tuning"], advice)
 
 

@@ -23,7 +23,7 @@ def require_sound(tables: Tables) -> None:
     for table in schema.COLUMNS:
         for _ in tables.records.whole(table):
             pass
-    dim, spec = _dim(tables), spec_of(tables)
+    dim, spec = dim_of(tables), spec_of(tables)
     if spec and spec.tuning:
         weights_of(tables, spec)
     if not tables.published:
@@ -40,10 +40,10 @@ def weights_of(tables: Tables, tuned: EncoderSpec) -> bytes:
 
 
 def rebuild_statistics(tables: Tables) -> None:
-    count_afresh(tables, _dim(tables), find_head(tables.settings["head"]).needs_scatter)
+    count_afresh(tables, dim_of(tables), find_head(tables.settings["head"]).needs_scatter)
 
 
-def _dim(tables: Tables) -> int:
+def dim_of(tables: Tables) -> int:
     if (spec := spec_of(tables)) is None or "head" not in tables.settings:
         raise Damaged(tables.records.where, "its settings are missing")
     return spec.dim

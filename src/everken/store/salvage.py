@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from everken.errors import Damaged, StorageError
-from everken.store import schema
 from everken.store.log import HISTORY, PARTS, Action, Log
 from everken.store.records import Record, Records, is_sound, readable_rows
 from everken.store.tables import Class, Tables
+
+_WINDOWS = ("windows", "tuned_windows")
 
 
 class Losses(NamedTuple):
@@ -23,7 +24,7 @@ class Losses(NamedTuple):
 
 
 def salvage(old: Records, new: Tables) -> Losses:
-    """Everything but the statistics, which the caller counts afresh."""
+    """Everything but the statistics and the choice of windows, which the caller makes afresh."""
     settings: dict[str, str] = dict(_sound_rows(old, "settings"))
     if not {"encoder", "head"} <= set(settings):
         raise StorageError(f"{old.where}: cannot be repaired, as its settings are lost")
@@ -35,7 +36,7 @@ def salvage(old: Records, new: Tables) -> Losses:
     for row in _sound_rows(old, "contents"):
         new.records.insert("contents", [row])
         contents.add(row[0])
-    for table in schema.EXTRAS:
+    for table in ("tuned", *_WINDOWS):
         for row in _sound_rows(old, table):
             new.records.insert(table, [row] if row[0] in contents else [])
     new.set_blob("tuning", dict(_sound_rows(old, "blobs")).get("tuning"))
@@ -64,7 +65,7 @@ def salvage(old: Records, new: Tables) -> Losses:
         len(nameless),
         len({one.description for one in classes.values()} - contents - {None}),
         history_lost,
-        windows=not all(_is_whole(old, table) for table in ("chosen", "windows", "tuned_windows")),
+        windows=not all(_is_whole(old, table) for table in _WINDOWS),
     )
 
 
