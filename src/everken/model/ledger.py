@@ -147,7 +147,7 @@ class Ledger:
         classes, y = np.unique([id_ for id_, _ in places], return_inverse=True)
         moments, peaks = self.tables.moments(ids := classes.tolist(), self.dim)
         self.touched.update(ids)
-        if self.tables.has_extras("windows"):
+        if self.tables.has_extras("tuned_windows" if self.tables.is_tuned else "windows"):
             self.moved.update(content.digest for _, content in places)
         self.lowest = lowest if self.lowest is None else min(self.lowest, lowest)
         before = Statistics(Moments(*moments), self.scatter)
