@@ -61,6 +61,8 @@ def test_a_frame_or_series_gives_a_frame_on_its_own_index(model, ticket):
             assert answers.index.equals(frame.index) and "text" not in answers
             assert answers.guess.fillna("").tolist() == ["login", "", "billing", "login"]
             assert answers.error.notna().tolist() == [False, True, False, False]
+    assert texts_of(model, frame.dropna()) == [texts[0], *texts[2:]]
+    assert texts_of(model, pd.Series(["code", 404])) == ["code", "404"]
     assert model.predict(frame, split="test").to_frame().index.tolist() == ["c", "b"]
     for nothing in (frame[:0], frame.text[:0], pd.Series([np.nan])):
         assert model.predict(nothing).to_frame().label.isna().sum() == len(nothing)

@@ -172,6 +172,23 @@ def test_several_tables_are_joined_if_their_columns_agree(run, model, save):
     assert [row["source"] for row in records_of("p.csv")] == ["a.csv, line 2", "c.csv, line 2"]
 
 
+def test_photos_in_parquet_are_named_in_a_csv_that_teaches_them(run, photos):
+    Classifier("p.ken", encoder="colours").learn(photos)
+    image = {"bytes": (photos / "red/0.png").read_bytes(), "path": None}
+    pq.write_table(pa.Table.from_pylist([{"sku": 7, "image": image}]), "t.parquet")
+    run("predict", "p.ken", "t.parquet", "--out=o.csv", "--reject-rate=0")
+    assert cells_of("o.csv")[1][:2] == ["7", "t.parquet[0]"]
+    (photo,) = read_inputs("o.csv", None, Reading("learn"))
+    assert (photo.load(), photo.label) == (image["bytes"], "red")
+
+
+def test_a_table_answered_twice_teaches_no_rejected_guess(run, model, tickets):
+    run("predict", "m.ken", "t.csv", "--out=o.jsonl")
+    run("predict", "m.ken", "o.jsonl", "--out=again.jsonl")
+    parts = read_inputs("again.jsonl", None, Reading("learn"))
+    assert [part.label for part in parts] == ["billing", "login", "billing"]
+
+
 def test_a_table_of_photos_keeps_a_missing_one(run, photos, save):
     Classifier("p.ken", encoder="colours").learn(photos)
     paths = ["photos/red/0.png", "photos/gone.png", "", "photos/blue/0.png"]

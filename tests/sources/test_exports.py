@@ -35,6 +35,7 @@ def taught(found):
 SAME = {
     "ids.csv": "id,description,category\n1,charged twice,billing\n2,locked out,login\n",
     "wide.csv": "text\tlabel\r\ncharged twice\tbilling\r\nlocked out\tlogin".encode("utf-16"),
+    "survey.csv": "text,answer,location,label\ncharged twice,no,Oslo,billing\nlocked out,,,login",
     "fasttext.txt": "__label__billing charged twice\nlocked out __label__login\n",
     "prodigy.jsonl": lines(
         *({"text": text, "label": label, "answer": "accept"} for text, label in RIGHT),
@@ -89,7 +90,7 @@ def test_a_subject_is_joined_to_its_body_and_a_doubtful_label_is_asked_for(make,
     assert named.parts[0].text == "charged twice\nbilling"
 
 
-def test_a_workbook(make, read):
+def test_a_workbook(make, read, monkeypatch):
     book = openpyxl.Workbook()
     for row in (["Tickets"], [], ["Text", "Label"], *RIGHT, [None, None], [12, 3.0]):
         book.active.append(row)
@@ -97,6 +98,9 @@ def test_a_workbook(make, read):
     book.save("a.xlsx")
     found = read("a.xlsx")
     assert taught(found) == [*RIGHT, ("12", "3")] and "and not 'Notes'" in found.notes
+    monkeypatch.setattr("everken.sources.tables.workbooks.MAX_CELLS", 9)
+    with pytest.raises(EverkenError, match="limit of 9 cells"):
+        read("a.xlsx")
 
 
 def test_parquet_from_pandas(make, read):
@@ -118,6 +122,8 @@ POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n"
     [
         ({"a.csv": "billing,charged twice\nlogin,locked out"}, "add a heading row"),
         ({"a.csv": "1.jpg,kiwi,green\n2.jpg,lime,green"}, "could be in '2', '3'"),
+        ({"a.tsv": "id\tbody\n1\tcrème".encode("cp1252")}, "not UTF-8 text at line 2"),
+        ({"a.csv": "ticket,description,label\n7,charged twice,a"}, "several columns of text"),
         ({"a.txt": "__label__a __label__b both"}, "several labels"),
         ({"a.json": json.dumps([task("hi", "rating", 4)])}, "has no label column"),
         ({"a.csv": 'text,label\nSay?,Which?\nx,"{""ImportId"":""Q2""}"'}, "record of 'ImportId'"),

@@ -15,6 +15,8 @@ from everken.results import Prediction
 from everken.sources.locations import text_location
 
 _NEAREST = 3
+# Where semicolons separate cells, what follows one starts a cell too.
+_FORMULA = re.compile(r"""(?:^|;)(?=[ "']*[=+\-@])""")
 # Every name that an answer may bring, in any format.
 _NAMES = re.compile(
     r"source|answer|guess|top|unknown|unsure|familiarity|prediction_set|window|group|error"
@@ -92,6 +94,5 @@ def inert(cell: Any) -> Any:
         return str(cell).lower()
     if not isinstance(cell, str):
         return cell
-    # Where semicolons separate cells, what follows one starts a cell too.
     # One that has such an apostrophe already gets another, so that reading can take one off.
-    return re.sub(r"""(^|;)(?=[ "']*[=+\-@])""", r"\1'", printable(cell))
+    return _FORMULA.sub(lambda start: f"{start[0]}'", printable(cell))

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from everken.answers.columns import answer_cells, kind_of
 from everken.answers.order import Answer, Stopper
-from everken.answers.writing import Sheet, cell_text
+from everken.answers.sheet import Sheet, cell_text
 from everken.errors import EverkenError, cause
 from everken.sources.tables.table import Table
 

@@ -45,7 +45,8 @@ def predict(
     encoding: options.Group = options.OWN_ENCODER,
 ) -> None:
     """Give each photo, text or vector a label and a probability, or call it unknown."""
-    from everken.answers.writing import Sheet, check_destination, write_file
+    from everken.answers.sheet import Sheet
+    from everken.answers.writing import check_destination, write_file
     from everken.classifier import answers_of
     from everken.inference.predict import Question
 
@@ -124,3 +125,7 @@ def info(model: options.Model, format: options.Summary = options.SummaryFormat.t
             say(f"Column   {kind} in {' and '.join(map(repr, columns))}")
         print(f"Encoder  {encoder['name']} ({kind}width {encoder['dim']}, ", end="")
         print(f"fingerprint {encoder['fingerprint'][:16]})")
+    if precision := about["required_precision"]:
+        print(f"Requires {100 * precision:g}% precision")
+    if about["published"]:
+        print("Published: it only predicts, and holds no examples")

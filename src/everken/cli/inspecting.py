@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from everken.cli import options
-from everken.cli.output import counted, note, print_json, print_table
-from everken.errors import printable, with_flags
+from everken.cli.output import note, print_json, print_table
+from everken.errors import counted, printable, with_flags
 
 if TYPE_CHECKING:
     from everken.sources.inspection import Inspection

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from everken.errors import CONTROLS, EverkenError, counted, printable, with_flags
+from everken.errors import CONTROLS, EverkenError, printable, with_flags
 
 if TYPE_CHECKING:
     from everken.answers.order import Answer
@@ -44,11 +44,6 @@ def print_json(value: Any, indent: int | None = 2) -> None:
 
 def say(line: str) -> None:
     print(printable(line))
-
-
-def print_size(model: object, classes: dict[str, int]) -> None:
-    examples = counted(sum(classes.values()), "example")
-    say(f"{model} holds {examples} of {counted(len(classes), 'class')}.")
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -100,6 +95,8 @@ def reading_progress(
         labels: Counter[str | None] = Counter()
         with suppress(EverkenError), warnings.catch_warnings(action="ignore"):  # as will be said
             for source in sources or ():
+                if source.suffix.lower() in (".txt", ".jsonl", ".xlsx") or str(source) == "-":
+                    return None  # which takes a whole reading to open
                 for part in read_layout(source, Reading(purpose, **reading)):
                     if not isinstance(part, Media) or not part.is_file:
                         return None
@@ -119,7 +116,8 @@ def print_predictions(predictions: Iterable["Prediction"], format: str) -> None:
 
 def print_answers(answers: Iterable["Answer"], format: str, whole: bool = False) -> None:
     """As they come. `format` is table, jsonl or csv, and `whole` adds the source's own columns."""
-    from everken.answers.writing import Sheet, write_csv, write_json_lines
+    from everken.answers.sheet import Sheet
+    from everken.answers.writing import write_csv, write_json_lines
 
     sheet = Sheet(answers, whole)
     if format == "table":

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from everken.answers import writing
 from everken.answers.order import Answer
+from everken.answers.sheet import Sheet
 from everken.errors import Conflict, StorageError, cause, require_extra, warn
 from everken.files import restrict
 from everken.pile.results import NEW_PREFIX, UNSURE, SortedItem, Sorting
@@ -95,7 +96,7 @@ def _is_sheet(out: Path) -> bool:
 def _write_sheet(answers: Sequence[Answer], path: Path, model: Path | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     headings = {place and tuple(place.table.headings) for _, place in answers}
-    writing.write_file(writing.Sheet(answers, whole=len(headings) == 1), path, model)
+    writing.write_file(Sheet(answers, whole=len(headings) == 1), path, model)
 
 
 def _originals(items: list[SortedItem]) -> list[str] | None:

@@ -6,7 +6,8 @@ from typing import TextIO
 
 from everken.answers.columns import inert, pile_cells
 from everken.answers.order import Answer
-from everken.answers.writing import Sheet, write_csv
+from everken.answers.sheet import Sheet
+from everken.answers.writing import write_csv
 from everken.pile.results import Sorting, Suggestion
 
 

@@ -137,15 +137,14 @@ def _vectors(thing: Any, table: Table, reading: Reading) -> Vectors | None:
 
 
 def _number_columns(thing: Any, table: Table, reading: Reading) -> list[Any] | None:
-    # A column of texts that are all missing has the type of numbers.
-    if not _is_frame(thing) or (
-        reading.reads == "text" and known.matching(table.headings, known.TEXTS)
-    ):
+    if not _is_frame(thing):
         return None
     if len(set(map(str, thing.columns))) < len(thing.columns):
         if np.asarray(thing).dtype.kind not in "fiub":
             raise EverkenError(f"{table.name}: the data frame repeats a column's name")
         return list(thing.columns)
+    if reading.reads == "text" and known.matching(table.headings, known.TEXTS + known.BODIES):
+        return None  # a column of texts that are all missing has the type of numbers
     label = reading.label_column or "label"
     rest = [column for column in thing.columns if str(column) != label]
     numbers = [column for column in rest if np.asarray(thing[column]).dtype.kind in "fiub"]

@@ -141,15 +141,12 @@ class _Inputs:
         """A column of a text model's frame holds texts, whatever they say."""
         if not hasattr(thing, "to_frame") or isinstance(thing, list):
             return thing
-        cells, reads = (
-            [c for c in islice(thing, _LOOKED_AT) if not is_missing(c)],
-            self.reading.reads,
-        )
-        if reads == "vectors" or not all(isinstance(cell, str) for cell in cells):
+        cells = [cell for cell in islice(thing, _LOOKED_AT) if not is_missing(cell)]
+        strings, reads = [cell for cell in cells if isinstance(cell, str)], self.reading.reads
+        if reads == "vectors" or (cells and not strings):
             return thing
-        return thing.to_frame(
-            name="text" if reads == "text" or are_texts(cells, reads, True) else "path"
-        )
+        holds_texts = reads == "text" or are_texts(strings, reads, labelled=True)
+        return thing.to_frame(name="text" if holds_texts else "path")
 
     def _members(self, things: Iterable[Any], name: str) -> Iterator[Part]:
         each, first = self, list(islice(members := iter(things), 1))

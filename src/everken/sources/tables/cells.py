@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from contextlib import suppress
 from itertools import dropwhile
@@ -10,6 +11,7 @@ from typing import Any
 from everken.errors import EverkenError
 from everken.sources.labels import a_few, label_text, normalised
 from everken.sources.tables.columns import Labels, mark_of
+from everken.sources.tables.headings import plain
 from everken.sources.tables.label_studio import choices_in
 from everken.sources.tables.table import Row, Table
 
@@ -92,9 +94,10 @@ def odd_labels(counts: Counter[str]) -> list[str]:
         notes.append(f"only the first row has the label {first!r}; delete it if it is a heading")
     if joined := [label for label in counts if _joins(label, counts)]:
         notes.append(f"{a_few(joined)} is taken as one class, since an example takes one label")
-    spellings = Counter(label.casefold() for label in counts)
-    if twins := sorted((one for one in counts if spellings[one.casefold()] > 1), key=str.casefold):
-        notes.append(f"labels that differ only in case are different classes: {a_few(twins, 4)}")
+    bare = {label: plain(unicodedata.normalize("NFKC", label)) or label for label in counts}
+    spellings = Counter(bare.values())
+    if twins := sorted((one for one in counts if spellings[bare[one]] > 1), key=bare.__getitem__):
+        notes.append(f"{a_few(twins, 4)} differ only in case or marks, and are different classes")
     return notes
 
 

@@ -25,6 +25,10 @@ _SPEC.loader.exec_module(_csv := module_from_spec(_SPEC))
 _csv.field_size_limit(2**30)
 
 
+class _OpenQuote(EverkenError):
+    pass
+
+
 class Record(NamedTuple):
     line: int
     cells: Sequence[Any]
@@ -113,7 +117,7 @@ def _records(name: str, lines: Iterable[str], separator: str) -> Iterator[Record
             number += len(held)
             held.clear()
     except _csv.Error as error:
-        raise EverkenError(
+        raise _OpenQuote(
             f'{name}, line {number}: a quote (") opens a cell and is not closed on that row; '
             "remove it, or double it inside a quoted cell"
         ) from error
@@ -122,7 +126,7 @@ def _records(name: str, lines: Iterable[str], separator: str) -> Iterator[Record
 def first_records(parse: Parse, separator: str) -> list[Record]:
     """Those that hold something, as far as they can be read: this may be the wrong separator."""
     records: list[Record] = []
-    with suppress(EverkenError):
+    with suppress(_OpenQuote):
         records += islice((one for one in parse(separator) if any(one.words)), _TITLE_ROWS)
     return records
 

@@ -152,6 +152,9 @@ class Examples:
         taken = {self.content.kind: list(self.content.columns), "label": list(labels.columns)}
         taken = {kind: columns for kind, columns in taken.items() if columns}
         is_plain = set(map(known.plain, self.table.headings)) <= {*taken, "id", "label"}
+        if self.table.layout == "data frame" and self._reading.purpose == "predict":
+            own = self._reading.text_columns or self._reading.remembered().get("text", ["text"])
+            is_plain |= taken == {"text": list(own)}  # or every call in a loop would warn
         if is_plain or taken == log.columns:  # an earlier file of the same source said it
             return
         log.columns = taken

@@ -10,6 +10,8 @@ from everken.sources.tables.delimited import Record, delimited_table
 from everken.sources.tables.table import Table
 from everken.sources.trees import Tree
 
+MAX_CELLS = 10_000_000
+
 
 def workbook_table(tree: Tree, name: str, reading: Reading) -> Table:
     """Of its first visible sheet."""
@@ -23,7 +25,11 @@ def workbook_table(tree: Tree, name: str, reading: Reading) -> Table:
             book = load_workbook(file, read_only=True, data_only=True, keep_links=False)
             sheet, *others = (one for one in book.worksheets if one.sheet_state == "visible")
             sheet.reset_dimensions()  # some programs state them wrongly, which would cut rows off
-            records = [Record(n, row) for n, row in enumerate(sheet.values, 1)]
+            records, cells = [], 0
+            for number, row in enumerate(sheet.values, 1):
+                if (cells := cells + len(row) + 1) > MAX_CELLS:
+                    raise ValueError(f"past the limit of {MAX_CELLS:,} cells; save it as CSV")
+                records.append(Record(number, row))
         except Exception as error:  # a damaged workbook raises every kind
             raise EverkenError(f"{path}: not a readable workbook ({cause(error)})") from error
     while records and not any(records[-1].words):  # only formatted
