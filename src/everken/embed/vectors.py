@@ -45,7 +45,7 @@ def _windows(vectors: Vectors, row: int) -> Windows | None:
         return None
     with suppress(ValueError):
         windows = Windows.from_bytes(stored, vectors.values.shape[1])
-        if np.isfinite(windows.embeddings).all() and np.isfinite(windows.filler).all():
+        if all(np.isfinite(column).all() for column in windows) and windows.floor.max() < 1:
             return windows
     raise EverkenError(f"{vectors.source}: its windows are damaged")
 

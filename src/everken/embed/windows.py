@@ -10,8 +10,10 @@ from everken.encoders.text.tokens import Covered
 from everken.forking import ForkSafeLock
 from everken.store.rows import Windows, unit
 
-WINDOWS_VERSION = " windows 1"
+WINDOWS_VERSION = " windows 2"
 """Raise it whenever the cuts or filler.txt change, so that no cached windows are stale."""
+
+_HIGHEST_FLOOR = 0.9
 
 
 class Filler:
@@ -33,7 +35,10 @@ class Filler:
 
 
 def windows_of(embeddings: np.ndarray, places: list[Place], filler: np.ndarray | None) -> Windows:
-    likeness = np.zeros(len(places)) if filler is None else (unit(embeddings) @ filler.T).max(1)
+    cosines = np.zeros((2, len(places)), np.float16)
+    if filler is not None:
+        cosines[0] = (unit(embeddings) @ filler.T).max(axis=1)
+        cosines[1] = min(np.square(filler.mean(axis=0)).sum(), _HIGHEST_FLOOR)
     largest = np.finfo(np.float16).max
     halved = embeddings.clip(-largest, largest).astype(np.float16)
-    return Windows(halved, np.array(places, np.int32), likeness.astype(np.float16))
+    return Windows(halved, np.array(places, np.int32), *cosines)

@@ -3,6 +3,7 @@
 Each window has a merit, and the input's embedding is their mean under a softmax of it. A query's
 window has merit by resembling a class. A taught one has it by resembling its class's other
 examples more than it does the other classes'. Resembling a stock phrase counts against either.
+Cosines are measured from the encoder's floor, so that one set of constants serves every encoder.
 """
 
 from typing import NamedTuple
@@ -14,12 +15,12 @@ from everken.store.rows import Rows, Windows, unit
 
 _SHARPNESS = 20.0
 # A request often runs on. A sentence beside the best that has this much merit is weighed with it.
-_RUNS_ON, _RUN_WEIGHT = 0.1, 0.8
+_RUNS_ON, _RUN_WEIGHT = 0.12, 0.8
 _TAUGHT_FILLER_WEIGHT = 0.5
 # A window is as common as its likeness to this share of the other classes' examples.
 _ECHOING_SHARE = 0.1
 # Two e-mails that share a sentence word for word more likely share its boilerplate than its topic.
-_MOST_LIKENESS = 0.6
+_MOST_LIKENESS = 0.53
 # A photo's cosine to a name varies far less than its cosine to another photo.
 _NAME_GAIN = 10.0
 _DOUBT_POWER = 1.5
@@ -46,7 +47,8 @@ def deciding(fitted: FittedModel | None, rows: Rows) -> Decided:
     embeddings, classes = rows.embeddings.copy(), _directions(fitted)
     for n, windows in long:
         likeness = unit(windows.embeddings) @ classes.T
-        merit, nearest = likeness.max(axis=1) - windows.filler, likeness.argmax(axis=1)
+        merit = (likeness.max(axis=1) - windows.filler) / (1 - windows.floor)
+        nearest = likeness.argmax(axis=1)
         weights, run = _weights(merit), _run(windows, merit)
         weights[run] = np.maximum(weights[run], _RUN_WEIGHT)
         embeddings[n], agrees = _mean(windows, weights), nearest == nearest[merit.argmax()]
@@ -86,7 +88,7 @@ def taught_embedding(
     """`mates` are of its own class, whose `name` counts as two more of them."""
     own, theirs = mates.likeness(windows, digest), others.likeness(windows, digest)
     if windows.are_spans:
-        own = np.minimum(own, _MOST_LIKENESS)
+        own = np.minimum(own, 1 - (1 - _MOST_LIKENESS) * (1 - windows.floor[:, None]))
     if name is not None:
         named = unit(windows.embeddings) @ unit(name) * (1 if windows.are_spans else _NAME_GAIN)
         own = np.column_stack([own, named, named])
@@ -97,7 +99,7 @@ def taught_embedding(
     if theirs.size and (own.size or windows.are_spans):
         echoes = max(1, round(_ECHOING_SHARE * theirs.shape[1]))
         merit -= np.sort(theirs, axis=1)[:, -echoes:].mean(axis=1)
-    return _mean(windows, _weights(merit))
+    return _mean(windows, _weights(merit / (1 - windows.floor)))
 
 
 def _weights(merit: np.ndarray) -> np.ndarray:

@@ -16,6 +16,8 @@ class Windows(NamedTuple):
     """Int32 [W, 4]: a photo's left, top, right and bottom, or a text's start, end and two zeros."""
     filler: np.ndarray
     """Float16 [W]: each one's cosine to the nearest stock phrase, which is 0 in a photo."""
+    floor: np.ndarray
+    """Float16 [W]: the usual cosine of two stock phrases, below which an encoder seldom goes."""
 
     @property
     def are_spans(self) -> bool:
@@ -41,7 +43,8 @@ def unit(embeddings: np.ndarray) -> np.ndarray:
 
 
 def _layout(dim: int) -> np.dtype:
-    return np.dtype([("places", "<i4", 4), ("filler", "<f2"), ("embeddings", "<f2", (dim,))])
+    cosines = [("filler", "<f2"), ("floor", "<f2")]
+    return np.dtype([("places", "<i4", 4), *cosines, ("embeddings", "<f2", (dim,))])
 
 
 class Row(NamedTuple):
