@@ -12,15 +12,18 @@ import numpy as np
 import onnx
 import onnxruntime
 from PIL import Image
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 import everken.cli
 from everken.encoders import identify, open_encoder
 from everken.encoders.graph.checkpoint import VOCABULARY
 from everken.encoders.graph.layers import STATISTICS
 from everken.encoders.graph.photos import names_graph
+from everken.encoders.graph.rounding import ACTIVATED, LARGEST, NORMED, rotated
 from everken.encoders.presets import PRESETS
 
+HEADROOM = 1.1
+"""How far a fixed range goes beyond that of all but one token in a thousand."""
 NAMES = """apple, oat milk, sour cream, red fox, tulip, scratch, rolled steel, bicycle, cardboard,
 a cracked phone screen, oak tree, healthy leaf, golden retriever, invoice, living room, rust,
 a man in a yellow helmet, fire engine, x-ray, cloud, spaghetti, good, left shoe, class 7"""
@@ -76,20 +79,23 @@ def texts(name):
 
 def measured(layers, model, feeds):
     """A scale evens out each feature's spread against that of the weights that read it."""
-    model.graph.output.extend(onnx.ValueInfoProto(name=one) for one in layers.roundable.values())
-    session, statistics = onnxruntime.InferenceSession(model.SerializeToString()), {}
-    outputs = [session.run(list(layers.roundable.values()), feed) for feed in feeds]
-    for readers, parts in zip(layers.roundable, zip(*outputs, strict=True), strict=True):
-        x, layer = np.concatenate(parts), readers[0]
-        statistics[f"{layer}.mean"] = mean = x.mean(axis=0)
-        if x.shape[1] > layers.config["hidden_size"]:
+    tensors, statistics = [tensor for tensor, _ in layers.roundable.values()], {}
+    model.graph.output.extend(onnx.ValueInfoProto(name=tensor) for tensor in tensors)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    inputs = map(np.concatenate, zip(*(session.run(tensors, feed) for feed in feeds), strict=True))
+    for (readers, (_, group)), x in zip(layers.roundable.items(), inputs, strict=True):
+        statistics[f"{readers[0]}.mean"] = mean = x.mean(axis=0)
+        if group == ACTIVATED:
             continue
-        x = (x - mean) / np.linalg.norm(x - mean, axis=1, keepdims=True)
+        x = x - mean
         weight = np.concatenate([layers[f"{reader}.weight"] for reader in readers])
-        spread, size = (np.linalg.norm(one, axis=0) for one in (x, weight))
+        shapes = x if group == NORMED else x / np.linalg.norm(x, axis=1, keepdims=True)
+        spread, size = (np.linalg.norm(one, axis=0) for one in (shapes, weight))
         # The floors keep a feature that is silent here from swamping the others elsewhere.
         spread, size = spread.clip(0.3 * np.median(spread)), size.clip(0.1 * np.median(size))
-        statistics[f"{layer}.scale"] = np.sqrt(spread / size)
+        scale = np.sqrt(spread / size)
+        peaks = np.abs(rotated(x / scale, group)).max(axis=1)
+        statistics[f"{readers[0]}.scale"] = scale * HEADROOM * np.quantile(peaks, 0.999) / LARGEST
     return statistics
 
 
@@ -108,7 +114,7 @@ def measure(name):
         feeds = ({"vectors": layers.weights.rows(VOCABULARY, list(ids))[None]} for ids in phrases)
         statistics |= measured(layers, names_graph(layers, spec.text.max_tokens, spec.dim), feeds)
     halves = {key: values.astype(np.float16) for key, values in statistics.items()}
-    save_file(halves, STATISTICS / f"{name}.safetensors")
+    (STATISTICS / f"{name}.safetensors").write_bytes(save(halves))
 
 
 if __name__ == "__main__":

@@ -1,139 +1,147 @@
-"""How far the fast path and int8 move embeddings and answers from exact float32's."""
+"""What 8 bits cost against float32, in the default model's accuracy and in cosine."""
 
-import csv
-import warnings
+import io
 from dataclasses import replace
 from functools import cache
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
+from PIL import Image
 
-from benchmarks.common import (
-    CIFAR,
-    FLOWERS,
-    MINI,
-    first_of_each_class,
-    ranks_within_class,
-    run_parts,
-)
-from everken import Classifier, EverkenWarning
+from benchmarks.common import CIFAR, FLOWERS, first_of_each_class, ranks_within_class, run_parts
+from benchmarks.labelled import Labelled, contents, description, taught_model
 from everken.encoders import identify, open_encoder
 
-# Each is whether it is int8, and whether it is fast.
-PATHS = {
-    "exact": (False, False),
-    "fast": (False, True),
-    "int8": (True, True),
-    "int8-onnx": (True, False),
-}
-# The examples to teach, how many of each class, and the queries.
-SPLIT = {
-    "grocery": ("grocery/train", 5, "grocery/validation"),
-    "steel": ("steel/train", 15, "steel/test"),
-    "banking77": ("banking77/train.csv", 5, "banking77/test.csv"),
-}
-# Of these, each photo is asked about once, by a model of the other folds.
-FOLDED = {
-    "omniglot": "omniglot/train-00000-of-00001.parquet",
-    "cifar100": CIFAR.format("train"),
-    "flowers102": FLOWERS,
-    "mini-imagenet": MINI,
-}
-CLASSES, PHOTOS, FOLDS = 20, 8, 4
-PHOTO_ENCODERS = ("dinov2", "siglip2")
+ARITHMETICS = ("float32", "int8")
+# Those without a split of their own are 40 classes of 25 photos, asked about all but the taught.
+UNSPLIT = {"cifar100-40x25": CIFAR.format("train"), "flowers-40x25": FLOWERS}
+PHOTO_SETS = ("grocery", "steel", *UNSPLIT)
+DRAWS = {1: 20, 5: 10, 15: 4}
+"""By the number of shots. Grocery and steel have only 15 to teach, and so one such draw."""
 
 
 @cache
-def examples(source, shots, classes=None):
-    """(content, label) pairs: each class's first examples, of classes drawn with seed 0."""
-    if source.suffix == ".csv":
-        with source.open(newline="", encoding="utf-8") as file:
-            pairs = [(row["text"], row["category"]) for row in csv.DictReader(file)]
+def opened(encoder, arithmetic):
+    return open_encoder(replace(identify(encoder), fast=arithmetic == "int8"), "cpu")
+
+
+def encoded(network, examples):
+    prepared, rows = (network.prepare(one, "an example") for one in examples), []
+    while batch := list(islice(prepared, network.batch)):
+        rows.append(network.encode(batch))
+    return np.concatenate(rows)
+
+
+def examples_of(data, encoder, name):
+    if name in UNSPLIT:
+        items = list(first_of_each_class(data / UNSPLIT[name], 25))
+        labels = sorted({item.label for item in items})
+        chosen = set(np.random.default_rng(0).choice(labels, 40, replace=False))
+        return [(item.load(), item.label) for item in items if item.label in chosen]
+    pairs = contents(data, encoder, name)
+    if encoder in ("text-large", "multilingual") and name.endswith("train"):  # to save time
         ranks = ranks_within_class([label for _, label in pairs])
-        return [pair for pair, rank in zip(pairs, ranks, strict=True) if rank < (shots or np.inf)]
-    items = list(first_of_each_class(source, shots))
-    labels = sorted({item.label for item in items})
-    if classes:
-        labels = np.random.default_rng(0).choice(labels, classes, replace=False).tolist()
-    return [(item.load(), item.label) for item in items if item.label in labels]
+        return [pair for pair, rank in zip(pairs, ranks, strict=True) if rank < 20]
+    return pairs
 
 
-def embedded(options, encoder, path, source, shots=None, classes=None):
-    pairs = examples(options.data / source, shots, classes)
-    file = options.cache / f"arithmetic-{encoder}-{path}-{source.replace('/', '-')}.npy"
-    if not file.exists():
-        int8, fast = PATHS[path]
-        network = open_encoder(replace(identify(encoder, int8), fast=fast), "cpu")
-        prepared, rows = (network.prepare(content, source) for content, _ in pairs), []
-        while batch := list(islice(prepared, network.batch)):
-            rows.append(network.encode(batch))
-        options.cache.mkdir(parents=True, exist_ok=True)
-        np.save(file, np.concatenate(rows))
-    return np.load(file), np.array([label for _, label in pairs])
+def embedded(options, encoder, arithmetic, name):
+    path = options.cache / arithmetic / f"{encoder}-{name}.npz"
+    if not path.exists():
+        examples, labels = zip(*examples_of(options.data, encoder, name), strict=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(path, embeddings=encoded(opened(encoder, arithmetic), examples), labels=labels)
+    with np.load(path) as file:
+        return Labelled(file["embeddings"], file["labels"])
 
 
-def answers(encoder, z, labels, queries):
-    model = Classifier(encoder=encoder, names=False)
-    model.learn(z, labels)
-    return np.array([prediction.label for prediction in model.predict(queries)])
+def with_names(options, encoder, arithmetic, labels):
+    """Options under which `taught_model` finds these names in this arithmetic."""
+    path, known = options.cache / arithmetic / f"{encoder}-names.npz", {}
+    if (network := opened(encoder, arithmetic)).spec.reads_names:
+        if path.exists():
+            with np.load(path) as file:
+                known = dict(zip(file["labels"], file["embeddings"], strict=True))
+        if missing := sorted(set(labels) - set(known)):
+            known |= zip(missing, network.describe([*map(description, missing)]), strict=True)
+            np.savez(path, labels=list(known), embeddings=list(known.values()))
+    return SimpleNamespace(cache=path.parent)
 
 
-def outcome(options, encoder, name, taught_by, asked_by):
-    """The queries' embeddings, the answers, and the true labels."""
-    if name in SPLIT:
-        lesson, shots, test = SPLIT[name]
-        queries, truth = embedded(options, encoder, asked_by, test)
-        taught = embedded(options, encoder, taught_by, lesson, shots)
-        return queries, answers(encoder, *taught, queries), truth
-    (z, truth), (queries, _) = (
-        embedded(options, encoder, path, FOLDED[name], PHOTOS, CLASSES)
-        for path in (taught_by, asked_by)
+def gaps(found, exact):
+    distances = np.square(found.astype(float) - exact).sum(axis=1) / 2
+    return {"mean": distances.mean(), "worst": distances.max()}
+
+
+def compared(options, encoder, name):
+    """Per cent right in float32, and the points that 8 bits gain or lose on the same draws."""
+    train, test = (
+        {one: embedded(options, encoder, one, part) for one in ARITHMETICS}
+        for part in ([name] * 2 if name in UNSPLIT else [f"{name}-train", f"{name}-test"])
     )
-    folds, found = ranks_within_class(truth) % FOLDS, truth.copy()
-    for fold in range(FOLDS):
-        held = folds == fold
-        found[held] = answers(encoder, z[~held], truth[~held], queries[held])
-    return queries, found, truth
-
-
-def compared(options, encoder, name, taught_by, asked_by):
-    z, expected, truth = outcome(options, encoder, name, "exact", "exact")
-    queries, found, _ = outcome(options, encoder, name, taught_by, asked_by)
-    z, queries = (rows.astype(float) for rows in (z, queries))
-    lengths = np.linalg.norm(z, axis=1) * np.linalg.norm(queries, axis=1)
-    gaps = 1 - (z * queries).sum(axis=1) / lengths
-    return {
-        "queries": len(truth),
-        "one_minus_cosine": {"mean": gaps.mean(), "worst": gaps.max()},
-        "labels_changed": int((found != expected).sum()),
-        "accuracy": {"exact": np.mean(expected == truth), "this": np.mean(found == truth)},
-    }
-
-
-def agreement(options):
-    """Queries on the fast path, to a model taught on it and to one taught in float32."""
-    sets = [(encoder, name) for name in ("grocery", "steel", *FOLDED) for encoder in PHOTO_ENCODERS]
-    return {
-        f"{encoder} {name}": {
-            f"taught {path}": compared(options, encoder, name, path, "fast")
-            for path in ("fast", "exact")
+    labels, rng = train["int8"].labels, np.random.default_rng(0)
+    caches = {one: with_names(options, encoder, one, labels) for one in ARITHMETICS}
+    figures = {"one minus cosine": gaps(test["int8"].z, test["float32"].z)}
+    for shots, draws in DRAWS.items():
+        right = []
+        for _ in range(draws if ranks_within_class(labels).max() >= shots else 1):
+            order = rng.permutation(len(labels))
+            is_taught = ranks_within_class(labels[order]) < shots
+            asked = order[~is_taught] if name in UNSPLIT else slice(None)
+            models = {
+                one: taught_model(caches[one], encoder, train[one].pick(order[is_taught]))
+                for one in ARITHMETICS
+            }
+            ways = (("float32", "float32"), ("int8", "int8"), ("float32", "int8"))
+            right.append([accuracy(models[one], test[other].pick(asked)) for one, other in ways])
+        exact, both, asked_only = np.mean(right, axis=0)
+        figures[f"{shots} shots"] = {
+            "draws": len(right),
+            "float32": exact,
+            "int8": both - exact,
+            "taught in float32, asked in int8": asked_only - exact,
         }
-        for encoder, name in [*sets, ("text", "banking77")]
-    }
+    return figures
 
 
-def int8_accuracy(options):
-    """A model taught on the fast path, and asked there. Grocery's is also asked through ONNX."""
-    sets = [(encoder, name) for name in ("grocery", "steel") for encoder in PHOTO_ENCODERS]
-    return {
-        f"{encoder} {name}": {
-            f"asked {path}": compared(options, encoder, name, "int8", path)
-            for path in ("int8", "int8-onnx")[: 2 if name == "grocery" else 1]
-        }
-        for encoder, name in sets
+def accuracy(model, queries):
+    return 100 * np.mean([one.label for one in model.predict(queries.z, top=1)] == queries.labels)
+
+
+def int8_siglip2(options):
+    return {name: compared(options, "siglip2", name) for name in PHOTO_SETS}
+
+
+def int8_dinov2(options):
+    return {name: compared(options, "dinov2", name) for name in PHOTO_SETS}
+
+
+def int8_texts(options):
+    encoders = ("text", "text-large", "multilingual")
+    return {encoder: compared(options, encoder, "banking77") for encoder in encoders}
+
+
+def int8_odd_inputs(options):
+    """One minus the cosine, for inputs unlike those that the ranges were measured on."""
+    rng, file = np.random.default_rng(0), io.BytesIO()
+    Image.effect_mandelbrot((224, 224), (-2, -1, 1, 1), 50).save(file, "PNG")
+    photos = {
+        **{colour: Image.new("RGB", (224, 224), colour) for colour in ("black", "white", "red")},
+        "noise": Image.fromarray(255 * rng.integers(2, size=(224, 224, 3), dtype=np.uint8)),
+        "checks": Image.fromarray(np.uint8(255 * (np.indices((224, 224)).sum(axis=0) % 2))),
+        "drawing": file.getvalue(),
     }
+    texts = {"a stop": ".", "one letter": "a " * 600, "digits": "0123456789 " * 20, "emoji": "🙂🙃"}
+    figures = {}
+    for encoder in ("siglip2", "dinov2", "text", "text-large", "multilingual"):
+        inputs = texts if opened(encoder, "int8").spec.reads == "text" else photos
+        exact, found = (encoded(opened(encoder, one), inputs.values()) for one in ARITHMETICS)
+        figures[encoder] = dict(
+            zip(inputs, np.square(found - exact).sum(axis=1) / 2.0, strict=True)
+        )
+    return {name: {key: float(gap) for key, gap in one.items()} for name, one in figures.items()}
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", category=EverkenWarning)  # about vectors that name no encoder
-    run_parts(__doc__, "speed", agreement, int8_accuracy)
+    run_parts(__doc__, "speed", int8_siglip2, int8_dinov2, int8_texts, int8_odd_inputs)

@@ -83,7 +83,7 @@ def folders(tmp_path_factory, save_tokenizer):
 
 @pytest.fixture
 def tiny(folders, monkeypatch, tmp_path):
-    """The folders, some taken for measured encoders. Any statistics must give the same answers."""
+    """The folders, some taken for measured encoders. Their statistics are made up."""
     rng = np.random.default_rng(0)
     monkeypatch.setattr("everken.encoders.graph.layers.STATISTICS", tmp_path)
     for name in MEASURED:
@@ -95,7 +95,7 @@ def tiny(folders, monkeypatch, tmp_path):
                 layer, width = key.removesuffix(".weight"), weight.shape[1]
                 statistics[f"{layer}.mean"] = rng.normal(size=width) / 5
                 if width == 64:
-                    statistics[f"{layer}.scale"] = rng.uniform(1, 2, width)
+                    statistics[f"{layer}.scale"] = rng.uniform(1, 2, width) / 32
         save_file(statistics, tmp_path / f"{name}.safetensors")
     return folders
 
@@ -310,3 +310,12 @@ def test_the_default_encoder_matches_float32_and_imports_no_torch(data, tmp_path
     )
     subprocess.run([sys.executable, "-c", program, photo, tmp_path / "z.npz"], check=True)
     assert np.load(tmp_path / "z.npz")["embeddings"][0] @ exact > 0.998
+
+
+@pytest.mark.parametrize("name", MEASURED)
+def test_no_pair_of_products_can_pass_16_bits_as_it_would_without_vnni(name, tiny):
+    constants = open_encoder(identify(tiny[name])).to_onnx().graph.initializer
+    arrays = map(onnx.numpy_helper.to_array, constants)
+    weights = [one.astype(int) for one in arrays if one.dtype == np.int8 and one.ndim == 2]
+    assert len(weights) >= 8
+    assert max(255 * np.abs(one[::2] + one[1::2]).max() for one in weights) < 2**15

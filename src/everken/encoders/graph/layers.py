@@ -1,4 +1,8 @@
-"""A transformer's layers. Tokens lie one sequence after another, as [tokens, width]."""
+"""A transformer's layers.
+
+Tokens are [length × batch, width]: every sequence's first, then every second, and so on. In that
+order ONNX Runtime reads attention's heads in place.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +14,7 @@ from safetensors.numpy import load_file
 
 from everken.encoders.graph import rounding
 from everken.encoders.graph.checkpoint import ACTIVATIONS, Checkpoint, prefix_of, read_config
-from everken.encoders.graph.rounding import Features, Rounded
+from everken.encoders.graph.rounding import ACTIVATED, ATTENDED, NORMED, Features, Rounded
 from everken.encoders.graph.writer import Writer
 from everken.errors import EverkenError
 
@@ -48,8 +52,8 @@ class Layers:
         self.statistics = load_file(STATISTICS / f"{measured}.safetensors") if measured else {}
         self.prefix, self.writer = prefix_of(config, weights) or "", Writer()
         self.heads = config["num_attention_heads"]
-        self.roundable: dict[Sequence[str], str] = {}
-        """The tensors that could be in 8 bits, by the layers that read each."""
+        self.roundable: dict[Sequence[str], tuple[str, int]] = {}
+        """The tensors that could be in 8 bits, with their groups, by the layers that read each."""
 
     def __contains__(self, name: str) -> bool:
         return self.prefix + name in self.weights
@@ -67,34 +71,29 @@ class Layers:
     def norm(self, x: str, name: str, features: Features | None = None) -> str:
         """With `features` it also standardises, at no cost."""
         affine = self[f"{name}.weight"], self[f"{name}.bias"]
-        affine = rounding.standardised(features, *affine) if features else affine
+        affine = features.standardising(*affine) if features else affine
         return self.writer.LayerNormalization(x, *affine, epsilon=self.config["layer_norm_eps"])
 
-    def read(
-        self, x: str, readers: Sequence[str], norm: str | None = None, few: bool = False
-    ) -> str | Rounded:
-        """Tokens as those layers take them. Where there are `few`, 8 bits would save nothing, and
-        their errors would not average out."""
-        features = None if few else self._features(readers[0])
+    def read(self, x: str, readers: Sequence[str], norm: str | None, few: bool) -> str | Rounded:
+        """Tokens after that norm, or if there is none, after the norm that they come from."""
+        features = self._features(readers[0], few)
         if norm:
             x = self.norm(x, norm, features)
-        elif features and features.scale is not None:
-            x = self.writer.Mul(self.writer.Sub(x, features.mean), 1 / features.scale)
-        if not few:
-            self.roundable[tuple(readers)] = x
-        return rounding.round_tokens(self.writer, x, features) if features else x
+        elif features:
+            gain, shift = features.standardising(np.ones(1), np.zeros(1))
+            x = self.writer.Add(self.writer.Mul(x, gain), shift)
+        return self._rounded(x, readers, NORMED, few)
 
-    def linear(self, x: str | Rounded, name: str, gain: Any = 1.0) -> str:
-        """`gain` scales the outputs."""
+    def linear(self, x: str | Rounded, name: str, gain: Any = 1.0, shift: Any = 0.0) -> str:
+        """`gain` and `shift` apply to the outputs."""
         weight = self[f"{name}.weight"]
         bias = self[f"{name}.bias"] if f"{name}.bias" in self else np.zeros(len(weight))
-        return self.affine(x, weight * np.reshape(np.float32(gain), (-1, 1)), bias * gain)
+        return self.affine(x, weight * np.reshape(np.float32(gain), (-1, 1)), bias * gain + shift)
 
     def affine(self, x: str | Rounded, weight: np.ndarray, bias: np.ndarray) -> str:
-        if isinstance(x, str):
-            return self.writer.Add(self.writer.MatMul(x, weight.T), bias)
-        product, shift = rounding.multiply(self.writer, x, weight)
-        return self.writer.Add(product, bias + shift)
+        if isinstance(x, Rounded):
+            return rounding.affine(self.writer, x, weight, bias)
+        return self.writer.Add(self.writer.MatMul(x, weight.T), bias)
 
     def attention(
         self,
@@ -105,33 +104,44 @@ class Layers:
         bias: str | None = None,
         only: int | None = None,
     ) -> str:
-        """Within sequences of `length` tokens. `bias` is added to the scores. With `only`, just
-        the token at that place of each sequence asks."""
+        """Within sequences of `length` tokens. `bias` is added to the scores, which are
+        [batch × heads, length, length]. With `only`, just the token at that place asks."""
         w, width = self.writer, len(self[f"{block.out}.weight"])
         depth, few = width // self.heads, only is not None
 
-        def by_head(y: str, count: int | str, order: Sequence[int] = (0, 2, 1, 3)) -> str:
-            counts = count if isinstance(count, str) else [count]
-            shape = w.Concat([-1], counts, [self.heads, depth], axis=0)
+        def by_head(y: str, count: int | str, order: Sequence[int] = (1, 0, 2)) -> str:
+            shape = w.Concat(count if isinstance(count, str) else [count], [-1, depth], axis=0)
             return w.Transpose(w.Reshape(y, shape), perm=order)
 
-        asking = tokens = self.read(x, [block.key, block.query, block.value], norm)
+        asking = tokens = self.read(x, [block.key, block.query, block.value], norm, few=False)
         if only is not None:
             asking = self.read(self.pick(x, length, width, only), [block.query], norm, few)
         queries = by_head(self.linear(asking, block.query, depth**-0.5), 1 if few else length)
-        scores = w.MatMul(queries, by_head(self.linear(tokens, block.key), length, (0, 2, 3, 1)))
+        scores = w.MatMul(queries, by_head(self.linear(tokens, block.key), length, (1, 2, 0)))
         shares = w.Softmax(w.Add(scores, bias) if bias else scores)
-        mixed = w.MatMul(shares, by_head(self.linear(tokens, block.value), length))
-        mixed = w.Reshape(w.Transpose(mixed, perm=[0, 2, 1, 3]), [-1, width])
-        return self.linear(self.read(mixed, [block.out], few=few), block.out, self._gain(block, 0))
+        # Shares add up to one, so standardising the values standardises their mixture.
+        features = self._features(block.out, few)
+        affine = features.standardising(np.ones(1), np.zeros(1)) if features else ()
+        mixed = w.MatMul(shares, by_head(self.linear(tokens, block.value, *affine), length))
+        mixed = w.Reshape(w.Transpose(mixed, perm=[1, 0, 2]), [-1, width])
+        mixed = self._rounded(mixed, [block.out], ATTENDED, few)
+        return self.linear(mixed, block.out, self._gain(block, 0))
 
     def mlp(self, x: str, block: Block, norm: str | None = None, few: bool = False) -> str:
-        hidden = self.linear(self.read(x, [block.up], norm, few), block.up)
         operator, settings = ACTIVATIONS[self.config["hidden_act"]]
-        hidden = getattr(self.writer, operator)(hidden, **settings)
-        return self.linear(
-            self.read(hidden, [block.down], few=few), block.down, self._gain(block, 1)
-        )
+        x = self.linear(self.read(x, [block.up], norm, few), block.up)
+        x = getattr(self.writer, operator)(x, **settings)
+        hidden = self._rounded(x, [block.down], ACTIVATED, few)
+        return self.linear(hidden, block.down, self._gain(block, 1))
+
+    def tokens(self, sequences: str) -> str:
+        """From [batch, length, width]."""
+        return self.writer.Flatten(self.writer.Transpose(sequences, perm=[1, 0, 2]), axis=2)
+
+    def sequences(self, x: str, length: int | str) -> str:
+        w, lengths = self.writer, length if isinstance(length, str) else [length]
+        shape = w.Concat(lengths, [-1], w.Shape(x, start=1), axis=0)
+        return w.Transpose(w.Reshape(x, shape), perm=[1, 0, 2])
 
     def pre_norm_blocks(self, x: str, block: Block, length: int, only: int | None = None) -> str:
         """If `only` one token of each sequence is read in the end, the last block gives just it."""
@@ -146,7 +156,7 @@ class Layers:
         return x
 
     def pick(self, x: str, length: int | str, width: int, place: int) -> str:
-        return self.writer.Gather(self.writer.Reshape(x, [-1, length, width]), place, axis=1)
+        return self.writer.Gather(self.writer.Reshape(x, [length, -1, width]), place)
 
     def finish(self, x: str, dim: int) -> Any:
         """The model whose `embeddings` are these rows at unit length."""
@@ -154,9 +164,16 @@ class Layers:
         w.output(w.Div(x, w.Max(w.ReduceL2(x, [1]), math.ulp(1.0))), "embeddings", "batch", dim)
         return w.model
 
-    def _features(self, layer: str) -> Features | None:
+    def _rounded(self, x: str, readers: Sequence[str], group: int, few: bool) -> str | Rounded:
+        if not few:
+            self.roundable[tuple(readers)] = x, group
+        features = self._features(readers[0], few)
+        return rounding.round_tokens(self.writer, x, features, group) if features else x
+
+    def _features(self, layer: str, few: bool) -> Features | None:
+        """None for float32. With `few` tokens 8 bits save nothing, and errors do not even out."""
         mean, scale = (self.statistics.get(f"{layer}.{part}") for part in Features._fields)
-        if mean is None:
+        if mean is None or few:
             return None
         return Features(mean.astype(np.float64), scale if scale is None else scale.astype(float))
 

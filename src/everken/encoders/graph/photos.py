@@ -46,7 +46,7 @@ def names_graph(layers: Layers, length: int, dim: int) -> onnx.ModelProto:
     width = positions.shape[1]
     x = w.Add(w.input("vectors", np.float32, "batch", length, width), positions[:length])
     block = _SIGLIP._replace(path="text_model.encoder.layers.{}.")
-    x = layers.pre_norm_blocks(w.Reshape(x, [-1, width]), block, length, only=-1)
+    x = layers.pre_norm_blocks(layers.tokens(x), block, length, only=-1)
     x = layers.linear(layers.norm(x, "text_model.final_layer_norm"), "text_model.head")
     return layers.finish(x, dim)
 
@@ -80,7 +80,7 @@ def _with_class_token(layers: Layers, photos: Preprocessing) -> str:
     positions = layers["embeddings.position_embeddings"][0]
     first = layers["embeddings.cls_token"][0] + positions[:1]
     positions = np.concatenate([first, _resized_grid(positions[1:], side)])
-    x = w.Reshape(w.Add(w.Pad(x, [0, 1, 0, 0, 0, 0]), positions), [-1, positions.shape[1]])
+    x = layers.tokens(w.Add(w.Pad(x, [0, 1, 0, 0, 0, 0]), positions))
     x = layers.pre_norm_blocks(x, _VIT if is_vit else _DINOV2, len(positions), only=0)
     x = layers.norm(x, "layernorm")
     return w.Tanh(layers.linear(x, "pooler.dense")) if "pooler.dense.weight" in layers else x
@@ -89,10 +89,9 @@ def _with_class_token(layers: Layers, photos: Preprocessing) -> str:
 def _siglip(layers: Layers, photos: Preprocessing) -> str:
     w, head = layers.writer, _SIGLIP._replace(path="vision_model.head.").numbered(0)
     x, side = _patches(layers, photos, "vision_model.embeddings.patch_embedding")
-    positions = layers["vision_model.embeddings.position_embedding.weight"]
-    x = w.Reshape(w.Add(x, positions), [-1, width := positions.shape[1]])
+    x = layers.tokens(w.Add(x, layers["vision_model.embeddings.position_embedding.weight"]))
     x = layers.norm(layers.pre_norm_blocks(x, _SIGLIP, side**2), "vision_model.post_layernorm")
-    x = _attention_pooling(layers, w.Reshape(x, [-1, side**2, width]), head.path)
+    x = _attention_pooling(layers, layers.sequences(x, side**2), head.path)
     return w.Add(x, layers.mlp(x, head, f"{head.path}layernorm", few=True))
 
 

@@ -48,15 +48,14 @@ def text_graph(
     mask, length = w.Cast(mask, to=onnx.TensorProto.FLOAT), w.Shape(ids, start=1)
     places = w.Range(0, w.Squeeze(length), 1)
     hiding = w.Mul(w.Sub(1.0, mask), _HIDDEN)
-    bias = w.Unsqueeze(hiding, [1, 2])
-    if kind == "mpnet":
-        bias = w.Add(bias, _relative_bias(layers, places))
-    tokens = _embedded(layers, ids, places)
-    x = w.Flatten(tokens, axis=2)
+    by_head = _relative_bias(layers, places) if kind == "mpnet" else np.zeros((layers.heads, 1, 1))
+    bias = w.Add(w.Unsqueeze(hiding, [1, 2]), by_head)
+    bias = w.Reshape(bias, w.Concat([-1], w.Shape(bias, start=2), axis=0))
+    x = layers.tokens(_embedded(layers, ids, places))
     for block in layers.blocks(_BLOCKS.get(kind, _BERT)):
         x = layers.norm(w.Add(x, layers.attention(x, block, length, bias=bias)), block.norms[0])
         x = layers.norm(w.Add(x, layers.mlp(x, block)), block.norms[1])
-    tokens = w.Reshape(x, w.Shape(tokens))
+    tokens = layers.sequences(x, length)
     x = w.Concat(*(_pooled(w, mode, tokens, mask, hiding) for mode in poolings), axis=1)
     for layer in dense:
         x = _dense(layers, x, *layer)
