@@ -110,7 +110,8 @@ def test_a_model_remembers_its_columns(run, save):
     run("learn", "new.ken", "a.csv", *flags)
     save("b.csv", [["text", "label"], ["courier", "delivery"]])
     run("learn", "new.ken", "b.csv")
-    assert "text in 'Kurz' and 'Lang'" in run("info", "new.ken").out
+    about = run("info", "new.ken").out
+    assert "text in 'Kurz' and 'Lang'" in about and "words (width 32" in about
     save("c.csv", [["category", "lang", "kurz", "ziel"], ["x", "locked", "code", "login"]])
     said = run("learn", "new.ken", "c.csv").err
     assert "texts from 'kurz', 'lang' and labels from 'ziel'" in said

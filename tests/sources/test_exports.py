@@ -146,8 +146,10 @@ def test_what_may_be_no_class_is_pointed_out(make, read):
     for joined in ("oat milk+kiwi", "kiwi and oat milk", "kiwi::oat milk"):
         make({"c.csv": f"text,label\n{rows}x,{joined}"})
         assert f"{joined!r} is taken as one class" in read("c.csv").notes
-    make("milk/1.jpg", {"milk/dump.pkl": "x"})
-    assert "passed over 'dump.pkl'" in read("milk").notes and not read("b.csv").notes
+    make({"mail/a/1.txt": "hi", "mail/b/2.txt": "hi", "mail/c/3.eml": "hi"})
+    assert "3.eml', as only .txt" in read("mail", reads="text").notes
+    make("milk/1.jpg", {"milk/label.psd": "x"})
+    assert "passed over 'label.psd'" in read("milk").notes and not read("b.csv").notes
 
 
 @pytest.mark.parametrize(

@@ -121,8 +121,8 @@ def info(model: options.Model, format: options.Summary = options.SummaryFormat.t
     if encoder := about["encoder"]:
         kind = "int8, " * encoder["int8"] + "fast, " * encoder["fast"]
         print(f"Head     {about['head']}{', with labels as descriptions' * about['names']}")
-        for kind, columns in about["columns"].items():
-            say(f"Column   {kind} in {' and '.join(map(repr, columns))}")
+        for role, columns in about["columns"].items():
+            say(f"Column   {role} in {' and '.join(map(repr, columns))}")
         print(f"Encoder  {encoder['name']} ({kind}width {encoder['dim']}, ", end="")
         print(f"fingerprint {encoder['fingerprint'][:16]})")
     if precision := about["required_precision"]:

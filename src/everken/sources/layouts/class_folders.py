@@ -23,7 +23,9 @@ _NO_CLASS = re.compile(
     r"|images?|imgs?|photos?|pics|pictures|data|data[\W_]?set|files|export|archive)[\W\d_]*",
     re.IGNORECASE,
 )
-_LABEL_FILE = re.compile(r"label|annot|truth|class", re.IGNORECASE)
+_LABEL_FILE = re.compile(
+    r"(?i)(label|annot|truth|classes).*\.(xml|mat|xls|ods|ya?ml|json|txt|[ct]sv|pkl|np[yz]|h5|db)$"
+)
 _BATCH = re.compile(r".+/(part|batch|day|session|shard|lot)[\W_]*\d+", re.IGNORECASE)
 
 
@@ -105,14 +107,16 @@ def _note_doubts(group: Group, own_label: str | None, reading: Reading, log: Log
             f"{root}: each folder is a class of its own, such as {batches[0]!r}; "
             f"to join batches, label by one level with {option('label_depth')}"
         )
+    others = [os.path.relpath(path, root) for path in log.left_out]
+    others = [name for name in others if not any(map(is_clutter, name.split(os.sep)))]
     if len(group.class_folders) > 1:
+        if reading.reads == "text" and others:  # any file may hold a text
+            log.say(f"{root}: passed over {a_few(others)}, as only .txt files are read as texts")
         return
     if (label := next(iter(group.class_folders), own_label)) is None:
         if reading.purpose == "embed":
             log.say(f"{root}: has no class folders or label file, so its examples get no labels")
         return
-    others = [os.path.relpath(path, root) for path in log.left_out]
-    others = [name for name in others if not any(map(is_clutter, name.split(os.sep)))]
     if reading.purpose == "learn" and (unread := list(filter(_LABEL_FILE.search, others))):
         raise EverkenError(
             f"{root}: cannot take labels from {a_few(unread)}; save them as a CSV of path and "

@@ -43,6 +43,6 @@ def no_examples(tree: Tree, reading: Reading, names: list[str]) -> EverkenError:
     where = "zip file" if tree.zipped else "folder"
     what = "texts" if reading.reads == "text" else f"{reading.files.noun}s"
     instead = f", only {a_few(names, quoted=False)}" if names else ""
-    if any("." not in name.rpartition("/")[2] for name in names):
+    if reading.reads == "text" or any("." not in name.rpartition("/")[2] for name in names):
         instead += "; a file is known by its extension, such as .jpg or .txt"
     return EverkenError(f"{tree.root}: the {where} holds no {what}{instead}")
