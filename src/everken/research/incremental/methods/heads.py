@@ -32,7 +32,7 @@ class ClassifierHead(IncrementalLearner):
         labels, numbers = np.unique(y.cpu().numpy(), return_inverse=True)
         scatter = self.head.needs_scatter
         self.stages.append(statistics_of(z.cpu().numpy(), numbers, len(labels), scatter=scatter))
-        if most := self.head.most_examples:
+        if most := self.head.most_examples_among(0):
             rows, classes = map(
                 np.concatenate, zip(self.kept, (z.cpu().numpy(), y.cpu().numpy()), strict=True)
             )
