@@ -1,0 +1,1 @@
+"""Meta-training a model's encoder on the model's own examples."""

@@ -1,0 +1,161 @@
+"""Tuning a model from start to end: train, encode again, check, and adopt what is better."""
+
+from collections import deque
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from everken.embed.choice import EncoderChoice
+from everken.embed.embedder import Embedder
+from everken.embed.job import Job
+from everken.encoders import EncoderSpec, can_be_tuned, open_encoder, remove_graphs
+from everken.encoders.base import NetworkEncoder
+from everken.errors import EverkenError, counted, option, require_extra
+from everken.model.model import Model, checked_message
+from everken.model.originals import originals_of, without_embedding
+from everken.model.staging import Staging
+from everken.model.tuning import apply_tuning
+from everken.sources.items import Item
+from everken.sources.labels import a_few
+from everken.tune.check import held_out_score, names_by
+from everken.tune.clock import Clock, TuningProgress
+from everken.tune.examples import read_examples
+from everken.tune.results import Tuning
+
+_TIMED_EXAMPLES = {"photos": 16, "text": 256}
+# On the time that encoding is expected to take, since a few examples tell it only roughly.
+_MARGIN, _MARGIN_SECONDS = 1.3, 3
+
+
+def tune(
+    model: Model,
+    embedder: Embedder,
+    minutes: float = 10,
+    root: Path | None = None,
+    message: str | None = None,
+    progress: TuningProgress | None = None,
+) -> Tuning:
+    """It holds no lock until its one change."""
+    clock, message = Clock(minutes, progress), checked_message(message)
+    spec = _tunable_spec(model, embedder)
+    with model.reading() as tables:
+        examples = read_examples(tables, spec)
+    originals = _originals(model, root)
+    inputs = [originals[digest] for digest in examples.digests if digest in originals]
+    if len(inputs) < len(examples.digests):
+        raise EverkenError(f"{model.name}: an example was removed meanwhile; try again")
+    clock.report("preparing", 0)
+
+    from everken.tune.trainer import Trainer  # torch takes seconds to import
+
+    encoder = cast(NetworkEncoder, open_encoder(spec, embedder.choice.device))
+    training = Trainer(model, encoder, examples, inputs, clock)
+    untrained = training.weights()
+    reserve = _MARGIN * _seconds_to_encode(model, embedder, spec, untrained, originals, clock)
+    started = clock.spent()
+    before = held_out_score(examples, examples.present, examples.names, spec)
+    # The check is made again, and the new model is then fitted and calibrated.
+    reserve += 5 * (clock.spent() - started) + _MARGIN_SECONDS
+    trained = training.run(reserve)
+
+    def encoded(count: int) -> None:
+        nonlocal done
+        clock.report("encoding", (done := done + count) / len(originals))
+
+    weights, done = training.weights(), 0
+    own, tuned = _with_tuning(model, embedder, spec, weights)
+    with Staging(model.path) as staging:
+        staging.gather(own.embed(tuned, inputs, Job(progress=encoded, caches="nothing")))
+        z = np.concatenate([rows.embeddings for rows in staging.chunks()])
+        names = names_by(own.choice.open(tuned), examples)
+        after = held_out_score(examples, z, names, spec)
+        checked = [examples.digests[place] for place in np.flatnonzero(examples.held)]
+        about: dict[str, Any] = {
+            "accuracy_before": before.accuracy,
+            "accuracy_after": after.accuracy,
+            "loss_before": before.loss,
+            "loss_after": after.loss,
+            "trained": len(trained),
+            "checked": len(checked),
+            "steps": training.descent.steps,
+        }
+        change = None
+        if after.beats(before):
+            sampled = set(examples.digests)
+            rest = (item for digest, item in originals.items() if digest not in sampled)
+            staging.gather(own.embed(tuned, rest, Job(progress=encoded, caches="nothing")))
+            change = apply_tuning(
+                model,
+                own,
+                weights,
+                trained,
+                about,
+                checked=checked,
+                known=staging.chunks(),
+                root=root,
+                progress=encoded,
+                message=message,
+                summary=f"Tuned the encoder on {counted(len(trained), 'example')}",
+            )
+    training.checkpoint.remove()
+    return Tuning(kept=change is not None, change=change, **about)
+
+
+def _tunable_spec(model: Model, embedder: Embedder) -> EncoderSpec:
+    """Every tuning starts from the untuned encoder, so that it owes nothing to an earlier one."""
+    spec = cast(EncoderSpec, embedder.spec(model.require_examples())).untuned()
+    if not can_be_tuned(spec):
+        raise EverkenError(
+            f"{model.name}: its encoder, {spec}, cannot be tuned; `reencode` moves a model to one "
+            "that can, such as siglip2, dinov2 or text"
+        )
+    require_extra("tuning", "torch")
+    return spec
+
+
+def _originals(model: Model, root: Path | None) -> dict[bytes, Item]:
+    """Of every example, since each needs a tuned embedding."""
+    if root is not None and not root.exists():
+        raise EverkenError(f"{root}: no such folder")
+    with model.reading() as tables:
+        rows = {row.digest: without_embedding(row) for row in tables.listing(None, 0, None)}
+    items, lost = originals_of(list(rows.values()), model, root)
+    if lost:
+        sources = a_few([row.source for row in lost], quoted=False)
+        raise EverkenError(
+            f"{model.name}: cannot find {counted(len(lost), 'original')} ({sources}); name a "
+            f"folder to search with {option('root')}, or forget them"
+        )
+    return dict(zip(rows, items, strict=True))
+
+
+def _with_tuning(
+    model: Model, like: Embedder, spec: EncoderSpec, weights: bytes
+) -> tuple[Embedder, EncoderSpec]:
+    """An embedder apart from the caller's, so that weights which are not kept leave no trace."""
+    chosen, tuned = like.choice, spec.tuned(weights)
+    choice = EncoderChoice(chosen.name, chosen.device, fit=chosen.fit, exact=chosen.exact)
+    try:
+        choice.open(tuned, weights).load()
+    finally:
+        remove_graphs(tuned)  # `forget` could not find them in the cache
+    return Embedder(choice, model.spec, model.name), tuned
+
+
+def _seconds_to_encode(
+    model: Model,
+    like: Embedder,
+    spec: EncoderSpec,
+    weights: bytes,
+    originals: dict[bytes, Item],
+    clock: Clock,
+) -> float:
+    """To open a tuned encoder and pass every example through it, going by a few."""
+    started = clock.spent()
+    embedder, tuned = _with_tuning(model, like, spec, weights)
+    opened = clock.spent()
+    count = max(_TIMED_EXAMPLES[spec.reads], 2 * embedder.choice.open(tuned).workers)
+    some = [originals[digest] for digest in sorted(originals)[:count]]
+    deque(embedder.embed(tuned, some, Job(caches="nothing")), 0)
+    return opened - started + (clock.spent() - opened) * len(originals) / len(some)
