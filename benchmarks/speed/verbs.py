@@ -10,6 +10,7 @@ import sys
 import tempfile
 from contextlib import chdir
 from itertools import count
+from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
@@ -18,7 +19,8 @@ from benchmarks.common import median_seconds, run_parts
 from benchmarks.speed.serving import Client, server
 from everken import Classifier
 from everken.export import export_onnx
-from everken.sources.inspection import inspect
+from everken.sources.inspection import inspect_source
+from everken.sources.reading import Reading
 
 SIZES = {"small": (500, 100), "large": (5000, 1000)}
 MOST_IN_A_REQUEST = 1000
@@ -77,7 +79,10 @@ def verbs(model, client, taught, asked):
     yield "drift", on_table("drift", asked)
     table = Table(asked)
     yield "embed", (f"embed {table.path} --out e.npz", lambda: model.embed(table.path), None)
-    yield "inspect", (f"inspect {table.path}", lambda: inspect(table.path), None)
+    yield (
+        "inspect",
+        (f"inspect {table.path}", lambda: inspect_source(Path(table.path), Reading("learn")), None),
+    )
     yield "audit", ("audit m.ken", model.audit, get("audit"))
     yield "learn one", on_table("learn", asked[:1], route="learn", labelled=True)
     yield "then predict one", on_table("predict", asked[:1], route="predict")
