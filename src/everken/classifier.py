@@ -64,6 +64,9 @@ from everken.store.ids import ID_DIGITS, is_id
 from everken.store.leftovers import damaged_files, forget_outside
 from everken.store.log import Log
 from everken.store.rows import Rows
+from everken.tune.clock import TuningProgress
+from everken.tune.results import Tuning
+from everken.tune.run import tune
 
 PathLike = str | os.PathLike[str]
 
@@ -580,6 +583,23 @@ class Classifier:
                 edit.log.dismiss(new, edit.id)
                 edit.summary = f"Dismissed {counted(len(new), 'finding')}"
         return edit.change
+
+    def tune(
+        self,
+        *,
+        minutes: float = 10,
+        root: PathLike | None = None,
+        message: str | None = None,
+        progress: TuningProgress | None = None,
+    ) -> Tuning:
+        """Train the encoder on the model's own examples, and keep it if held-out ones do better.
+
+        It needs the extra `torch`, and the originals, which it finds as `reencode` does. It ends
+        within `minutes`, and a call that was stopped is resumed by the next. `progress` is given
+        the stage and the share that is done.
+        """
+        folder = None if root is None else Path(root)
+        return tune(self._model, self._embedder, minutes, folder, message, progress)
 
     def reencode(
         self,

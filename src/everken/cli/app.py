@@ -24,6 +24,7 @@ from everken.cli import (
     serve,
     shipping,
     teaching,
+    tuning,
     upkeep,
 )
 from everken.cli.groups import with_groups
@@ -41,7 +42,7 @@ app = typer.Typer(
 )
 _COMMANDS: list[Callable[..., None]] = [
     *(teaching.learn, teaching.describe, asking.predict, shipping.evaluate, asking.info),
-    *(shipping.require, shipping.publish, shipping.drift),
+    *(tuning.tune, shipping.require, shipping.publish, shipping.drift),
     *(pile.suggest, pile.sort, auditing.audit, auditing.dismiss),
     *(correcting.forget, correcting.rename, correcting.relabel, teaching.merge),
     *(history.history, history.undo, history.diff, upkeep.check, upkeep.reencode, upkeep.cache),
