@@ -351,8 +351,9 @@ class Classifier:
         """
         if out is not None:
             check_npz_destination(Path(out), overwrite)
-        spec, parts = self._embedder.read("embed", inputs, labels, shots, reading)
-        job = Job(skip_bad, progress, teaches=out is not None, cuts=out is not None)
+        saved = out is not None
+        spec, parts = self._embedder.read("embed", inputs, labels, shots, reading, None, saved)
+        job = Job(skip_bad, progress, teaches=saved, cuts=saved)
         rows = Rows.joined(self._embedder.embed(spec, parts, job))
         if not rows.labels:
             raise EverkenError("there are no usable examples to embed")

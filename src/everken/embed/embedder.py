@@ -84,8 +84,12 @@ class Embedder:
         shots: int | None = None,
         options: Mapping[str, Any] | None = None,
         stored: EncoderSpec | None = None,
+        by_language: bool = True,
     ) -> tuple[EncoderSpec, Iterator[Part]]:
-        """The encoder, and the inputs. In a new model, the first of them may settle the encoder."""
+        """The encoder, and the inputs. In a new model, the first of them may settle the encoder.
+
+        Texts may settle it `by_language`, but only where the result records which one it was.
+        """
         if shots is not None and shots < 1:
             raise EverkenError(f"shots must be at least 1, not {shots}")
         spec = self.spec(stored)
@@ -99,7 +103,7 @@ class Embedder:
             raise EverkenError(f"there are no usable examples to {purpose}")
         if isinstance(first, Vectors):
             spec = self.choice.for_vectors(maker_of(first), first.values.shape[1])
-        elif isinstance(first, Text) and purpose != "embed":  # whose calls must share one space
+        elif isinstance(first, Text) and by_language:
             given = [first, *parts]
             texts = [part.text for part in given if isinstance(part, Text)]
             return self.choice.for_texts(texts), iter(given)
