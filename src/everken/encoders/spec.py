@@ -87,8 +87,9 @@ class EncoderSpec:
     """A text model's dense layers add the residuals that they ask for. Version 2 added none."""
     modality: str | None = None
     """What it reads, if that is a plug-in's own kind of input."""
-    windows: bool = False
-    """A long photo is also read square by square, unless the model's fit was chosen."""
+    windows: bool | None = None
+    """A long photo is also read square by square, unless the model's fit was chosen.
+    None in a model from before windows, which `reencode` then gives them."""
     tuning: str | None = None
     """The SHA-256 of the changes that are added to its weights."""
     untuned_fingerprint: str | None = None

@@ -132,7 +132,7 @@ def _founding(
     """A model that exists keeps its head. A new one takes what the others agree on."""
     specs = [other.require_examples().untuned() for other in others]
     # False sorts first, so a new model reads windows only if all of them do.
-    spec = spec.untuned() if spec else min(specs, key=lambda spec: (spec.windows, spec.to_json()))
+    spec = spec.untuned() if spec else min(specs, key=lambda s: (bool(s.windows), s.to_json()))
     for other, theirs in zip(others, specs, strict=True):
         require_same(spec, theirs, other.name)
     is_new = model.spec() is None

@@ -32,7 +32,7 @@ def choice_like(
     exact: bool | None,
 ) -> EncoderChoice:
     """The encoder `name` with the settings of `was`, where none is given and it can have them."""
-    if fit is None and was.fit != "crop":
+    if fit is None and (was.fit != "crop" or was.windows is False):
         with suppress(EverkenError):
             fit = identify(name, fit=was.fit).fit
     # An earlier release's int8 model never chose float32.
