@@ -8,6 +8,7 @@ from typer import Option
 
 import everken
 from everken.cli import options
+from everken.cli.changed import conclude, size_of
 from everken.cli.output import note, percent, print_json, progress_bar, say
 from everken.errors import counted
 
@@ -20,7 +21,8 @@ def check(
     format: options.Summary = options.SummaryFormat.table,
 ) -> None:
     """Verify a model file from end to end."""
-    found = everken.Classifier(model).check(repair=repair)
+    classifier = everken.Classifier(model)
+    found = classifier.check(repair=repair)
     if found.lost:
         lost = ", ".join(found.lost)
         note(f"could not save {lost}; the damaged file is kept as {found.damaged_file}")
@@ -28,8 +30,9 @@ def check(
         print_json(asdict(found))
         return
     state = f"was damaged ({found.repaired}), and is repaired" if found.repaired else "is sound"
-    size = f"{counted(found.examples, 'example')} of {counted(found.classes, 'class')}"
-    say(f"{model} {state}: {size}.")
+    say(f"{model} {state}: {size_of(classifier.classes)}.")
+    if found.repaired:
+        conclude(classifier, quiet=True)
 
 
 def reencode(

@@ -39,7 +39,7 @@ def salvage(old: Records, new: Tables) -> Losses:
     for table in ("tuned", *_WINDOWS):
         for row in _sound_rows(old, table):
             new.records.insert(table, [row] if row[0] in contents else [])
-    new.set_blob("tuning", dict(_sound_rows(old, "blobs")).get("tuning"))
+    new.records.insert("blobs", [row for row in _sound_rows(old, "blobs") if row[0] == "tuning"])
     examples = sorted(row for row in _sound_rows(old, "examples") if row[2] in contents)
     new.records.insert("examples", examples)
 
