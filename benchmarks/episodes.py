@@ -17,6 +17,7 @@ TASKS = {
     "catalogue": ("grocery-catalogue", "grocery-validation"),
     "steel": ("steel-train", None),
     "cifar100": ("cifar100", None),
+    "cifar100-every": ("cifar100-every", None),
     "flowers": ("flowers", None),
     "banking77": ("banking77-train", None),
 }
@@ -39,7 +40,12 @@ class Episode(NamedTuple):
         return self.with_names(self.statistics.names[np.roll(order, 1)[np.argsort(order)]])
 
     def scorer(self, settings):
+        """Without the regression, which `settings` do not reach."""
         return pooled.fit(self.statistics, Hints(settings=settings))
+
+    def default_scores(self, settings):
+        statistics = replace(self.statistics, examples=(self.z, self.y))
+        return pooled.fit(statistics, Hints(settings=settings))(self.queries).scores
 
 
 def drawn(examples, shots, seed):

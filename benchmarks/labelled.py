@@ -19,6 +19,7 @@ SUBSETS = {"cifar100": CIFAR.format("train"), "flowers": FLOWERS}
 SUBSET_CLASSES, SUBSET_PHOTOS = 20, 17
 # The first images of every CIFAR-100 class, and how many.
 EVERY_CLASS = {"cifar100-every": ("train", 20), "cifar100-test": ("test", 10)}
+OMNIGLOT, OMNIGLOT_DRAWINGS = "omniglot/test-00000-of-00001.parquet", 2000
 # As strangers, DINOv2 needs only each class's first few.
 UNRELATED_PHOTOS = 2
 
@@ -48,6 +49,9 @@ def contents(data, encoder, name):
         split, photos = EVERY_CLASS[name]
         items = first_of_each_class(data / CIFAR.format(split), photos)
         return [(item.load(), item.label) for item in items]
+    if name == "omniglot":
+        items = islice(read_source(data / OMNIGLOT), OMNIGLOT_DRAWINGS)
+        return [(item.load(), item.label) for item in items]
     if name in SUBSETS:
         photos = SUBSET_PHOTOS if encoder == "siglip2" else UNRELATED_PHOTOS
         items = list(first_of_each_class(data / SUBSETS[name], photos))
@@ -57,7 +61,7 @@ def contents(data, encoder, name):
     path = data / name.replace("-", "/")
     if path.with_suffix(".csv").exists():
         with path.with_suffix(".csv").open(newline="", encoding="utf-8") as file:
-            return [(row["text"], row["category"]) for row in csv.DictReader(file)]
+            return [(text, label) for text, label in islice(csv.reader(file), 1, None)]
     return [(item.load(), item.label) for item in read_source(path)]
 
 

@@ -1,6 +1,7 @@
-"""Other ways to join names and examples. Each yields an episode's scores for a grid of settings."""
+"""Other classifiers of embeddings. Each yields an episode's scores for a grid of settings."""
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 from sklearn.linear_model import LogisticRegression
 
 WEIGHTS = tuple(10 ** np.arange(-4, 3, 0.25))
@@ -39,7 +40,21 @@ def logistic_regression(episode, grid):
         yield model.decision_function(episode.queries)
 
 
+def ranpac(episode, ridges, width=10_000):
+    """McDonnell et al., 2023, on a frozen encoder and with balanced classes. It has no names."""
+    projection = np.random.default_rng(0).standard_normal((episode.z.shape[1], width), np.float32)
+    h, queries = (np.maximum(z.astype("f4") @ projection, 0) for z in (episode.z, episode.queries))
+    gram, count = h @ h.T, episode.statistics.moments.count
+    penalty = gram.diagonal().mean() * count[episode.y] / count.mean()
+    one_hot = np.eye(len(count), dtype="f4")[episode.y]
+    for ridge in ridges:
+        matrix = gram.copy()
+        matrix[np.diag_indices(len(h))] += ridge * penalty
+        yield queries @ (h.T @ cho_solve(cho_factor(matrix.T, overwrite_a=True), one_hot))
+
+
 GRIDS = {
+    "RanPAC": (ranpac, (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)),
     "GDA": (gda, WEIGHTS),
     "Tip-Adapter": (tip_adapter, [(a, b) for a in WEIGHTS[12:] for b in (1, 3, 5.5, 10, 20)]),
     "logistic regression": (

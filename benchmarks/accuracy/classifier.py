@@ -13,14 +13,17 @@ from benchmarks.labelled import grocery, labelled, opened, taught_model
 from everken import Classifier
 
 SEEDS, VALIDATION_SEED = range(5), 100
+ALL = 1000
 # Each task's encoder, test set and shots. Without a test set, the untaught examples are scored.
 DRAWN = {
     "grocery": ("siglip2", "grocery-test", (1, 2, 5, 15)),
     "steel": ("siglip2", "steel-test", (1, 2, 5, 15)),
     "cifar100": ("siglip2", None, (1, 2, 5, 15)),
+    "cifar100-every": ("siglip2", "cifar100-test", (1, 5, ALL)),
     "flowers": ("siglip2", None, (1, 2, 5, 15)),
-    "banking77": ("text", "banking77-test", (1, 2, 5, 10)),
+    "banking77": ("text", "banking77-test", (1, 2, 5, 10, 30, ALL)),
 }
+MOST_TUNING_SHOTS = 60
 
 
 def shrinkage_lda(z, labels):
@@ -75,16 +78,18 @@ def first_photos(options):
 
 
 def banking77(options):
-    train, test = (labelled(options, "text", f"banking77-{part}") for part in ("train", "test"))
     figures = {}
-    for shots in (1, 5, 10):
-        models = (taught_model(options, "text", drawn(train, shots, seed)[0]) for seed in SEEDS)
-        results = [model.evaluate(*test) for model in models]
-        figures[shots] = {
-            "mean": np.mean([result.accuracy for result in results]),
-            "draws": [result.accuracy for result in results],
-            "calibration_error": np.mean([result.calibration_error for result in results]),
-        }
+    for encoder in ("text", "text-large"):
+        train, test = (labelled(options, encoder, f"banking77-{p}") for p in ("train", "test"))
+        for shots in (1, 5, 10, ALL):
+            seeds = SEEDS[:1] if shots == ALL else SEEDS
+            models = (taught_model(options, encoder, drawn(train, shots, n)[0]) for n in seeds)
+            results = [model.evaluate(*test) for model in models]
+            figures[f"{encoder}, {shots}"] = {
+                "mean": np.mean([result.accuracy for result in results]),
+                "draws": [result.accuracy for result in results],
+                "calibration_error": np.mean([result.calibration_error for result in results]),
+            }
     return figures
 
 
@@ -98,7 +103,8 @@ def draws(options):
         for shots in all_shots:
             validation = validation_episode(options, encoder, task, shots, VALIDATION_SEED)
             if not len(validation.truth):  # every example is taught, so tune with fewer
-                validation = validation_episode(options, encoder, task, 10, VALIDATION_SEED)
+                fewer = min(available.max() * 2 // 3, MOST_TUNING_SHOTS)
+                validation = validation_episode(options, encoder, task, fewer, VALIDATION_SEED)
             tuned, rows = {name: baselines.tuned(name, validation) for name in baselines.GRIDS}, []
             for seed in SEEDS if shots < available.max() else SEEDS[:1]:
                 taught, rest = drawn(examples, shots, seed)
@@ -106,9 +112,9 @@ def draws(options):
                 one = episode_of(options, encoder, taught, queries, classes)
                 scores = {
                     "names alone": one.queries @ one.statistics.names.T,
-                    "examples alone": one.with_names(None).scorer(settings)(one.queries).scores,
-                    "both": one.scorer(settings)(one.queries).scores,
-                    "shuffled names": one.shuffled_names(seed).scorer(settings)(one.queries).scores,
+                    "examples alone": one.with_names(None).default_scores(settings),
+                    "both": one.default_scores(settings),
+                    "shuffled names": one.shuffled_names(seed).default_scores(settings),
                 } | {name: method(one) for name, method in tuned.items()}
                 rows.append({k: np.mean(v.argmax(axis=1) == one.truth) for k, v in scores.items()})
             figures[f"{task}, {shots}"] = {k: np.mean([row[k] for row in rows]) for k in rows[0]}

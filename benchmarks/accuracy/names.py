@@ -39,9 +39,15 @@ EPISODES = {
         *(("banking77", shots, 10) for shots in (1, 5)),
     ],
 }
+EPISODES["text-large"] = EPISODES["text"]
 # Chosen for validation accuracy. The log loss wants more weight on names, which gains three points
 # from one snapshot, but loses three from one studio image and more from wrong names.
 HELD = {"siglip2": {"ridge": 0.7, "name_weight": 3.0}}
+# Chosen by hand on validation episodes, once the others stood.
+ADDED = {
+    "siglip2": {"nearness": 0.85, "one_shot_gain": 3.0, "one_shot_factor": 0.8},
+    "dinov2": {"nearness": 1.1},
+}
 SEED = 100  # clear of the seeds that are reported
 
 
@@ -122,7 +128,7 @@ def fit_empty_classes(episodes, settings):
 
 def fit_typicality(options, encoder, settings):
     """For the AUROC of validation examples of an untaught quarter of the classes."""
-    if encoder == "text":
+    if encoder.startswith("text"):
         taught, queries = drawn(labelled(options, encoder, "banking77-train"), 10, SEED)
         pairs = [(taught, queries.first(5))]
     else:
@@ -172,7 +178,7 @@ def fitted(options, encoder):
         settings |= {"agreement": np.mean(list(map(agreement, main))), "name_weight": 3.0}
         settings["variance"] = usual_variance(episodes)
         tuned += ["name_weight", "name_share"]
-    if encoder == "text":  # on photos, any such weight lowers validation accuracy
+    if encoder.startswith("text"):  # on photos, any such weight lowers validation accuracy
         settings["own_variance_weight"] = 0.3
         tuned.append("own_variance_weight")
     held = HELD.get(encoder, {})
@@ -181,9 +187,9 @@ def fitted(options, encoder):
     settings = fit_scales(episodes, settings)
     if reads_names:
         settings = fit_empty_classes(main[-4:-1], settings)
-    settings = fit_typicality(options, encoder, settings)
+    settings = fit_typicality(options, encoder, settings) | ADDED.get(encoder, {})
     released = asdict(Settings())
-    changed = {name: float(f"{v:.3g}") for name, v in settings.items() if v != released[name]}
+    changed = {name: float(f"{v:.3g}") for name, v in settings.items() if v != released.get(name)}
     rows = temperatures(episodes, changed)
     return {
         "head_settings": changed,

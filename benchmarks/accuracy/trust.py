@@ -2,18 +2,35 @@
 
 import json
 import tempfile
+from collections import defaultdict
+from contextlib import suppress
+from itertools import product
+from operator import contains
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import run_parts, run_peer
+from benchmarks.common import ranks_within_class, run_parts, run_peer
 from benchmarks.labelled import SUBSETS, Labelled, grocery, labelled, taught_model
-from everken import Classifier
+from everken import UNKNOWN, Classifier
+from everken.errors import EverkenError
 from everken.export import export_onnx
 from everken.sources import read_source
 from everken.sources.images import decode, to_pixels
 
-SWAP_SEEDS = (0, 1, 2)
+SWAP_SEEDS, STRANGER_SEEDS = (0, 1, 2), range(5)
+# Each encoder's set and shots.
+CALIBRATED = [
+    ("siglip2", "grocery", (1, 2, 5, 15)),
+    ("siglip2", "cifar100", (1, 2, 5, 15)),
+    ("dinov2", "grocery", (1, 2, 5, 15)),
+    ("dinov2", "cifar100", (1, 2, 5, 15)),
+    ("text", "banking77", (1, 2, 5, 15)),
+    ("text-large", "banking77", (1, 2, 5, 15)),
+    ("multilingual", "xsid-de", (1, 2, 5)),
+    ("handwriting", "omniglot", (1, 2, 5, 15)),
+    ("handwriting2", "omniglot", (1, 2, 5, 15)),
+]
 
 
 def taught(z, labels):
@@ -33,50 +50,86 @@ def unknown_share(predictions):
     return None if predictions[0].unknown is None else np.mean([p.unknown for p in predictions])
 
 
+def train_and_test(options, encoder, name):
+    """The training examples are in a seeded order."""
+    if name == "omniglot":
+        drawings = labelled(options, encoder, name)
+        first = ranks_within_class(drawings.labels) < 15
+        train, test = drawings.pick(first), drawings.pick(~first)
+    else:
+        parts = ("every" if name == "cifar100" else "train", "test")
+        train, test = (labelled(options, encoder, f"{name}-{part}") for part in parts)
+    return train.shuffled(np.random.default_rng(0)), test
+
+
 def calibration(options):
     figures = {}
-    for encoder, all_shots in (("siglip2", (0, 1, 2, 5, 15)), ("dinov2", (1, 2, 5, 15))):
-        train, test = grocery(options, encoder)
-        classes = np.unique(train.labels)
+    for encoder, name, all_shots in CALIBRATED:
+        train, test = train_and_test(options, encoder, name)
         for shots in all_shots:
-            model = taught_model(
-                options, encoder, train.first(shots), described=() if shots else classes
-            )
+            model = taught_model(options, encoder, train.first(shots))
             result = model.evaluate(*test)
-            sets = [p.prediction_set for p in model.predict(test.z, coverage=0.9)]
-            covered = [label in one for label, one in zip(test.labels, sets, strict=True)]
-            figures[f"{encoder}, {shots} shots"] = {
+            row = figures[f"{encoder}, {name}, {shots} shots"] = {
+                "accuracy": result.accuracy,
                 "calibration_error": result.calibration_error,
-                "coverage_of_90%_sets": np.mean(covered),
-                "mean_set_size": np.mean([len(one) for one in sets]),
                 "taught_rejected": result.rejected,
-                "unrelated_rejected": unknown_share(model.predict(unrelated(options, encoder))),
             }
-        parts = (train.pick(~np.isin(train.labels, classes[n::4])) for n in range(4))
-        strangers = [taught_model(options, encoder, p).evaluate(*test).strangers for p in parts]
-        figures[f"{encoder}, a quarter untaught"] = {
-            "auroc": np.mean([one.auroc for one in strangers]),
-            "auroc_by_quarter": [one.auroc for one in strangers],
-            "untaught_rejected": np.mean([one.rejected for one in strangers]),
-        }
+            with suppress(EverkenError):  # too few examples to promise a coverage
+                sets = [p.prediction_set for p in model.predict(test.z, coverage=0.9)]
+                row["coverage_of_90%_sets"] = np.mean(list(map(contains, sets, test.labels)))
+                row["mean_set_size"] = np.mean(list(map(len, sets)))
+            if name == "grocery":
+                predictions = model.predict(unrelated(options, encoder))
+                row["unrelated_rejected"] = unknown_share(predictions)
+    return figures
+
+
+def strangers(options):
+    """A quarter of the classes are left out, and half of those are taught: not at all, as
+    strangers, or as one ordinary class. Each figure is a list over the draws."""
+    figures = {}
+    for encoder, name, shots in (("text", "banking77", 20), ("siglip2", "grocery", 15)):
+        train, test = train_and_test(options, encoder, name)
+        for seed in STRANGER_SEEDS:
+            rng = np.random.default_rng(seed)
+            classes = rng.permutation(np.unique(train.labels))
+            alike, new, kept = np.split(classes, [len(classes) // 8, len(classes) // 4])
+            examples = train.shuffled(rng).first(shots)
+            for label in (None, UNKNOWN, "other"):
+                lesson = examples.pick(np.isin(examples.labels, [*kept, *(alike if label else ())]))
+                labels = np.where(np.isin(lesson.labels, alike), label or "", lesson.labels)
+                answers = taught_model(options, encoder, Labelled(lesson.z, labels)).predict(test.z)
+                familiarity = np.array([answer.familiarity for answer in answers])
+                good = familiarity[np.isin(test.labels, kept)]
+                found = {"good lost by default": np.mean(good < 0.05)}
+                for kind, members in (("new kinds", new), ("taught kinds", alike)):
+                    theirs = familiarity[np.isin(test.labels, members)]
+                    found[f"{kind} caught at 5% lost"] = np.mean(theirs < np.quantile(good, 0.05))
+                    found[f"{kind} caught by default"] = np.mean(theirs < 0.05)
+                row = figures.setdefault(f"{name}, taught as {label}", {})
+                for measure, value in found.items():
+                    row.setdefault(measure, []).append(value)
     return figures
 
 
 def small_models(options):
-    """In 20 draws of 8 products with 2 photos each, the shares that are called unknown."""
+    """In 20 draws of 8 products with a few photos each, the shares that are called unknown."""
     figures = {}
-    for encoder in ("siglip2", "dinov2"):
-        (train, test), shares = grocery(options, encoder), {"unrelated": [], "taught": []}
+    for encoder, shots in product(("siglip2", "dinov2"), (2, 4)):
+        (train, test), shares = grocery(options, encoder), defaultdict(list)
         for seed in range(20):
             rng = np.random.default_rng(seed)
             classes = rng.choice(np.unique(train.labels), 8, replace=False)
-            examples = train.pick(np.isin(train.labels, classes)).shuffled(rng).first(2)
-            model = taught_model(options, encoder, examples)
-            shares["unrelated"].append(unknown_share(model.predict(unrelated(options, encoder))))
-            shares["taught"].append(
-                unknown_share(model.predict(test.z[np.isin(test.labels, classes)]))
-            )
-        figures[encoder] = shares
+            examples = train.pick(np.isin(train.labels, classes)).shuffled(rng).first(shots)
+            model, known = taught_model(options, encoder, examples), np.isin(test.labels, classes)
+            queries = {
+                "unrelated": unrelated(options, encoder),
+                "taught": test.z[known],
+                "untaught": test.pick(~known).first(3).z,
+            }
+            for kind, z in queries.items():
+                shares[kind].append(unknown_share(model.predict(z)))
+        figures[f"{encoder}, {shots} shots"] = shares
     return figures
 
 
@@ -159,4 +212,6 @@ def export(options):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, "classifier", calibration, small_models, wrong_labels, audit, export)
+    run_parts(
+        __doc__, "classifier", calibration, strangers, small_models, wrong_labels, audit, export
+    )

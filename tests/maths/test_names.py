@@ -160,12 +160,3 @@ def test_a_fitted_head_gives_sets_with_nothing_held_out():
     chances = -np.sort(-softmax(2 * rng.normal(size=(4000, 12)), axis=1))
     rank = (chances.cumsum(axis=1) < rng.random((4000, 1))).sum(axis=1)
     assert np.mean(rank < calibration.set_sizes(chances, 0.9)) == pytest.approx(0.9, abs=0.02)
-
-
-def test_a_model_that_would_accept_anything_does_not_judge():
-    rng, y = np.random.default_rng(0), np.repeat(np.arange(8), 2)
-    for apart, judges in ((0.0, False), (4.0, True)):
-        z = unit(apart * CENTRES[y] + rng.normal(size=(16, DIM)))
-        taught = statistics_of(z, y, 8, scatter=True)
-        calibration = calibrate(taught, lambda s: pooled.fit(s, FITTED), z, y)
-        assert (calibration.familiarity is not None) == judges

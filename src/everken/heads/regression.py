@@ -30,8 +30,8 @@ _PLENTY = 8
 _LEAST_SHOTS, _LEAST_RELATIVE_SIZE = 4, 0.15
 # A head is too sure of the examples that it has seen, so its scores are softened.
 _SOFTENING = 0.6
-# The step is nothing at this many examples a class, and half at three times as many.
-_FEW_SHOTS, _STEP = 5, 17.0
+# The step is nothing at the first number of examples a class, and half its size at the second.
+_FEW_SHOTS, _HALFWAY_SHOTS, _STEP = 5, 21, 21.0
 # A label this many times as likely as a guess is half believed.
 _DOUBT = 2.0
 # These weights are in standard deviations of the head's typicality.
@@ -116,7 +116,7 @@ def _regression(scorer: Scorer, statistics: Statistics, corrects: bool) -> Regre
     if not (members.any() or len(strangers)):
         return None
     shots = float(sizes[members].mean()) if members.any() else 0.0
-    step = _STEP * (shots - _FEW_SHOTS) / (shots + _FEW_SHOTS)
+    step = _STEP * (shots - _FEW_SHOTS) / (shots + _HALFWAY_SHOTS - 2 * _FEW_SHOTS)
 
     centre = np.median(statistics.moments.mean[np.flatnonzero(count)[:_MEASURED_ROWS]], axis=0)
     measured = np.concatenate([z[:_MEASURED_ROWS], strangers[:_MEASURED_ROWS]])

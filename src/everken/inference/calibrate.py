@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,6 @@ _CLEAN_BLEND = 0.75, 50
 # Wrong labels blur a model, so a temperature from clean episodes says less about it.
 _NOISY_BLEND = 1.0, 50
 _MISPLACED_SHARE = 0.03
-_STRANGER_FAMILIARITY = 0.02
 
 
 class Answers(NamedTuple):
@@ -108,15 +107,13 @@ def calibrate(
     gaps = np.concatenate([rival_gaps(block.scores, y[block.places]) for block in blocks])[right]
     scale, believed = inverse_temperature_despite_noise(gaps, len(count), noisy)
     typicality = np.concatenate([block.typicality for block in blocks])
-    log_odds = getattr(folds.scorer, "log_odds", False)
+    log_odds = folds.log_odds
     # A catch-all's examples are typical of nothing, and would make every stranger look familiar.
     familiarity = Familiarity.of(typicality[~mixed_bags(statistics.moments)[y[places]]])
     if log_odds:
         # A weighted geometric mean of this estimate and the episodes' own, which is 1.
         share, prior = _NOISY_BLEND if noisy or not believed.all() else _CLEAN_BLEND
         scale **= share * len(gaps) / (len(gaps) + prior)
-        if familiarity and not _notices_strangers(folds.scorer, familiarity, dim):
-            familiarity = None
 
     @cache
     def truth_probabilities() -> np.ndarray:
@@ -145,18 +142,18 @@ class _Folds:
         self._held_out: list[Scored | None] = []
         if strangers is not None:
             self._parts = stranger_folds(strangers)
-        self.scorer: Any = None
-        """The latest. Any fold's head will do for a check, and saves fitting another."""
+        self.log_odds = False
 
     def fit(self, fewer: Statistics) -> Scorer:
         if self._strangers is None:
-            self.scorer = self._fit(fewer)
-            return self.scorer
-        held = self._parts == len(self._held_out)
-        self.scorer = self._fit(replace(fewer, strangers=self._strangers[~held]))
-        scored = self.scorer(self._strangers[held].astype(np.float64)) if held.any() else None
-        self._held_out.append(scored)
-        return self.scorer
+            scorer = self._fit(fewer)
+        else:
+            held = self._parts == len(self._held_out)
+            scorer = self._fit(replace(fewer, strangers=self._strangers[~held]))
+            z = self._strangers[held].astype(np.float64)
+            self._held_out.append(scorer(z) if len(z) else None)
+        self.log_odds = getattr(scorer, "log_odds", False)
+        return scorer
 
     def scored_strangers(self, share: float) -> list[Scored]:
         """Up to this share of all the strangers."""
@@ -180,14 +177,6 @@ def _wrong_labels(moments: Moments, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         if _MISPLACED_SHARE <= wrong.mean() < 0.5:
             return wrong
     return np.zeros(len(y), bool)
-
-
-def _notices_strangers(scorer: Scorer, familiarity: Familiarity, dim: int) -> bool:
-    """Whether unit vectors unrelated to anything would be unknown, as they have to be for
-    "not unknown" to mean something."""
-    noise = np.random.default_rng(0).normal(size=(16, dim))
-    noise /= np.linalg.norm(noise, axis=1, keepdims=True)
-    return bool(np.mean(familiarity(scorer(noise).typicality) >= _STRANGER_FAMILIARITY) < 0.5)
 
 
 def _uncalibrated(statistics: Statistics, scorer: Scorer, y: np.ndarray) -> Calibration:

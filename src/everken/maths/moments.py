@@ -78,23 +78,31 @@ def statistics_of(
     mean, squares = np.zeros((classes, dim)), np.zeros((classes, dim))
     order, starts = np.argsort(y, kind="stable"), np.cumsum(count) - count
 
-    def summarise(block: np.ndarray) -> np.ndarray | None:
+    def summarise(blocks: list[np.ndarray]) -> np.ndarray | None:
+        parts = [contrasts_of(block) for block in blocks]
+        rows = np.concatenate(parts) if scatter and len(parts) > 1 else parts[0]
+        return rows.T @ rows if scatter and len(rows) else None
+
+    def contrasts_of(block: np.ndarray) -> np.ndarray:
         size = count[block[0]]
         values = z[order[starts[block, None] + np.arange(size)]]
         values = values if quick and size <= _SHORT_SUM else values.astype(np.float64)
         mean[block] = centre = values.mean(axis=1)
         contrasts = _contrasts(values, centre)
         squares[block] = np.einsum("cnd,cnd->cd", contrasts, contrasts)
-        rows = contrasts.reshape(-1, dim)
-        return rows.T @ rows if scatter and size > 1 else None
+        return contrasts.reshape(-1, dim)
 
     # Classes of equal size stack into one array, taken in blocks that fit the cache.
     blocks = []
     for size in np.flatnonzero(np.bincount(count)[1:]) + 1:
         alike, step = np.flatnonzero(count == size), max(1, _BLOCK_VALUES // (size * dim))
         blocks += [alike[first : first + step] for first in range(0, len(alike), step)]
+    # Small blocks share one product, whose result costs as much as hundreds of rows do.
+    ends = np.cumsum([count[block].sum() * dim for block in blocks]) // (2 * _BLOCK_VALUES)
+    ends = np.arange(len(blocks)) if quick else ends  # each core takes a block
+    groups = [[blocks[n] for n in np.flatnonzero(ends == end)] for end in np.unique(ends)]
     pooled = np.zeros((dim, dim)) if scatter else None
-    for part in (on_all_cores if quick else map)(summarise, blocks):
+    for part in (on_all_cores if quick else map)(summarise, groups):
         if part is not None:
             pooled += part
     return Statistics(Moments(count.astype(np.float64), mean, squares), pooled)

@@ -23,6 +23,7 @@ _STRETCHED_RATIO, _WILD_RATIO = 2.0, 20.0
 _CANCELLATION = 1e7
 # With fewer rows or features than these, lengths and variances differ widely by chance.
 _LEAST_ROWS, _LEAST_FEATURES = 8, 4
+_ENOUGH_ROWS = 256
 
 
 def length_ratios(z: np.ndarray, taught: Moments | None = None) -> np.ndarray:
@@ -31,7 +32,7 @@ def length_ratios(z: np.ndarray, taught: Moments | None = None) -> np.ndarray:
     A row is badly scaled if it is five times longer or shorter than the median, and lengths do
     not otherwise vary so. The classes of `taught` count towards the median.
     """
-    lengths = np.linalg.norm(z.astype(np.float64), axis=1)
+    lengths = np.sqrt(np.einsum("nd,nd->n", z, z, dtype=np.float64))
     known, weights = lengths, np.ones(len(z))
     if taught is not None:
         known = np.concatenate([known, class_lengths(taught)])
@@ -95,8 +96,11 @@ def scale_warning(
             f"{sources[first]}{more}: is {ratios[first]:.3g} times the usual length of a vector, "
             "which distorts its class; forget it, or scale all vectors alike"
         )
-    classes, numbers = np.unique(labels, return_inverse=True)
-    parts = [moments_of(z, numbers, len(classes)), *([] if taught is None else [taught])]
+    classes, numbers = np.unique(labels[:_ENOUGH_ROWS], return_inverse=True)
+    parts = [
+        moments_of(z[:_ENOUGH_ROWS], numbers, len(classes)),
+        *([] if taught is None else [taught]),
+    ]
     freedom = sum(np.maximum(part.count - 1, 0).sum() for part in parts)
     if freedom < _LEAST_ROWS or z.shape[1] < _LEAST_FEATURES:
         return None
