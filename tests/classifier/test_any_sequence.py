@@ -13,9 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from everken import UNKNOWN, Classifier, EverkenError
 from everken.classifier import parts_of
-from everken.embed.job import Job
-from everken.heads.base import head_names
-from everken.model.requirement import store_requirement
+from everken.heads.base import find_head, head_names
 from everken.model.tuning import apply_tuning
 from everken.results import example_id
 from everken.sources.items import Vectors, digest_of
@@ -107,9 +105,7 @@ class AnySequence(RuleBasedStateMachine):
         super().__init__()
         self.model, self.head = Classifier(encoder="words"), "pooled"
         self.log = {}  # by change id: a verb of Plain with its arguments, or the id that it undoes
-        self.tuning = (
-            None  # the stored tuning's change, and the rows that shaped it
-        )
+        self.tuning = None  # the stored tuning's change, and the rows that shaped it
         self.forgot, self.folder = False, tempfile.TemporaryDirectory()
         self.learn([(0, "a"), (1, "b"), (2, "b")], False)
 
@@ -156,9 +152,11 @@ class AnySequence(RuleBasedStateMachine):
 
     @rule(precision=st.sampled_from([None, 0.8, 0.9]), traffic=st.just([]) | lessons)
     def require(self, precision, traffic):
-        sample, job = [examples(traffic)] if traffic else [], Job(needs_labels=True)
-        call = lambda: store_requirement(*parts_of(self.model), precision, sample, job)  # noqa: E731
-        self.attempt(call, Plain.require, precision, traffic)
+        if not (plain := self.replayed()[0]).predicts():
+            return
+        sample = examples(traffic) if traffic and precision else None
+        call = lambda: self.model.require(precision, on=sample)  # noqa: E731
+        self.attempt(call, Plain.require, precision, traffic or plain.traffic)
 
     @rule(
         pairs=lessons,
@@ -221,6 +219,16 @@ class AnySequence(RuleBasedStateMachine):
     def save_over_the_backup(self):
         self.model.save(path := os.path.join(self.folder.name, "backup.ken"))
         assert Classifier(path).history() == self.model.history()
+
+    @rule()
+    def publish(self):
+        if self.replayed()[0].predicts() and not find_head(self.head).most_examples:
+            public = Classifier(self.model.publish(os.path.join(self.folder.name, "public.ken")))
+            assert public.predict(QUERIES) == self.model.predict(QUERIES)
+            assert public.check().repaired is None
+            assert b"row1" not in public.path.read_bytes()
+            with pytest.raises(EverkenError, match="published"):
+                teach(public, [(0, "a")])
 
     def teardown(self):
         self.folder.cleanup()

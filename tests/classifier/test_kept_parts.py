@@ -12,6 +12,7 @@ from everken import UNKNOWN, Classifier, EverkenError, Text
 from everken.classifier import parts_of
 from everken.embed.job import Job
 from everken.model.requirement import store_requirement
+from everken.store.schema import COLUMNS
 from everken.store.traffic import requirement_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::everken.EverkenWarning")
@@ -151,3 +152,26 @@ def test_a_file_gains_the_new_tables_only_with_a_change(toys, tmp_path, name):
     require(model, 0.9)
     assert execute(model.path, "PRAGMA user_version") == [(3,)]
     assert (model.examples(), required(model)[0], model.check().repaired) == (examples, 0.9, None)
+
+
+def test_format_3_opens_whole(toys, tmp_path):
+    model = Classifier(shutil.copy(FIXTURES / "model-v3.ken", tmp_path))
+    assert all(execute(model.path, f"SELECT 1 FROM {table}") for table in COLUMNS)
+    assert model.check().repaired is None and fit_of(model)
+    assert model.classes == {UNKNOWN: 2, "card": 4, "fee": 3, "loan": 0}
+    assert (required(model), parts_of(model)[0].columns()) == ((0.9, LABELS), {"text": ["body"]})
+    assert [one.label for one in model.predict(TAUGHT)] == [one.label for one in TAUGHT]
+    assert model.forget(TAUGHT[0], dry_run=True).tuning == "erased"
+
+    plain = Classifier(encoder="words")
+    plain.learn([Text(one.text, one.label) for one in model.examples()])
+    plain.describe("loan", "borrow money")
+    model.undo(next(change.id for change in model.history() if change.kind == "tuning"))
+    untuned, expected = ([p.probability for p in one.predict(TRAFFIC)] for one in (model, plain))
+    assert untuned == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_published_model_of_version_1_opens_whole(toys):
+    public = Classifier(FIXTURES / "published-v1.ken")
+    assert public.check().examples == 9 and public.encoder.tuning
+    assert [one.label for one in public.predict(TAUGHT)] == [one.label for one in TAUGHT]

@@ -267,6 +267,28 @@ def test_repair_keeps_the_tuning_or_says_that_it_is_lost(model, harm, lost):
     assert WEIGHTS not in model.path.read_bytes()
 
 
+def test_long_texts_keep_their_windows_through_every_verb(tune, tmp_path):
+    def long(texts):
+        return [Text(f"Hello there. Some {one.text}. Bye for now.", one.label) for one in texts]
+
+    first, later = long(FIRST), long(LATER)
+    model, plain = taught(first, path=tmp_path / "m.ken"), taught(later, first)
+    tuning = tune(model)
+    model.learn(later)
+    tune(expected := taught(later, first))
+    (merged := Classifier()).merge(model)
+    assert same(model, expected) and same(merged, expected)
+    with closing(sqlite3.connect(model.path, isolation_level=None)) as connection:
+        assert connection.execute("DELETE FROM chosen").rowcount
+        query = "SELECT data FROM windows UNION ALL SELECT data FROM tuned_windows"
+        windows = [data for (data,) in connection.execute(query)]
+    assert model.check(repair=True).lost == [] and same(Classifier(model.path), expected)
+    model.undo(tuning.id)
+    assert same(model, plain)
+    model.forget(first + later)
+    assert len(windows) == 32 and not any(data in model.path.read_bytes() for data in windows)
+
+
 def test_reencode_and_diff_say_what_becomes_of_the_tuning(model, run, tmp_path):
     with pytest.warns(EverkenWarning, match="is untuned"):
         model.reencode("words", new := tmp_path / "new.ken")
