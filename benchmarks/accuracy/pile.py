@@ -62,8 +62,8 @@ class Pile:
         winners = fitted.scorer(test.z.astype(np.float64)).scores.argmax(axis=1)
         return 100 * np.mean(np.array(fitted.labels)[winners] == test.labels)
 
-    def sort(self, asked):
-        return sorting.sort(self.fitted(asked), self.taught(asked), self.rows)
+    def sort(self, asked, items=slice(None)):
+        return sorting.sort(self.fitted(asked), self.taught(asked), self.rows.pick(items))
 
     def first(self, shots):
         return np.flatnonzero(ranks_within_class(self.truth) < shots).tolist()

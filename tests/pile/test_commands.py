@@ -65,7 +65,7 @@ def test_photos_go_round_a_spreadsheet_and_into_folders(run, pile, photos, tiny_
     assert all(by_id[one.id] == one.label for one in Classifier("m.ken").examples())
 
     result = run("sort", "m.ken", pile, "--out=sorted")
-    assert result.out.splitlines()[-1].startswith("Estimate: about")
+    assert result.out.splitlines()[-1].startswith("Estimate: ")
     assert {path.read_bytes(): path.parent.name for path in Path("sorted").glob("*/*")} == colours
     assert all(path.suffix == ".png" for path in Path("sorted").glob("*/*"))
     again = run("sort", "m.ken", pile, "--out=sorted")

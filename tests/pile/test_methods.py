@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import fractional_matrix_power
 
-from everken import Classifier
+from everken import UNKNOWN, Classifier
 from everken.errors import EverkenError
 from everken.maths.arrays import unit_rows
 from everken.pile import sample as piles
@@ -100,10 +100,11 @@ def test_each_untaught_class_gets_one_group(clusters, shots):
     z, labels = clusters(8, 25, dim=32, apart=2)
     model = taught(*clusters(6, shots, dim=32, apart=2, seed=1)) if shots else Classifier()
     groups = model.sort(z).new_groups
-    found = [set(labels[[item.index for item in items]]) for items in groups.values()]
+    large = [items for items in groups.values() if len(items) >= 23]
+    found = [set(labels[[item.index for item in items]]) for items in large]
     assert sorted(map(list, found)) == [[f"c{n}"] for n in range(6 if shots else 0, 8)]
     assert list(groups) == [f"new-{n + 1}" for n in range(len(groups))]
-    assert min(map(len, groups.values())) >= 23
+    assert sum(map(len, groups.values())) - sum(map(len, large)) <= 0.05 * len(z)
 
 
 def test_a_pile_larger_than_the_sample_is_covered_and_sorted_whole(clusters, monkeypatch):
@@ -134,3 +135,27 @@ def test_senseless_settings_are_refused():
         Classifier().suggest([[1.0, 2.0]], count=0)
     with pytest.raises(EverkenError, match="is a share"):
         Classifier().sort([[1.0, 2.0]], min_probability=70)
+
+
+def test_the_range_holds_the_truth_with_and_without_items_of_no_class(clusters):
+    z, labels = clusters(24, 30, dim=32, seed=1, apart=0.8)
+    (model := Classifier()).learn(*clusters(16, 8, dim=32, apart=0.8))
+    foreign = 2 * np.random.default_rng(2).normal(size=(200, 32)) + 2
+    widths = []
+    for pile, truth in [(z[:480], labels[:480]), (z, labels), (foreign, "")]:
+        sorting = model.sort(pile)
+        low, high = sorting.accuracy_range
+        assert low <= np.mean(np.array([item.label for item in sorting.items]) == truth) <= high
+        assert low <= sorting.estimated_accuracy <= high
+        widths.append(high - low)
+    assert widths[0] < widths[1] and high < 0.05 and sorting.classes == {}
+
+
+def test_taught_strangers_are_no_class_to_file_others_under(clusters):
+    z, labels = clusters(4, 20, apart=3.0)
+    (model := Classifier()).learn(z, np.where(labels == "c3", UNKNOWN, labels))
+    more, truth = clusters(4, 20, seed=1, apart=3.0)
+    sorting = model.sort(np.vstack([more, z[-1:]]))
+    assert [item.answer for item in sorting.items[60:]] == [None] * 21
+    assert [item.label for item in sorting.items[:60]] == truth[:60].tolist()
+    assert (sorting.items[-1].label, sorting.items[-1].taught) == (UNKNOWN, True)

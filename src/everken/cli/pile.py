@@ -1,5 +1,6 @@
 """Commands for a pile of unlabelled items: what to label next, and sorting the rest."""
 
+import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -68,8 +69,8 @@ def sort(
     out: Annotated[
         Path | None,
         Option(
-            metavar="DIR|FILE.csv",
-            help="A new folder for copies of the photos, or a new CSV.",
+            metavar="DIR|FILE",
+            help="A new folder for copies of the photos, or a new .csv, .jsonl or .parquet.",
             show_default="only count",
         ),
     ] = None,
@@ -118,15 +119,14 @@ def _print_sorting(sorting: "Sorting", out: Path | None) -> None:
     }
     shares = ", ".join(f"{count:,} {place}" for place, count in parts.items() if count)
     print(f"\nSorted {counted(total, 'item')}{where}: {shares}.")
-    if (overall := sorting.estimated_accuracy) is None:
+    if sorting.accuracy_range is None:
         print("An estimate of how many are right needs examples of two classes.")
         return
-    right = f"about {round(overall * total):,} of {total:,} best guesses are right"
-    among_filed = sorting.estimated_filed_accuracy
-    rest = "" if among_filed is None else f", and {_rough(among_filed)} of those filed in classes"
-    print(f"Estimate: {right} ({_rough(overall)}){rest}.")
+    among_filed = sorting.filed_accuracy_range
+    rest = "" if among_filed is None else f", and {_rough(*among_filed)} of those filed in classes"
+    print(f"Estimate: {_rough(*sorting.accuracy_range)} of the best guesses are right{rest}.")
 
 
-def _rough(share: float) -> str:
-    """In whole percent, never rounded up to certainty."""
-    return f"{share if share == 1 else min(share, 0.99):.0%}"
+def _rough(low: float, high: float) -> str:
+    """In whole percent, rounded outwards."""
+    return "100%" if low == 1 else f"{math.floor(100 * low)}% to {math.ceil(100 * high)}%"

@@ -5,16 +5,26 @@ to guess from the rest than the pile is. The evidence is instead weighed by a lo
 which `benchmarks/accuracy/pile.py` fits on piles whose labels are known.
 """
 
+import math
+
 import numpy as np
 from scipy.special import expit, logit
 
 from everken.pile.spreading import Votes
 
 WEIGHTS = {"vote": 1.42, "support": -0.47, "crowding": -1.45, "agreement": 1.71, "constant": -0.68}
-STRANGER = 0.25
+_STRANGER = 0.25
 """The chance that an item which is unlike any example is of a taught class after all."""
 _FALSE_ALARMS, _MOST_FALSE = 0.05, 0.8
 _UNSEEN_WEIGHT = 0.25
+_STRANGER_FAMILIARITY, _LOW_FAMILIARITY = 0.01, 0.2
+# Items of taught classes may be this many times as often unfamiliar as held-out ones are.
+_MOST_SHIFT = 3.0
+# For each item in a new group, beyond the usual share, this many may belong to no class.
+_USUALLY_GROUPED, _STRANGERS_PER_GROUPED = 0.03, 1.5
+# How far the mean chance errs upwards and downwards, in standard deviations of one answer.
+_TOO_HIGH, _TOO_LOW = 0.08, 0.045
+_STANDARD_ERRORS = 1.5
 
 
 def evidence(votes: Votes) -> np.ndarray:
@@ -27,6 +37,33 @@ def evidence(votes: Votes) -> np.ndarray:
 def chance_if_taught(votes: Votes) -> np.ndarray:
     """Supposing that the item's class is one of the model's."""
     return expit(evidence(votes) @ np.array(list(WEIGHTS.values())))
+
+
+def chance_of_a_class(familiarity: np.ndarray) -> np.ndarray:
+    """The most that each item's familiarity allows for its being of a taught class.
+
+    The familiar items bound how many of the others can be, so in a foreign pile none is.
+    """
+    low = familiarity < _LOW_FAMILIARITY
+    explained = _MOST_SHIFT * np.count_nonzero(~low) * _LOW_FAMILIARITY / (1 - _LOW_FAMILIARITY)
+    chances = np.where(low, min(1.0, explained / max(low.sum(), 1)), 1.0)
+    return np.where(familiarity < _STRANGER_FAMILIARITY, np.minimum(chances, _STRANGER), chances)
+
+
+def right_range(chances: np.ndarray, grouped: float) -> tuple[float, float]:
+    """Between how many of these guesses are right, in about nine piles of ten.
+
+    `chances` allow only for the strangers that are plain to see. Others hide among the taught
+    classes, and are the more, the larger the share of the pile that is `grouped` as new.
+    """
+    if not (count := len(chances)):
+        return 0.0, 0.0
+    right = float(chances.sum())
+    hidden = min(_STRANGERS_PER_GROUPED * max(grouped - _USUALLY_GROUPED, 0.0), 1.0)
+    luck = _STANDARD_ERRORS * float(np.sum(chances * (1 - chances))) ** 0.5
+    spread = (right * (count - right)) ** 0.5
+    low, high = right * (1 - hidden) - _TOO_HIGH * spread - luck, right + _TOO_LOW * spread + luck
+    return max(math.floor(low), 0), min(math.ceil(high), count)
 
 
 def false_alarm_share(grouped: float) -> float:

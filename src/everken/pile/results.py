@@ -73,6 +73,9 @@ class Sorting:
     """The share of the whole pile whose best guess is right."""
     estimated_filed_accuracy: float | None
     """The same, among the items filed under a class."""
+    accuracy_range: tuple[float, float] | None = None
+    """Where the true share lies in about nine piles of ten, allowing for items of no class."""
+    filed_accuracy_range: tuple[float, float] | None = None
     revision: str | None = field(default=None, compare=False, repr=False)
     """The revision of the model that sorted it."""
     rows: Results[Any] = field(default_factory=Results, repr=False, compare=False)
@@ -109,6 +112,8 @@ class Sorting:
             "count": len(self.items),
             "estimated_accuracy": self.estimated_accuracy,
             "estimated_filed_accuracy": self.estimated_filed_accuracy,
+            "accuracy_range": self.accuracy_range and list(self.accuracy_range),
+            "filed_accuracy_range": self.filed_accuracy_range and list(self.filed_accuracy_range),
             "classes": self.classes,
             "unsure": len(self.unsure),
             "new_groups": {name: len(items) for name, items in self.new_groups.items()},

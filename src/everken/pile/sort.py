@@ -21,7 +21,6 @@ from everken.pile.spreading import Votes, vote
 from everken.store.rows import Rows
 
 DEFAULT_MIN_PROBABILITY = 0.7
-_STRANGER_FAMILIARITY = 0.01
 _SCORES_PER_BATCH = 2**23
 
 
@@ -33,6 +32,8 @@ class Guesses(NamedTuple):
     """NaN where there is no label."""
     new_group: np.ndarray
     """Numbered from 1, largest first. 0 for none."""
+    at_best: np.ndarray
+    """The probabilities, if the new groups are of taught classes after all."""
 
 
 def check_min_probability(min_probability: float | None) -> None:
@@ -57,20 +58,24 @@ def sort(
     held = dict(sorted(zip(taught.digests, taught.labels, strict=True), reverse=True))
     answers: dict[bytes, tuple[str | None, float | None, str | None]]
     answers = {digest: (label, 1.0, None) for digest, label in held.items()}
+    at_best: dict[bytes, float] = {}
+    grouped = 0.0
     if len(sample.untaught):
         guesses = _guess(fitted, sample, pile, decided.support[sample.untaught])
+        grouped = float(np.mean(guesses.new_group > 0))
         if fitted and fitted.requirement:
             guesses, filed = _as_required(fitted, whole.pick(sample.untaught.tolist()), guesses)
             filed &= guesses.probabilities >= (min_probability or 0.0)
         else:
             least = DEFAULT_MIN_PROBABILITY if min_probability is None else min_probability
             filed = (guesses.probabilities >= least) & (decided.support[sample.untaught] > 0)
-        for index, sure, label, chance, number in zip(
+        for index, sure, label, chance, number, best in zip(
             sample.untaught, filed, *guesses, strict=True
         ):
             probability = None if label is None else float(chance)
             group = f"{NEW_PREFIX}{number}" if number else None if sure else UNSURE
             answers[pile.digests[index]] = label, probability, group
+            at_best[pile.digests[index]] = best
     items = []
     for index, digest in enumerate(pile.digests):
         label, probability, group = answers[digest]
@@ -81,8 +86,11 @@ def sort(
     revision = fitted.revision if fitted else None
     if fitted is None or np.count_nonzero(fitted.given.moments.count) < 2:
         return Sorting(items, None, None, revision=revision)
-    filed_items = [one for one in items if not one.group]
-    return Sorting(items, _expected(items), _expected(filed_items), revision=revision)
+    chances = np.array([at_best.get(digest, np.nan) for digest in pile.digests])
+    places = [n for n, one in enumerate(items) if not one.group]
+    overall, overall_range = _estimate(items, chances, grouped)
+    among_filed, filed_range = _estimate([items[n] for n in places], chances[places], grouped)
+    return Sorting(items, overall, among_filed, overall_range, filed_range, revision)
 
 
 def votes_of(
@@ -103,7 +111,8 @@ def _guess(
 ) -> Guesses:
     size = len(sample.untaught)
     if fitted is None:
-        return Guesses([None] * size, np.full(size, np.nan), new_groups(sample, pile))
+        nothing = np.full(size, np.nan)
+        return Guesses([None] * size, nothing, new_groups(sample, pile), nothing)
     batches, typicalities = zip(*votes_of(fitted, sample, pile), strict=True)
     votes, typicality = (
         Votes(*map(np.concatenate, zip(*batches, strict=True))),
@@ -121,8 +130,11 @@ def _guess(
     familiarity = supported(familiar(typicality), support) if familiar else None
     new_group = new_groups(sample, pile, len(fitted.labels), familiarity, typicality)
     labels = [fitted.labels[number] for number in votes.winner]
+    of_a_class = np.ones(size) if familiarity is None else confidence.chance_of_a_class(familiarity)
+    new, unseen = new_group > 0, confidence.unseen_share(fitted.statistics.moments.count)
+    likely = np.where(new, confidence.false_alarm_share(float(new.mean())), 1 - unseen)
     return Guesses(
-        labels, chances * _chance_of_taught(fitted, familiarity, new_group > 0), new_group
+        labels, chances * np.minimum(likely, of_a_class), new_group, chances * of_a_class
     )
 
 
@@ -136,20 +148,20 @@ def _as_required(fitted: FittedModel, rows: Rows, guesses: Guesses) -> tuple[Gue
         for number, given, guess in zip(best, answered, guesses.labels, strict=True)
     ]
     chances = np.where(answered, probability, guesses.probabilities)
-    return Guesses(labels, chances, np.where(answered, 0, guesses.new_group)), answered
+    at_best = np.where(answered, probability, guesses.at_best)
+    return Guesses(labels, chances, np.where(answered, 0, guesses.new_group), at_best), answered
 
 
-def _chance_of_taught(
-    fitted: FittedModel, familiarity: np.ndarray | None, new: np.ndarray
-) -> np.ndarray:
-    """That each item's class is one of the model's. The `new` items are in new groups."""
-    unseen = confidence.unseen_share(fitted.statistics.moments.count)
-    chances = np.where(new, confidence.false_alarm_share(float(new.mean())), 1 - unseen)
-    if familiarity is not None:
-        strangers = familiarity < _STRANGER_FAMILIARITY
-        chances[strangers] = np.minimum(chances[strangers], confidence.STRANGER)
-    return chances
-
-
-def _expected(items: list[SortedItem]) -> float | None:
-    return float(np.mean([item.probability or 0.0 for item in items])) if items else None
+def _estimate(
+    items: list[SortedItem], at_best: np.ndarray, grouped: float
+) -> tuple[float | None, tuple[float, float] | None]:
+    """The share of the items that is right, and its range. `at_best` is NaN for a taught one."""
+    if not items:
+        return None, None
+    expected = float(np.mean([item.probability or 0.0 for item in items]))
+    taught = np.isnan(at_best)
+    low, high = (
+        (right + int(taught.sum())) / len(items)
+        for right in confidence.right_range(at_best[~taught], grouped)
+    )
+    return expected, (min(low, expected), max(high, expected))

@@ -67,6 +67,7 @@ class Group:
 class Groups:
     groups: list[Group]
     estimated_accuracy: float | None
+    accuracy_range: tuple[float, float] | None
 
 
 def opinions(
@@ -108,7 +109,7 @@ def cards(model: Model, pile: Rows, count: int, top: int, keep: Collection[str])
 def groups(model: Model, pile: Rows) -> Groups:
     """The unlabelled items of each class, largest first, and then each possible new class."""
     if not pile.digests:
-        return Groups([], None)
+        return Groups([], None, None)
     sorting, ids = sort(*model.beside(pile), pile), model.class_ids()
     filed: dict[str, list[SortedItem]] = {}
     for item in sorted(sorting.items, key=lambda item: -(item.probability or 0)):
@@ -117,7 +118,7 @@ def groups(model: Model, pile: Rows) -> Groups:
     largest_first = sorted(filed.items(), key=lambda pair: -len(pair[1]))
     found = [_group(NamedClass(ids[label], label), items) for label, items in largest_first]
     found += [_group(None, items) for items in sorting.new_groups.values()]
-    return Groups(found, sorting.estimated_accuracy)
+    return Groups(found, sorting.estimated_accuracy, sorting.accuracy_range)
 
 
 def _group(guess: NamedClass | None, items: list[SortedItem]) -> Group:

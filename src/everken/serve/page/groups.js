@@ -15,7 +15,7 @@ export async function sortInbox() {
   const sorting = { key: serial() };
   update({ inboxView: "groups", groups: sorting });
   const outcome = await call("GET", "inbox/groups").then(
-    ({ groups, estimated_accuracy: accuracy }) => ({
+    ({ groups, accuracy_range: accuracy }) => ({
       accuracy,
       shown: GROUPS_AT_ONCE,
       list: groups.map((group) => ({ ...group, key: serial(), unticked: [] })),
@@ -91,7 +91,7 @@ export function groupsView(state) {
     row(
       quiet(
         list?.length ? "Untick any that do not belong." : "There are no groups to offer.",
-        Boolean(accuracy) && ` About ${percent(accuracy)} of the inbox is sorted rightly.`,
+        accuracy && ` About ${accuracy.map(percent).join(" to ")} of the inbox is sorted rightly.`,
       ),
       button("Sort again", sortInbox),
     ),

@@ -59,6 +59,8 @@ class SortedPile:
     count: int
     estimated_accuracy: float | None
     estimated_filed_accuracy: float | None
+    accuracy_range: tuple[float, float] | None
+    filed_accuracy_range: tuple[float, float] | None
     classes: dict[str, int]
     unsure: int
     new_groups: dict[str, int]
