@@ -9,7 +9,13 @@ import numpy as np
 import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
 
 from everken import UNKNOWN, Classifier, EverkenError
 from everken.classifier import parts_of
@@ -27,7 +33,7 @@ DIGESTS = list(map(digest_of, TEXTS))
 IDS = list(map(example_id, DIGESTS))
 QUERIES = RNG.normal(size=(4, 5))
 
-rows = st.integers(0, len(POOL) - 1)
+rows = st.integers(0, 2) | st.integers(0, len(POOL) - 1)  # often those of the first lesson
 names = st.sampled_from(["a", "b", "007", "é"])
 labels = st.sampled_from(["a", "b", "007", "é", UNKNOWN])
 lessons = st.lists(st.tuples(rows, labels), min_size=1, max_size=9, unique=True)
@@ -142,6 +148,11 @@ class AnySequence(RuleBasedStateMachine):
             self.erase_tuning()
             self.tuning = tune(self.model, weights, shaped).id, shaped
             self.log[self.tuning[0]] = (Plain.tune, weights, shaped)
+
+    @initialize(data=st.data(), tuned=st.booleans())
+    def begin(self, data, tuned):
+        if tuned:
+            self.tune(data, b"one tuning")
 
     def erase_tuning(self):
         if self.tuning and self.tuning[0]:
