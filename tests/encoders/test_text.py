@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -81,6 +82,21 @@ def test_every_pooling_of_a_padded_batch_equals_each_text_alone(folder, token_st
     write_json(folder / "1_Pooling" / "config.json", {"word_embedding_dimension": 8} | flags)
     expected = [np.concatenate([f(token_states(t)) for f in POOLINGS.values()]) for t in TEXTS]
     np.testing.assert_allclose(embed(folder, TEXTS), unit(np.array(expected)), atol=1e-5)
+
+
+@pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
+def test_all_layers_are_averaged_under_a_fingerprint_of_their_own(folder, token_states, device):
+    plain = identify(str(folder))
+    spec = replace(plain, all_layers=True)
+    spec = replace(spec, fingerprint=open_encoder(spec).fingerprint_in(folder))
+    encoder, first = open_encoder(spec, device), BertModel.from_pretrained(folder).embeddings
+    tokens = [encoder.prepare(text, "text") for text in TEXTS]
+    expected = [
+        (first(torch.tensor(ids[None]))[0].detach().numpy() + token_states(text)).mean(0)
+        for ids, text in zip(tokens, TEXTS, strict=True)
+    ]
+    np.testing.assert_allclose(encoder.encode(tokens), unit(np.array(expected)), atol=1e-5)
+    assert spec.fingerprint != plain.fingerprint
 
 
 def test_a_models_own_prompt_and_dense_layer_are_applied(folder, token_states):

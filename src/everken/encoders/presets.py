@@ -25,11 +25,13 @@ class Preset:
     other_files: tuple[str, ...]
     """Those beside config.json and the weights. Knowing them, a download needs no listing."""
     fingerprints: tuple[str, ...]
-    """Its own, and any that an earlier release gave its 8 bits."""
+    """Its own, and any that it has with all its layers or had in an earlier release's 8 bits."""
     backbone: EncoderSpec | None = None
     """What inspecting a vision backbone finds."""
     head_settings: dict[str, Any] = field(default_factory=dict)
     """For new models. They never enter the fingerprint."""
+    all_layers: bool = False
+    """For the short name alone. The full one gives the embeddings that its makers' library does."""
 
 
 backbone_spec = partial(EncoderSpec, "", "transformers", "")
@@ -157,23 +159,28 @@ PRESETS = {
         "eaa086f0ffee582aeb45b36e34cdd1fe2d6de2bef61f8a559a1bbc9bd955917b",
         470_641_600,
         _SENTENCE_FILES,
-        ("36d3f4e3c2ee35426ded024b2d2de7c2648eb027afdcc8b98c941139507dfacc",),
+        (
+            "36d3f4e3c2ee35426ded024b2d2de7c2648eb027afdcc8b98c941139507dfacc",
+            "4dc2894d4a43f1ea0226b392f0647b524f23b6e6fc2f5313dee3e1c4c3ae54da",
+        ),
         head_settings={
-            "ridge": 1.05,
-            "own_variance_weight": 0.675,
-            "scale": 11.7,
-            "shots_power": 0.104,
+            "ridge": 0.698,
+            "own_variance_weight": 0.2,
+            "scale": 13.5,
+            "shots_power": 0.187,
             "classes_power": 0.144,
             "distance_weight": 0.1,
-            "agreement": 0.429,
-            "variance": 0.502,
+            "agreement": 0.334,
+            "variance": 0.321,
             "name_share": 0.45,
             "name_gap_weight": 2.0,
             "common_gap_weight": 2.0,
             "nameable_weight": 0.5,
-            "name_scale": 11.2,
+            "name_scale": 30.1,
             "far_weight": 3.0,
         },
+        # Its last layer keeps a sentence's subject, and loses much of what is asked about it.
+        all_layers=True,
     ),
 }
 

@@ -15,7 +15,7 @@ from everken.encoders.image.pretrained import HubImageEncoder, identify_image_mo
 from everken.encoders.image.trained import TrainedEncoder
 from everken.encoders.plugins import identify_plugin, open_plugin
 from everken.encoders.portable import PortableImageEncoder, PortableTextEncoder
-from everken.encoders.presets import BUNDLED, find_preset, measured_preset
+from everken.encoders.presets import BUNDLED, PRESETS, find_preset, measured_preset
 from everken.encoders.spec import FITS, EncoderSpec, require_same
 from everken.encoders.text.encoder import TextEncoder, identify_text_model
 from everken.encoders.vectors import VECTORS, NoEncoder
@@ -35,10 +35,11 @@ def identify(name: str, *, fit: str | None = None) -> EncoderSpec:
     """The spec for a new model, from a short name, a plug-in's name, a folder or a Hub name."""
     if fit not in (None, *FITS):
         raise EverkenError(f"{option('fit')} must be one of {', '.join(FITS)}, not {fit!r}")
-    if holds_portable_encoder(name := _full_name(name)):
+    is_short, name = name in PRESETS, _full_name(name)
+    if holds_portable_encoder(name):
         spec = read_portable(Path(name)).for_new_model(fit)
     else:
-        spec = _identify(name)
+        spec = _identify(name, is_short)
     if fit and spec.reads != "photos":
         raise EverkenError(f"{name}: reads {spec.reads}, and {option('fit')} is for photos")
     windows = spec.reads == "photos" and not fit and spec.fit == "crop"
@@ -119,7 +120,7 @@ def _locate(name: str) -> Path:
     return hub.locate(name, preset.revision if preset else None)
 
 
-def _identify(name: str) -> EncoderSpec:
+def _identify(name: str, is_short: bool = False) -> EncoderSpec:
     preset = find_preset(name)
     plugin = None if preset or _is_trained(name) else ENCODERS.find(name)
     if _is_trained(name):
@@ -130,13 +131,17 @@ def _identify(name: str) -> EncoderSpec:
     if has_processor(folder):
         spec = identify_image_model(name, folder, preset)
     elif (folder / MODULES).exists():
-        spec = identify_text_model(name, folder, preset)
+        spec = identify_text_model(
+            name, folder, preset, bool(is_short and preset and preset.all_layers)
+        )
     else:
         raise EverkenError(
             f"{name}: not an encoder; a vision backbone needs {CONFIG} and "
             f"{PROCESSORS[0]}, and a sentence-transformers model {MODULES}"
         )
-    return replace(spec, head_settings=dict(preset.head_settings)) if preset else spec
+    if preset and preset.all_layers == spec.all_layers:
+        return replace(spec, head_settings=dict(preset.head_settings))
+    return spec
 
 
 def _with_stored_settings(stored: EncoderSpec, name: str) -> EncoderSpec:

@@ -85,6 +85,8 @@ class EncoderSpec:
     """Whether a CPU encodes in 8 bits, whose embeddings differ too little to matter."""
     residuals: bool = False
     """A text model's dense layers add the residuals that they ask for. Version 2 added none."""
+    all_layers: bool = False
+    """A text's tokens are the mean of every layer's, and not the last layer's alone."""
     modality: str | None = None
     """What it reads, if that is a plug-in's own kind of input."""
     windows: bool | None = None
@@ -162,7 +164,8 @@ class EncoderSpec:
         int8 = " in int8" if self.int8 else ""
         fitted = "" if self.fit == "crop" else f" with the fit {self.fit}"
         tuned = ", tuned" if self.tuning else ""
-        return f"{self.name}{int8}{fitted}{tuned} ({self.fingerprint[:12]})"
+        layers = " with all its layers" if self.all_layers else ""
+        return f"{self.name}{layers}{int8}{fitted}{tuned} ({self.fingerprint[:12]})"
 
 
 def require_same(expected: EncoderSpec, found: EncoderSpec, where: str) -> None:

@@ -38,7 +38,7 @@ DenseLayer = tuple[Weights, str, bool]
 
 
 def text_graph(
-    layers: Layers, poolings: Sequence[str], dense: Sequence[DenseLayer], dim: int
+    layers: Layers, poolings: Sequence[str], dense: Sequence[DenseLayer], dim: int, all_layers: bool
 ) -> onnx.ModelProto:
     """From `input_ids` and `attention_mask`, int64 [batch, tokens], padded on the right."""
     w, kind = layers.writer, layers.config["model_type"]
@@ -52,9 +52,12 @@ def text_graph(
     bias = w.Add(w.Unsqueeze(hiding, [1, 2]), by_head)
     bias = w.Reshape(bias, w.Concat([-1], w.Shape(bias, start=2), axis=0))
     x = layers.tokens(_embedded(layers, ids, places))
+    states = [x]
     for block in layers.blocks(_BLOCKS.get(kind, _BERT)):
         x = layers.norm(w.Add(x, layers.attention(x, block, length, bias=bias)), block.norms[0])
         x = layers.norm(w.Add(x, layers.mlp(x, block)), block.norms[1])
+        states.append(x)
+    x = w.Div(w.Sum(*states), float(len(states))) if all_layers else x
     tokens = layers.sequences(x, length)
     x = w.Concat(*(_pooled(w, mode, tokens, mask, hiding) for mode in poolings), axis=1)
     for layer in dense:

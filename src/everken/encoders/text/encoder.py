@@ -23,7 +23,9 @@ from everken.errors import EverkenError
 _CPU_TOKENS, _GPU_TOKENS = 512, 16_384
 
 
-def identify_text_model(name: str, folder: Path, preset: Preset | None) -> EncoderSpec:
+def identify_text_model(
+    name: str, folder: Path, preset: Preset | None, all_layers: bool
+) -> EncoderSpec:
     revision = hub.revision_of(name, folder)
     layout = read_layout(name, folder)
     if not (hub.locate(name, revision, with_tokenizer=True) / TOKENIZER).exists():
@@ -41,6 +43,7 @@ def identify_text_model(name: str, folder: Path, preset: Preset | None) -> Encod
         pooling="+".join(layout.poolings),
         text=text,
         residuals=any(layer.residual for layer in layout.dense),
+        all_layers=all_layers,
     )
     hashes = [preset.weights] if preset else weight_hashes(name, folder)
     return replace(spec, fingerprint=_fingerprint(spec, folder, hashes))
@@ -61,9 +64,11 @@ def _fingerprint(spec: EncoderSpec, folder: Path, hashes: list[str]) -> str:
         "max_tokens": text.max_tokens,
         "lowercase": text.lowercase,
     }
-    # These two count only where they are used, which leaves every other fingerprint as it was.
+    # These count only where they are used, which leaves every other fingerprint as it was.
     if text.keeps_end:
         settings["keeps_end"] = True
+    if spec.all_layers:
+        settings["all_layers"] = True
     if spec.residuals:
         settings["residuals"] = [layer.residual for layer in layout.dense]
     return fingerprint_of(hashes, dense, model_type, tokenizer, settings, text.prefix, spec.int8)
@@ -92,7 +97,9 @@ class TextEncoder(NetworkEncoder):
             for one in layout.dense
         ]
         with reading(folder):
-            return text_graph(self.layers(folder), layout.poolings, dense, spec.dim)
+            return text_graph(
+                self.layers(folder), layout.poolings, dense, spec.dim, spec.all_layers
+            )
 
     def tokenizer(self) -> TextTokenizer:
         assert self.spec.text is not None

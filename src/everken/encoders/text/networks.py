@@ -20,7 +20,7 @@ class SentenceNetwork(nn.Module):
         layout = read_layout(spec.name, folder)
         self.model: Any = load_pretrained(folder, exporting=exporting)[0]
         self.model.config.use_cache = False
-        self.poolings, self.dim = layout.poolings, spec.dim
+        self.poolings, self.dim, self.all_layers = layout.poolings, spec.dim, spec.all_layers
         with loading(folder, "load its dense layers"):
             self.dense = nn.Sequential(
                 *(
@@ -30,7 +30,12 @@ class SentenceNetwork(nn.Module):
             )
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        tokens = self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        found = self.model(
+            input_ids=input_ids, attention_mask=attention_mask, output_hidden_states=self.all_layers
+        )
+        tokens = found.last_hidden_state
+        if self.all_layers:
+            tokens = torch.stack(found.hidden_states).mean(0)
         mask = attention_mask[..., None].float()
         pooled = torch.cat([_pool(mode, tokens, mask) for mode in self.poolings], dim=1)
         return nn.functional.normalize(self.dense(pooled)[:, : self.dim])
