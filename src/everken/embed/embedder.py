@@ -178,7 +178,7 @@ class Embedder:
                 raise BadExample(f"{one.row.source}: the encoder gave NaN for it")
             windows = None
             if one.places:
-                windows = windows_of(embeddings, one.places, self._filler.of(encoder))
+                windows = windows_of(embeddings, one.places, one.row.text, self._filler.of(encoder))
             one.row = one.row._replace(embedding=embeddings[0], windows=windows)
             job.encoded += 1
             if job.caches == "all" or isinstance(one.content, bytes | str):

@@ -10,10 +10,12 @@ from everken.encoders.text.tokens import Covered
 from everken.forking import ForkSafeLock
 from everken.store.rows import Windows, unit
 
-WINDOWS_VERSION = " windows 2"
+WINDOWS_VERSION = " windows 3"
 """Raise it whenever the cuts or filler.txt change, so that no cached windows are stale."""
 
 _HIGHEST_FLOOR = 0.9
+# A quoted line is someone else's, or an earlier request. It decides only if nothing else does.
+_QUOTED = 0.35
 
 
 class Filler:
@@ -34,11 +36,15 @@ class Filler:
             return self._embedded[encoder]
 
 
-def windows_of(embeddings: np.ndarray, places: list[Place], filler: np.ndarray | None) -> Windows:
+def windows_of(
+    embeddings: np.ndarray, places: list[Place], text: str | None, filler: np.ndarray | None
+) -> Windows:
     cosines = np.zeros((2, len(places)), np.float16)
-    if filler is not None:
+    if text and filler is not None:
         cosines[0] = (unit(embeddings) @ filler.T).max(axis=1)
         cosines[1] = min(np.square(filler.mean(axis=0)).sum(), _HIGHEST_FLOOR)
+        quoted = [text.startswith(">", text.rfind("\n", 0, place[0]) + 1) for place in places]
+        cosines[0] += _QUOTED * (1 - cosines[1]) * quoted
     largest = np.finfo(np.float16).max
     halved = embeddings.clip(-largest, largest).astype(np.float16)
     return Windows(halved, np.array(places, np.int32), *cosines)

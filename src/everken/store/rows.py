@@ -15,7 +15,7 @@ class Windows(NamedTuple):
     places: np.ndarray
     """Int32 [W, 4]: a photo's left, top, right and bottom, or a text's start, end and two zeros."""
     filler: np.ndarray
-    """Float16 [W]: each one's cosine to the nearest stock phrase, which is 0 in a photo."""
+    """Float16 [W]: each one's cosine to the nearest stock phrase, raised if it is quoted."""
     floor: np.ndarray
     """Float16 [W]: the usual cosine of two stock phrases, below which an encoder seldom goes."""
 
