@@ -14,6 +14,7 @@ from scipy.special import logsumexp
 from everken import EverkenError
 from everken.encoders import identify, open_encoder
 from everken.tune import networks
+from everken.tune.check import Score
 from everken.tune.episodes import Episodes, leave_one_out_loss, name_loss
 from everken.tune.examples import hold_out, training_order
 from everken.tune.low_rank import as_bytes
@@ -85,6 +86,15 @@ def test_copies_of_one_scene_cannot_check_a_tuning():
     z = RNG.normal(size=(6, 64))[2 * y + (np.arange(60) % 20 == 0)]
     with pytest.raises(EverkenError, match="can spare 3 examples"):
         hold_out(z + RNG.normal(size=z.shape) / 1000, y)
+
+
+def test_a_tuning_must_gain_more_than_chance_and_lose_no_answers():
+    before = Score(0.9, np.ones(100))
+    swings = np.resize([0.5, -0.5], 100)  # their mean's standard error is 0.05
+    assert Score(0.9, 0.94 + swings).beats(before)
+    assert not Score(0.95, 0.96 + swings).beats(before)
+    assert not Score(0.89, np.zeros(100)).beats(before)
+    assert not before.beats(before)
 
 
 @pytest.mark.parametrize("in_bfloat16", [False, True])

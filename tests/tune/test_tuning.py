@@ -230,3 +230,12 @@ def test_models_that_cannot_be_tuned_say_why(checkpoints, texts, clusters):
     for model, reason in (reasons | {Classifier(): "no classes yet"}).items():
         with pytest.raises(EverkenError, match=reason):
             model.tune()
+
+
+def test_a_few_long_texts_are_left_out_of_training_and_keep_their_windows(model):
+    filler = " ".join(f"W{n} w{n + 1} w{n + 2} w7 w8 w9 w1 w2." for n in range(30))
+    model.learn([Text(f"{filler} Card card card.", "card")])
+    done = model.tune()
+    assert done.kept and done.trained + done.checked == 120
+    with parts_of(model)[0].reading() as tables:
+        assert len(list(tables.windowed())) == 1

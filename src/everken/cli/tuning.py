@@ -43,4 +43,4 @@ def tune(
     if done.kept:
         say(f"{model} now uses the tuned encoder; `undo` takes it back.")
     else:
-        say(f"That is no better, so {model} is unchanged.")
+        say(f"That is not clearly better, so {model} is unchanged.")

@@ -75,7 +75,12 @@ def _sample(tables: Tables) -> list[tuple[Content, str]]:
     classes.sort(key=lambda one: (-one.examples, one.label))
     classes = classes[: _MOST_EXAMPLES // _LEAST_OF_A_CLASS]
     limit = min(_MOST_EXAMPLES // max(len(classes), 1), _MOST_OF_A_CLASS)
-    found = [(m.content, c.label) for c in classes for m in tables.some_members(c.id, limit)]
+    found = []
+    for one in classes:
+        contents = [member.content for member in tables.some_members(one.id, limit)]
+        # A long example's start or centre may miss its subject, so short ones serve if they can.
+        short = [content for content in contents if not content.chosen]
+        found += [(c, one.label) for c in (short if 2 * len(short) > len(contents) else contents)]
     times = Counter(content.digest for content, _ in found)
     return sorted((f for f in found if times[f[0].digest] == 1), key=lambda f: f[0].digest)
 
