@@ -37,17 +37,33 @@ def by_everken(taught, queries, names):
 
 
 def by_setfit(options, taught, validation, queries, seed):
+    return by_peer(options.peers_python, "setfit_side.py", taught, validation, queries, seed)
+
+
+def by_fastfit(options, taught, validation, queries, seed):
+    """It needs older libraries than the other peers, so its environment lies beside theirs."""
+    python = Path(options.peers_python)
+    own = python.parents[1].with_name(f"{python.parents[1].name}-fastfit") / "bin" / python.name
+    return by_peer(own, "fastfit_side.py", taught, validation, queries, seed)
+
+
+def by_peer(python, script, taught, validation, queries, seed):
     job = {"model": PRESETS["text"].name, "revision": PRESETS["text"].revision, "seed": seed}
     for name, part in (("taught", taught), ("validation", validation)):
         job[name] = {"text": part.z.tolist(), "label": part.labels.tolist()}
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "job.json").write_text(json.dumps(job | {"queries": queries}))
-        command = [options.peers_python, Path(__file__).with_name("setfit_side.py"), path]
+        command = [python, Path(__file__).with_name(script), path]
         return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
 
 
+def drawn_texts(options, seed):
+    """Those to teach, others for validation, and the test texts."""
+    return *drawn(texts(options, "train"), SHOTS, seed), texts(options, "test")
+
+
 def compared(options, seed):
-    (taught, validation), test = drawn(texts(options, "train"), SHOTS, seed), texts(options, "test")
+    taught, validation, test = drawn_texts(options, seed)
     queries = test.z.tolist()
     sides = {"SetFit": by_setfit(options, taught, validation, queries, seed)}
     by_everken(taught, queries[:1], names=True)  # imports, and the encoder's one-time conversion

@@ -1,0 +1,187 @@
+"""What `everken tune` gains and costs, and how it compares with other ways to fine-tune.
+
+Every run's figures are kept in CACHE/tuning, so a part that is stopped goes on from its last whole
+run. Delete that folder to measure anew. Run the comparisons at equal time with OMP_NUM_THREADS=1.
+"""
+
+from functools import partial
+
+import numpy as np
+import torch
+
+from benchmarks.common import CIFAR, run_parts
+from benchmarks.peers.softmax_head import by_softmax_head
+from benchmarks.peers.text import by_fastfit, by_setfit, drawn_texts
+from benchmarks.tuned import (
+    Split,
+    items,
+    once,
+    split,
+    taught_model,
+    tune_by_command,
+    tuned,
+    with_later_classes,
+    within,
+)
+from everken import Classifier, Text
+from everken.research.compute.randomness import generator
+from everken.research.incremental import stages
+from everken.research.incremental.base import Context
+from everken.research.incremental.frozen import Labelled
+from everken.research.incremental.methods.heads import ClassifierHead
+from everken.research.incremental.methods.ranpac import RanPAC, RanPACSettings
+from everken.research.settings import Settings
+
+PHOTOS, TEXT, LARGE_TEXT, VIT = "siglip2", "text", "text-large", "google/vit-base-patch16-224"
+SHOTS = {
+    "grocery": (5, 15),
+    "steel": (10, 15),
+    "flowers": (2, 5, 15),
+    "cifar100": (2, 5, 15),
+    "banking77": (2, 5, 20, None),
+}
+ADDED_CLASSES = 10
+STAGES, CLASS_ORDER_SEED, ROWS_AT_ONCE = 10, 1993, 1000
+
+
+def grocery_15(options):
+    return tuned(options, PHOTOS, "grocery", 15)
+
+
+def grocery_5(options):
+    return tuned(options, PHOTOS, "grocery", 5)
+
+
+def banking77_all(options):
+    return tuned(options, TEXT, "banking77", None)
+
+
+def banking77_5_large(options):
+    return tuned(options, LARGE_TEXT, "banking77", 5)
+
+
+def five_sets(options):
+    """Whether tuning ever costs accuracy. With fewer examples than these, it refuses to run."""
+    runs = {
+        f"{name}, {shots or 'all'}": tuned(
+            options, TEXT if name == "banking77" else PHOTOS, name, shots
+        )
+        for name, sizes in SHOTS.items()
+        for shots in sizes
+    }
+    return {"least_gain": min(run["after"] - run["before"] for run in runs.values()), "runs": runs}
+
+
+def taught_later(options):
+    """A quarter of the products are kept out of the tuning."""
+    quarter = len(split(options, "grocery").labels) // 4
+    return with_later_classes(options, PHOTOS, "grocery", 15, quarter)
+
+
+def beside(options, name, encoder, examples, peer):
+    """The peer, and everken in its time and in half of it. To add a class, the peer starts anew."""
+    theirs = once(options, name, peer)
+    figures = {"peer": theirs}
+    for share, side in ((1, "equal_time"), (0.5, "half_the_time")):
+        measure = partial(within, encoder, examples, share * theirs["cpu_seconds"])
+        figures[side] = once(options, f"{name}-{side}", measure)
+    return figures
+
+
+def softmax_head(options):
+    examples, validation = split(options, "grocery", 15), items(options.data / "grocery/validation")
+    peer = partial(by_softmax_head, PHOTOS, examples, validation)
+    added = with_later_classes(options, PHOTOS, "grocery", 15, ADDED_CLASSES)
+    return beside(options, "softmax-head", PHOTOS, examples, peer) | {"ten_more_classes": added}
+
+
+def text_peer(options, name, side):
+    taught, validation, test = drawn_texts(options, seed=0)
+    examples = Split(
+        *([*map(Text, part.z.tolist(), part.labels.tolist())] for part in (taught, test))
+    )
+
+    def peer():
+        answer = side(options, taught, validation, test.z.tolist(), seed=0)
+        return {"accuracy": np.mean(answer.pop("guesses") == test.labels), **answer}
+
+    added = with_later_classes(options, TEXT, "banking77", 5, ADDED_CLASSES)
+    return beside(options, name, TEXT, examples, peer) | {"ten_more_classes": added}
+
+
+def setfit(options):
+    return text_peer(options, "setfit", by_setfit)
+
+
+def fastfit(options):
+    return text_peer(options, "fastfit", by_fastfit)
+
+
+def cifar100(options):
+    """Class-incremental, in ten stages and iCaRL's order. The first alone tunes the encoder."""
+    train, test = (items(options.data / CIFAR.format(part)) for part in ("train", "test"))
+    labels = sorted({item.label for item in train})  # as CIFAR-100 numbers them
+    arrival = [labels[number] for number in stages.class_order(len(labels), CLASS_ORDER_SEED)]
+    sizes, path = stages.stage_sizes(len(labels), STAGES), options.cache / "tuning" / "cifar100.ken"
+
+    def tune_on_first_stage():
+        path.unlink(missing_ok=True)
+        first = [item for item in train if item.label in arrival[: sizes[0]]]
+        return tune_by_command(taught_model(path, VIT, first))
+
+    def compared(side, model):
+        parts = [
+            Labelled(
+                torch.from_numpy(embedded(model, part, path.with_name(f"cifar100-{side}-{name}"))),
+                torch.tensor([arrival.index(item.label) for item in part]),
+            )
+            for name, part in (("train", train), ("test", test))
+        ]
+        return everken_and_ranpac(Context(model.encoder, 0, torch.device("cpu")), *parts, sizes)
+
+    figures = {"tuning": once(options, "cifar100-tuning", tune_on_first_stage)}
+    for side, model in {"frozen": Classifier(encoder=VIT), "tuned": Classifier(path)}.items():
+        figures[side] = once(options, f"cifar100-{side}", partial(compared, side, model))
+    return figures
+
+
+def embedded(model, photos, folder):
+    """Kept in pieces, since it takes hours."""
+    folder.mkdir(exist_ok=True)
+    pieces = []
+    for first in range(0, len(photos), ROWS_AT_ONCE):
+        if not (piece := folder / f"{first}.npy").exists():
+            np.save(
+                draft := folder / "draft.npy", model.embed(photos[first : first + ROWS_AT_ONCE])
+            )
+            draft.replace(piece)
+        pieces.append(np.load(piece))
+    return np.concatenate(pieces)
+
+
+def everken_and_ranpac(context, train, test, sizes):
+    """RanPAC's ridge is chosen on a fifth of the training images. everken has nothing to choose."""
+    order = torch.randperm(len(train.y), generator=generator(0, "validation"))
+    held, rest = (
+        Labelled(train.z[rows], train.y[rows]) for rows in order.tensor_split([len(order) // 5])
+    )
+
+    def staged(learner, taught, asked, sizes):
+        seen = stages.teach(learner, taught, sizes, generator(0, "stages"))
+        return stages.summarise([stages.right_answers(learner, asked, n) for n in seen], sizes)
+
+    def on_validation(trial):
+        learner = RanPAC(RanPACSettings(**trial), context)
+        return staged(learner, rest, held, [sum(sizes)])["accuracy"]
+
+    best = max(RanPAC.trials, key=on_validation)
+    return {
+        "everken": staged(ClassifierHead(Settings(), context), train, test, sizes),
+        "RanPAC": staged(RanPAC(RanPACSettings(**best), context), train, test, sizes) | best,
+    }
+
+
+if __name__ == "__main__":
+    table = grocery_15, grocery_5, banking77_all, banking77_5_large
+    peers = softmax_head, setfit, fastfit
+    run_parts(__doc__, "tuning", *table, five_sets, taught_later, *peers, cifar100)
