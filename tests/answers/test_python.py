@@ -25,6 +25,8 @@ def test_a_text_model_takes_strings_for_texts_and_still_reads_paths(model, save)
     for mistyped in ("tabel.csv", "old exports/my table.csv", "pile/", ["my table.csv", "b.csv"]):
         with pytest.raises(EverkenError, match="no such file"):
             model.predict(mistyped)
+    with pytest.raises(EverkenError, match="no column of examples"):
+        model.predict({"billing": ["refund"], "login": ["code"]})
     for column in (pd.Series(["my table.csv"]), [Text("my table.csv")]):
         assert texts_of(model, column) == ["my table.csv"]
 

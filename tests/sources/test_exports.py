@@ -124,6 +124,8 @@ POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n"
         ({"a.csv": "1.jpg,kiwi,green\n2.jpg,lime,green"}, "could be in '2', '3'"),
         ({"a.tsv": "id\tbody\n1\tcrème".encode("cp1252")}, "not UTF-8 text at line 2"),
         ({"a.csv": "ticket,description,label\n7,charged twice,a"}, "several columns of text"),
+        ({"d/1.jpg": None, "d/labels.json": '{"labels": {"1": "kiwi"}}'}, "FiftyOne"),
+        ({"a.txt": "my card is lost"}, "text model"),
         ({"a.txt": "__label__a __label__b both"}, "several labels"),
         ({"a.json": json.dumps([task("hi", "rating", 4)])}, "has no label column"),
         ({"a.csv": 'text,label\nSay?,Which?\nx,"{""ImportId"":""Q2""}"'}, "record of 'ImportId'"),

@@ -39,10 +39,7 @@ LISTS = {
     "fenced.csv": "```csv\npath,label\ndata/01.jpg,oat milk\ndata/02.png,kiwi\n```\n",
     "markdown.txt": "|path|label|\n|---|---|\n| data/01.jpg | oat milk |\n| data/02.png | kiwi |",
     "train.txt": "data/01.jpg oat milk\r\n\r\ndata/02.png\tkiwi\r\n",
-    "annotations/ids.txt": "01 oat milk\n02 kiwi\n",
-    "labels.json": json.dumps({"classes": ["kiwi", "oat milk"], "labels": {"01": 1, "02": 0}}),
-    "retyped.json": json.dumps({"classes": ["kiwi", "oat milk"], "labels": {"01": 1.0, "02": "0"}}),
-    "named.json": json.dumps({"labels": {"01": {"label": "oat milk"}, "02": ["kiwi"]}}),
+    "annotations/list.txt": "data/01.jpg oat milk\ndata/02.png kiwi\n",
     "pairs.json": json.dumps({"01.jpg": "oat milk", "02.png": "kiwi"}),
     "labelled.json": json.dumps(
         [
@@ -60,7 +57,7 @@ LISTS = {
 def test_every_format_reads_alike_whether_named_or_found(make, read, name):
     make(*RIGHT, {f"d/{name}": LISTS[name]})
     assert read(f"d/{name}").by_source == RIGHT
-    if name != "annotations/ids.txt":
+    if name != "annotations/list.txt":
         assert read("d").by_source == RIGHT
     assert len(read("d", purpose="predict").parts) == 2
 

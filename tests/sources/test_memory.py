@@ -56,14 +56,16 @@ def test_channels_first(read, picture):
 
     first = picture.transpose(2, 0, 1)
     tensor = (torch.from_numpy(first) / 255).requires_grad_()
-    for inputs, count in [(first, 1), (tensor, 1), ([tensor, tensor], 2), (tensor[None], 1)]:
+    for inputs, count in [(first[None], 1), (tensor, 1), ([tensor, tensor], 2), (tensor[None], 1)]:
         photos = read(inputs, "x").parts
         assert len(photos) == count and (np.asarray(photos[0].load()) == picture).all()
 
 
 def test_three_grey_photos_stay_three(read, picture):
     noise = np.random.default_rng(0).integers(0, 256, (3, 20, 30), np.uint8)
-    assert len(read(noise, "x").parts) == 3
+    with pytest.raises(EverkenError, match="may be one photo or several"):
+        read(noise, "x")
+    assert len(read(noise[..., None], "x").parts) == 3
     found = read(picture.transpose(2, 0, 1), ["a", "b", "c"])
     assert (found.labels, found.notes) == (["a", "b", "c"], "")
 

@@ -23,13 +23,9 @@ from everken.sources.tables.table import Row, Table, table_of
 from everken.sources.trees import Folder
 from everken.sources.vectors import as_matrix
 
-_RECORD_KEYS = (*known.PATHS, *known.TEXTS, "bytes")
-
 
 def is_table(thing: Any) -> bool:
-    if isinstance(thing, Mapping):
-        return _is_splits(thing) or bool(known.matching(map(str, thing), _RECORD_KEYS))
-    return _is_frame(thing) or _is_data_set(thing)
+    return isinstance(thing, Mapping) or _is_frame(thing) or _is_data_set(thing)
 
 
 def _is_splits(thing: Any) -> bool:
@@ -145,12 +141,9 @@ def _number_columns(thing: Any, table: Table, reading: Reading) -> list[Any] | N
         return list(thing.columns)
     if reading.reads == "text" and known.matching(table.headings, known.TEXTS + known.BODIES):
         return None  # a column of texts that are all missing has the type of numbers
-    label = reading.label_column or "label"
+    usual = known.matching(table.headings, known.LABELS + known.OTHER_LABELS)
+    named = [c for c in usual if c == "label" or np.asarray(thing[c]).dtype.kind not in "fiub"]
+    label = reading.label_column or next(iter(named), None)
     rest = [column for column in thing.columns if str(column) != label]
     numbers = [column for column in rest if np.asarray(thing[column]).dtype.kind in "fiub"]
-    if len(numbers) == len(rest):
-        return numbers or None
-    # One column of names beside the numbers is their label, unless it names the examples.
-    others = [str(column) for column in rest if column not in numbers]
-    is_label = len(others) == 1 and known.matching(others, known.LABELS + known.OTHER_LABELS)
-    return numbers if is_label and len(numbers) > 1 and label not in table.headings else None
+    return numbers if numbers and len(numbers) == len(rest) else None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from everken.errors import BadExample, warn
+from everken.errors import BadExample, EverkenError
 from everken.sources.items import Media
 
 _CHANNELS = (1, 3, 4)
@@ -51,20 +51,12 @@ def _is_one_photo(thing: Any, array: np.ndarray, name: str, expected: int | None
         return False
     if expected in (1, len(array)):
         return expected == 1
-    if is_tensor(thing) and len(array) == 3:
-        return True
-    if one := _channels_agree(array):
-        warn(f"{name}: took {array.shape} for one photo; pass grey photos as [N, H, W, 1]")
-    else:
-        warn(f"{name}: took {array.shape} for grey photos; pass one photo as [1, C, H, W]")
-    return one
-
-
-def _channels_agree(array: np.ndarray) -> bool:
-    """A photo's channels have their edges in the same places, and different photos do not."""
-    edges = np.diff(array[:3].astype(np.float32), axis=2).reshape(3, -1)
-    lengths = np.linalg.norm(edges, axis=1)
-    return bool((edges[1:] @ edges[0] >= 0.5 * lengths[1:] * lengths[0]).all())
+    if not (is_tensor(thing) and len(array) == 3):
+        raise EverkenError(
+            f"{name}: {array.shape} may be one photo or several grey ones; "
+            "pass [1, C, H, W] or [N, H, W, 1]"
+        )
+    return True
 
 
 def _image(pixels: np.ndarray, name: str) -> Any:

@@ -129,18 +129,11 @@ def _candidates(
     for name in certain + others[:_MOST_TRIED]:
         try:
             examples = _open(group, name, reading)
-            if _names_photos(examples, group) if group.examples else _stands_alone(name, examples):
+            if not group.examples or _names_photos(examples, group):
                 usable[name] = examples
         except EverkenError as error:
             reasons[name] = error
     return usable, reasons
-
-
-def _stands_alone(name: str, examples: Examples) -> bool:
-    """In a folder without photos: any table but a read-me or a file of settings."""
-    if _is_table(name):
-        return True
-    return list(examples.content.columns) != ["id"]
 
 
 def _chosen(group: Group, usable: dict[str, Examples], reading: Reading) -> list[str]:

@@ -84,15 +84,7 @@ def _text_columns(table: Table, reading: Reading) -> list[str]:
     free = [c for c in table.headings if c != reading.label_column]
     if reading.reads == "photos" and known.matching(free, known.PATHS):
         return []
-    texts = known.matching(free, known.TEXTS + known.BODIES)
-    if texts or reading.reads != "text":
-        return texts
-    taken = (*known.LABELS, *known.OTHER_LABELS, *known.LABEL_NAMES, *known.IDS, "")
-    left = [c for c in free if known.plain(c) not in taken and c not in table.photo_columns]
-    left = [c for c in left if not _shows(table, c, _is_photo_cell)]
-    # Without any known heading, the first row may be an example.
-    is_headed = reading.label_column or known.matching(table.headings, taken[:-1])
-    return left if len(left) == 1 and (is_headed or not table.titles) else []
+    return known.matching(free, known.TEXTS + known.BODIES)
 
 
 def _shows(table: Table, column: str, test: Callable[[Any], bool]) -> bool:

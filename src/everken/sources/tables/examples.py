@@ -22,7 +22,6 @@ from everken.sources.pixels import photo_in_memory
 from everken.sources.reading import Reading
 from everken.sources.splits import WHOLE, Splits, split_named
 from everken.sources.tables import headings as known
-from everken.sources.tables import label_studio
 from everken.sources.tables.cells import label_of, odd_labels, unguarded
 from everken.sources.tables.columns import Doubt, Labels, content_columns, label_columns, no_labels
 from everken.sources.tables.finder import Finder
@@ -101,7 +100,7 @@ class Examples:
     ) -> Iterator[_Labelled]:
         table, reading = self.table, self._reading
         labels = self._found_labels(from_folders, log)
-        log.found(self._layout(labels))
+        log.found(table.layout + " with a column for each class" * (len(labels.columns) > 1))
         self._announce(labels, log)
         verdicts = {"answer", *(p + c for p in table.answers for c in _VERDICTS)} & {
             *table.headings
@@ -198,12 +197,6 @@ class Examples:
             places.append(Place(table, number, None if fits else f"expected {width} numbers"))
         labels, sources = [one[2] for one in block], [table.where(one[0]) for one in block]
         return Vectors(table.name, as_matrix(values, table.name), labels, sources, places=places)
-
-    def _layout(self, labels: Labels) -> str:
-        if set(self.table.headings) >= label_studio.MARKS:
-            return label_studio.LAYOUT
-        one_hot = " with a column for each class" if len(labels.columns) > 1 else ""
-        return self.table.layout + one_hot
 
     def _example(self, row: Row, number: int) -> Part:
         where, cell = self.table.where(number), row.get(self._column)

@@ -1,4 +1,4 @@
-"""JSON Lines, a JSON list of records, and the JSON that FiftyOne and Label Studio export."""
+"""JSON Lines, a JSON list of records, and the JSON that Label Studio exports."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +8,7 @@ from typing import Any
 from everken.errors import EverkenError
 from everken.sources.folders import is_photo
 from everken.sources.labels import a_few
-from everken.sources.tables import fiftyone, label_studio
+from everken.sources.tables import label_studio
 from everken.sources.tables.table import Lines, Row, Table, Unusable, numbered_lines, table_of
 
 
@@ -27,8 +27,8 @@ def json_table(name: str, lines: Lines) -> Table:
         return _records_table(name, lambda: enumerate(map(_record, document)), by_line=False)
     if not isinstance(document, dict):
         raise EverkenError(f"{name}: expected JSON records, one for each example")
-    if fiftyone.is_export(document):
-        return fiftyone.labels_table(name, document)
+    if isinstance(document.get("labels"), dict):
+        raise EverkenError(f"{name}: FiftyOne's labels; export an ImageClassificationDirectoryTree")
     if document and all(map(is_photo, document)):
         pairs = [{"path": path, "label": label} for path, label in document.items()]
         return table_of(name, "JSON list", list(enumerate(pairs)), by_line=False)

@@ -6,10 +6,6 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from everken.sources.tables.table import Row, Table, table_of
 
-LAYOUT = "Label Studio export"
-MARKS = {"annotation_id", "lead_time"}
-"""Columns by which a JSON-MIN or CSV export is known."""
-
 
 def is_task(record: Row) -> bool:
     annotated = "annotations" in record or "completions" in record
@@ -32,7 +28,7 @@ def tasks_table(name: str, tasks: list[tuple[int, Row]], by_line: bool) -> Table
     questions = dict.fromkeys(question for _, _, choices in rows for question in choices)
     # A label that was imported with the data is no annotator's answer.
     merged = [(n, data | questions | choices) for n, data, choices in rows]
-    return table_of(name, LAYOUT, merged, by_line=by_line, questions=list(questions))
+    return table_of(name, "Label Studio export", merged, by_line=by_line, questions=list(questions))
 
 
 def choices_in(value: Any) -> Any:
