@@ -20,13 +20,14 @@ from PIL import Image
 from safetensors.numpy import load_file, save, save_file
 
 from everken import Classifier, EverkenError
-from everken.encoders import can_be_tuned, identify, open_encoder, remove_graphs
+from everken.encoders import can_be_tuned, identify, open_encoder, relocate, remove_graphs
 from everken.encoders.files.pretrained import plain_preprocessing
 from everken.encoders.image.inspection import inspect_backbone
 from everken.encoders.image.pretrained import HubImageEncoder
 from everken.encoders.image.settings import read_backbone
 from everken.encoders.presets import PRESETS, measured_preset
 from everken.export import export_encoder
+from everken.export.encoder import write_portable
 from everken.inference.fitted import FittedModel
 
 SIZES = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -191,6 +192,13 @@ def test_a_tuned_graph_is_that_of_the_changed_weights(name, tiny, tmp_path, monk
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
     remove_graphs(spec)
     assert not folder.exists()
+
+    write_portable(open_encoder(spec, tuning=tuning), tmp_path / "portable", names=False, like=None)
+    for one in (spec, spec.untuned()):
+        moved = open_encoder(relocate(one, str(tmp_path / "portable"), "a model"))
+        np.testing.assert_array_equal(embed(moved), embed(open_encoder(one, "cpu", tuning)))
+    with pytest.raises(EverkenError, match="the model's encoder is"):
+        relocate(spec.tuned(b"another"), str(tmp_path / "portable"), "a model")
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from everken.encoders.files.pretrained import TOKENIZER
 from everken.encoders.image.encoder import ImageEncoder
 from everken.encoders.presets import PRESETS
 from everken.encoders.runtimes.onnx_runtime import OnnxRuntime
-from everken.encoders.spec import EncoderSpec, TextSettings, require_same
+from everken.encoders.spec import EncoderSpec, TextSettings
 from everken.encoders.text.encoder import TextEncoder
 from everken.encoders.text.tokens import TextTokenizer, read_tokenizer
 from everken.errors import EverkenError, option
@@ -41,7 +41,7 @@ class PortableEncoder(NetworkEncoder):
     @cached_property
     def folder(self) -> portable.PortableFolder:
         folder = portable.read_portable(Path(self.spec.name))
-        require_same(self.spec, folder.spec.fitted(self.spec.fit), self.spec.name)
+        folder.graph_for(self.spec, self.spec.name)
         return folder
 
     @cached_property
@@ -57,7 +57,7 @@ class PortableEncoder(NetworkEncoder):
         return self.folder.path
 
     def graph(self) -> Path:
-        return self.folder.checked(portable.GRAPH)
+        return self.folder.checked(self.folder.graph_for(self.spec, self.spec.name))
 
     def _start_graph(self) -> Runtime:
         return OnnxRuntime(self.graph(), may_saturate=self.spec.int8)

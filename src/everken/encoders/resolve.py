@@ -68,15 +68,13 @@ def relocate(stored: EncoderSpec, name: str, where: str) -> EncoderSpec:
     if name == VECTORS or stored.reads == "vectors":
         raise EverkenError(f"{where}: the model's encoder is {stored}, not {name}")
     if holds_portable_encoder(name):
-        found = read_portable(Path(name)).spec.fitted(stored.fit)
-        require_same(stored, found, where)  # its graph cannot take a tuning, so it must hold it
-        stored = replace(stored, fast=found.fast)
+        (folder := read_portable(Path(name))).graph_for(stored, where)
+        return replace(stored, name=name, revision=folder.spec.revision, fast=folder.spec.fast)
+    if _is_trained(name) or ENCODERS.find(name):
+        found = _identify(name).fitted(stored.fit)
     else:
-        if _is_trained(name) or ENCODERS.find(name):
-            found = _identify(name).fitted(stored.fit)
-        else:
-            found = _with_stored_settings(stored.untuned(), name)
-        require_same(stored.untuned(), found, where)
+        found = _with_stored_settings(stored.untuned(), name)
+    require_same(stored.untuned(), found, where)
     return replace(stored, name=name, revision=found.revision)
 
 

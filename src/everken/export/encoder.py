@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 
-from everken.encoders import Encoder
+from everken.encoders import Encoder, open_encoder
 from everken.encoders.files import portable
 from everken.encoders.files.pretrained import TOKENIZER
 from everken.encoders.image.pretrained import HubImageEncoder
@@ -21,7 +21,10 @@ def write_portable(encoder: Encoder, folder: Path, names: bool, like: Path | Non
     try:
         with tempfile.TemporaryDirectory(prefix=".everken-", dir=target.parent) as scratch:
             (draft := Path(scratch, "encoder")).mkdir()  # its parent is for this user alone
-            _write_graph(encoder.to_onnx(), draft)
+            _write_graph(encoder.to_onnx(), draft / portable.GRAPH)
+            if encoder.spec.tuning:
+                untuned = open_encoder(encoder.spec.untuned())
+                _write_graph(untuned.to_onnx(), draft / portable.UNTUNED_GRAPH)
             padding = _write_names(encoder, draft) if names else None
             portable.write_manifest(draft, encoder.spec, padding)
             if target.exists():
@@ -34,12 +37,12 @@ def write_portable(encoder: Encoder, folder: Path, names: bool, like: Path | Non
         raise StorageError(f"{folder}: {cause(error)}") from error
 
 
-def _write_graph(graph: onnx.ModelProto, folder: Path) -> None:
+def _write_graph(graph: onnx.ModelProto, path: Path) -> None:
     for entry in graph.metadata_props:
         if entry.key == "tokenizer":
-            (folder / TOKENIZER).write_bytes(entry.value.encode())
+            path.with_name(TOKENIZER).write_bytes(entry.value.encode())
     del graph.metadata_props[:]  # the manifest says the rest
-    (folder / portable.GRAPH).write_bytes(graph.SerializeToString())
+    path.write_bytes(graph.SerializeToString())
 
 
 def _write_names(encoder: Encoder, folder: Path) -> int | None:

@@ -6,11 +6,13 @@ from pathlib import Path
 
 from everken.encoders.files.cache import remembered_hash
 from everken.encoders.files.pretrained import TOKENIZER, read_json, reading
-from everken.encoders.spec import EncoderSpec, file_hash
+from everken.encoders.spec import EncoderSpec, file_hash, require_same
 from everken.errors import EverkenError
 
 PORTABLE_VERSION = 2
 MANIFEST, GRAPH, NAMES_GRAPH = "portable.json", "encoder.onnx", "names.onnx"
+UNTUNED_GRAPH = "untuned.onnx"
+"""Beside a tuned `GRAPH`, since a tuned model keeps both embeddings of what it learns."""
 NAMES_WEIGHTS = "names.weights"
 NAMES_FILES = (NAMES_GRAPH, NAMES_WEIGHTS, TOKENIZER)
 
@@ -31,6 +33,13 @@ class PortableFolder:
             raise EverkenError(f"{self.path}: exported for the fit {spec.fit} alone")
         lacks_names = spec.reads == "photos" and NAMES_GRAPH not in self.hashes
         return replace(spec, text=None) if lacks_names else spec
+
+    def graph_for(self, spec: EncoderSpec, where: str) -> str:
+        """The name of the graph that is this encoder's."""
+        if spec.fingerprint == self.spec.untuned_fingerprint:
+            return UNTUNED_GRAPH
+        require_same(spec, self.spec.fitted(spec.fit), where)
+        return GRAPH
 
     def checked(self, name: str) -> Path:
         """One of its files, provided that it is as it was exported."""

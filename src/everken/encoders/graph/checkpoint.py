@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (it teaches NumPy bfloat16)
 import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import load
@@ -82,7 +81,7 @@ class Checkpoint(Weights):
     def __getitem__(self, name: str) -> np.ndarray:
         if name in self._tuned:
             return self._tuned[name]
-        return self._files[name].get_tensor(name).astype(np.float32, copy=False)
+        return self._file_of(name).get_tensor(name).astype(np.float32, copy=False)
 
     def __contains__(self, name: object) -> bool:
         return name in self._files
@@ -113,9 +112,14 @@ class Checkpoint(Weights):
 
     def rows(self, name: str, numbers: list[int]) -> np.ndarray:
         """Some rows of a table that is too large to read whole."""
-        table = self._files[name].get_slice(name)
+        table = self._file_of(name).get_slice(name)
         rows = {n: table[n : n + 1] for n in set(numbers)}
         return np.concatenate([rows[n] for n in numbers]).astype(np.float32)
+
+    def _file_of(self, name: str) -> Any:
+        import ml_dtypes  # noqa: F401  (it teaches NumPy bfloat16, and is slow to import)
+
+        return self._files[name]
 
 
 def read_config(folder: Path, part: str = "vision_config") -> dict[str, Any]:
