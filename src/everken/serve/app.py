@@ -51,6 +51,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     with notes.diverting():
         yield
     app.state.service.inbox.stop_encoding()
+    app.state.service.tuner.cancel()
 
 
 def _without_particulars(error: EverkenError) -> Response:

@@ -27,6 +27,7 @@ from everken.serve.metrics import Metrics
 from everken.serve.notes import collecting
 from everken.serve.starting import Starter
 from everken.serve.thumbnails import Thumbnails
+from everken.serve.tuning import Tuner
 from everken.serve.uploads import Upload, unpacked
 from everken.sources.items import Item, Text, Vectors, digest_of
 from everken.sources.labels import normalised
@@ -82,7 +83,7 @@ class Service:
             Inbox(self.model, self.embedder),
             Starter(self.model, self.embedder),
         )
-        self.metrics = Metrics()
+        self.metrics, self.tuner = Metrics(), Tuner(classifier)
         self.embedder.observe_batch = self.metrics.batch.observe
         if not read_only:
             self._narrow_side_folders()
@@ -143,8 +144,11 @@ class Service:
         examples = unpacked(body.uploads, reading)
         return body.vectors or [*body.texts, *(_within_limits(reading.reads, e) for e in examples)]
 
-    def to_predict(self, uploads: Sequence[Upload], texts: Sequence[Text] = ()) -> list[Item]:
-        examples = [*texts, *(unpacked(uploads, self.reading("predict")) if uploads else [])]
+    def to_predict(
+        self, reads: str, uploads: Sequence[Upload], texts: Sequence[Text] = ()
+    ) -> list[Item]:
+        reading = Reading("predict", reads, remembered=self.model.columns)
+        examples = [*texts, *unpacked(uploads, reading)]
         if len(examples) > limits.ROWS:
             raise TooLarge(f"more than the limit of {limits.ROWS} examples to predict")
         if not examples:

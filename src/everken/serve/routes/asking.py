@@ -138,7 +138,7 @@ def _diff(service: Service, model: Upload, on: list[Upload]) -> Difference:
     # Encoded here, so that no encoder is ever loaded because an upload names it.
     vectors = None
     if on:
-        rows = Rows.joined(service.embedded(service.to_predict(on)))
+        rows = Rows.joined(service.embedded(service.to_predict(spec.reads, on)))
         vectors = Vectors("upload", rows.embeddings, [None] * len(rows.labels), list(rows.sources))
     other, _ = parts_of(uploaded := Classifier())
     other.name = other.database.name = model.name

@@ -23,6 +23,7 @@ from everken.serve.bodies import Body, Examples, about_the_request, openapi_body
 from everken.serve.routes.access import Reader
 from everken.serve.service import Service
 from everken.sources.items import Item, Media
+from everken.sources.labels import UNKNOWN
 
 router = APIRouter()
 TAKES_EXAMPLES = openapi_body(Examples)
@@ -121,7 +122,7 @@ def predictions(service: Service, body: Body[Examples], question: Question) -> R
         calibration = fitted.calibration
         with about_the_request():
             calibration.set_sizes(np.empty((0, len(fitted.labels))), question.coverage)
-    examples = body.vectors or service.to_predict(body.uploads, body.texts)
+    examples = body.vectors or service.to_predict(fitted.spec.reads, body.uploads, body.texts)
     service.metrics.count(answers := service.predict(fitted, examples, question))
     found = [one.to_dict() for one in answers]
     return JSONResponse({"predictions": found, "revision": fitted.revision})
@@ -149,6 +150,7 @@ def state(service: Reader, since: Since = None) -> PublicState:
         revision, spec, classes = tables.settings.get("revision", "new"), spec_of(tables), None
         if revision != since:
             classes = [offers.NamedClass(one.id, one.label) for one in tables.existing()]
+            classes = [one for one in classes if one.label != UNKNOWN]
     return PublicState(True, True, revision, spec.reads if spec else None, classes)
 
 
