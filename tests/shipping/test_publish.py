@@ -8,6 +8,7 @@ import sqlite3
 import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -22,6 +23,7 @@ from everken.serve.app import create_app
 from everken.serve.service import Service
 
 MARK = "zqmark"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "published-1"
 
 
 def texts(word, numbers, label=None):
@@ -42,7 +44,7 @@ def tickets(tmp_path):
     return model
 
 
-QUERIES = [Text(f"{word} {word} new") for word in ("card", "fee", "loan", "rain", "other")]
+QUERIES = [Text(f"{word} " * 4 + "new") for word in ("card", "fee", "loan", "rain", "other")]
 
 
 def test_it_answers_the_same_and_holds_no_text_path_or_embedding(tickets, tmp_path):
@@ -145,14 +147,14 @@ def test_it_is_served_as_a_public_model_and_can_be_replaced_meanwhile(tickets, t
         Classifier(tickets.publish(tmp_path / "p.ken")), read_only=False, thumbnails=True
     )
     client = TestClient(create_app(service), base_url="http://127.0.0.1")
-    first = client.post("/v1/predict", json={"texts": ["card card"]}).json()
+    first = client.post("/v1/predict", json={"texts": ["card card card card new"]}).json()
     assert first["predictions"][0]["answer"] == "card"
     assert first["revision"] == client.get("/healthz").json()["revision"]
     assert client.post("/v1/learn", json={"texts": ["a"], "label": "b"}).status_code == 403
     assert client.get("/v1/classes", headers={"host": "shop.example"}).status_code == 403
     tickets.rename("card", "cards")
     tickets.publish(tmp_path / "p.ken")
-    second = client.post("/v1/predict", json={"texts": ["card card"]}).json()
+    second = client.post("/v1/predict", json={"texts": ["card card card card new"]}).json()
     assert second["predictions"][0]["answer"] == "cards" and second["revision"] != first["revision"]
 
 
@@ -189,6 +191,21 @@ def test_an_encoders_path_stays_private(tiny_encoder, photos, tmp_path):
         file = model.publish(tmp_path / "p.ken")
     assert MARK.encode() not in file.read_bytes()
     assert Classifier(file, encoder=encoder).predict(photos) == model.predict(photos)
+
+
+def test_the_first_published_format_still_opens(tmp_path):
+    """Three classes of 20 in six dimensions, with strangers and a sample of traffic."""
+    expected = json.loads((FIXTURE / "answers.json").read_text())
+    found = Classifier(FIXTURE / "model.ken").predict(expected["queries"])
+    assert [one.answer for one in found] == expected["answers"]
+    assert [one.probability for one in found] == pytest.approx(expected["probabilities"], abs=1e-4)
+    with (
+        closing(sqlite3.connect(shutil.copy(FIXTURE / "model.ken", tmp_path))) as database,
+        database,
+    ):
+        database.execute("UPDATE blobs SET data = substr(data, 1, 999)")
+    with pytest.raises(EverkenError, match="damaged"):
+        Classifier(tmp_path / "model.ken").predict(expected["queries"])
 
 
 class Hub(BaseHTTPRequestHandler):

@@ -42,7 +42,7 @@ def with_card(folder: Path, model: Model, overwrite: bool) -> str:
 def _metadata(spec: EncoderSpec) -> str:
     lines = ["library_name: everken"]
     lines += [f"pipeline_tag: {_TASKS[spec.reads]}"] if spec.reads in _TASKS else []
-    lines += [f"base_model: {spec.name}"] if re.fullmatch(r"[\w.-]+/[\w.-]+", spec.name) else []
+    lines += [f"base_model: {spec.name}"] if re.fullmatch(r"\w[\w.-]*/[\w.-]+", spec.name) else []
     return "\n".join(["---", *lines, "---"])
 
 

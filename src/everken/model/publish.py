@@ -52,7 +52,7 @@ def _without_examples(model: Model) -> tuple[FittedModel, Model]:
         tuning = old.blob("tuning") if fitted.spec.tuning else None
     spec, public = fitted.spec, Model(None, model.name)
     if PurePath(spec.name).is_absolute():
-        spec = replace(spec, name=PurePath(spec.name).name)
+        spec = replace(spec, name=f"./{PurePath(spec.name).name}")  # never taken for a Hub name
     with public.database.writing(fitted.revision) as new:
         for name, value in (settings | {"encoder": spec.to_json()}).items():
             new.set_setting(name, value)
