@@ -10,6 +10,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
@@ -19,6 +20,8 @@ import psutil
 from benchmarks.common import first_of_each_class, median_seconds, run_parts
 from benchmarks.labelled import labelled
 from everken import Classifier
+from everken.classifier import parts_of
+from everken.store.cache import EmbeddingCache
 
 
 @contextmanager
@@ -57,35 +60,38 @@ class Client:
 
 
 def throughput(options):
-    jpegs = [item.load() for item in first_of_each_class(options.data / "grocery/test", 2)][:128]
+    """One photo a request from 8 clients on the same cores, in turns with `embed` of them all."""
+    jpegs = [item.load() for item in first_of_each_class(options.data / "grocery/test", 3)]
+    sizes = {"siglip2": 64, "dinov2": 192}
+    return {name: _rates(options, name, jpegs[:size]) for name, size in sizes.items()}
+
+
+def _rates(options, encoder, jpegs):
     with tempfile.TemporaryDirectory() as folder:
-        model = Classifier(Path(folder) / "m.ken", encoder="dinov2")
-        model.learn(*labelled(options, "dinov2", "grocery-train"))
-        model.embed(jpegs[:2])
+        model = Classifier(Path(folder) / "m.ken", encoder=encoder, names=False)
+        model.learn(*labelled(options, encoder, "grocery-train"))
+        embedder = parts_of(model)[1]
+        embedder.cache = EmbeddingCache(Path(folder), limit=0)  # or later turns would not encode
+        model.embed(jpegs[:4])
         with server(model.path) as (port, _), ThreadPoolExecutor(8) as pool:
-            client = Client(port)
-            client.predict_photo(jpegs[0])
-            pairs = [
-                (
-                    median_seconds(lambda jpeg=jpeg: model.embed(jpeg), 1),
-                    median_seconds(lambda jpeg=jpeg: client.predict_photo(jpeg), 1),
+            clients = [Client(port) for _ in range(8)]
+
+            def serve(photos):
+                shares = (photos[number::8] for number in range(8))
+                return list(
+                    pool.map(lambda c, some: [*map(c.predict_photo, some)], clients, shares)
                 )
-                for jpeg in jpegs[:21]
-            ]
 
-            def share(number):
-                return list(map(Client(port).predict_photo, jpegs[number::8]))
-
-            alone = median_seconds(lambda: model.embed(jpegs), 1)
-            served = median_seconds(lambda: list(pool.map(share, range(8))), 1)
-    encode, request = np.array(pairs).T
+            serve(jpegs[:8])
+            turns = []
+            for _ in range(3):
+                turns.append([median_seconds(partial(f, jpegs), 1) for f in (serve, model.embed)])
+                clients = [Client(port) for _ in range(8)]  # idle connections have been closed
+    served, alone = np.median(turns, axis=0)
     return {
         "photos_a_second": {"encoder": len(jpegs) / alone, "8 clients": len(jpegs) / served},
         "share_of_encoder": alone / served,
-        "single_ms": {
-            "encode": 1e3 * np.median(encode),
-            "added": 1e3 * np.median(request - encode),
-        },
+        "turns_seconds": turns,
     }
 
 

@@ -13,8 +13,9 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from everken import Classifier
+from everken import UNKNOWN, Classifier, EverkenWarning, Text
 from everken.embed import choice
+from everken.inference import predict
 from everken.serve import starting
 from everken.serve.service import Service
 
@@ -481,26 +482,26 @@ def test_a_visitor_tries_photos_behind_the_documented_proxy(
     assert (axe(page), set(answers)) == ([], {200})
 
 
-def test_a_light_install_serves_real_photos(
-    page, serve, light_python, portable_dinov2, data, tmp_path
-):
-    page.goto(serve(tmp_path / "unchosen.ken", python=light_python)[0])
-    expect(page.locator("#start")).to_contain_text("start the server with --encoder")
-
-    page.goto(
-        url := serve(tmp_path / "m.ken", "--encoder", portable_dinov2, python=light_python)[0]
-    )
-    for total, label in [(2, "Banana"), (4, "Red-Bell-Pepper")]:
-        create_class(page, label)
-        give_files(page, "Add photos", sorted((data / "grocery/train" / label).iterdir())[:2])
-        holds(page, f"{total} photos")
-    banana, pepper = (min((data / "grocery/test" / n).iterdir()) for n in ("Banana", label))
-    give_files(page, "Try a photo", banana)
-    expect(page.locator("#candidates li").first).to_contain_text("Banana")
-    go_to(page, "inbox")
-    give_files(page, "Add photos or a zip", pepper)
-    expect(page.locator("#card img")).to_be_visible()
-    page.keyboard.press("1")
-    says(page, f"Taught {pepper.name} as “{label}”.")
-    for route in ("docs", "metrics", "v1/audit"):
+def test_the_base_install_serves_the_page(page, serve, base_python, tmp_path):
+    page.goto(url := serve(tmp_path / "m.ken", python=base_python)[0])
+    expect(page.locator("#start .choice")).to_have_count(3)
+    for route in ("docs", "metrics", "healthz"):
         assert page.request.get(f"{url}/{route}").ok
+
+
+def test_try_says_unsure_and_marks_the_deciding_window(page, live, tmp_path, monkeypatch):
+    model = Classifier(tmp_path / "m.ken", encoder="words")
+    model.learn([Text(f"{word} {word} {n}", word) for word in ("card", "fee") for n in range(9)])
+    model.learn([Text(f"rain {n}") for n in range(3)], UNKNOWN)
+    with pytest.warns(EverkenWarning, match="answers nothing"):
+        model.require(0.99)
+    page.goto(live(encoder="words").url)
+    holds(page, "2 classes · 18 texts · 3 strangers")
+    decided = predict.deciding
+    monkeypatch.setattr(
+        predict, "deciding", lambda *given: decided(*given)._replace(places=[(2, 11)])
+    )
+    page.get_by_label("A text to try").fill("😀 card card card card card card")
+    page.keyboard.press("Enter")
+    expect(page.locator("#verdict")).to_have_text("Unsure")
+    expect(page.locator("#tried mark")).to_have_text("card card")

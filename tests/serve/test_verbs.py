@@ -6,9 +6,11 @@ import shutil
 import zipfile
 
 import pytest
+from PIL import Image
 
 from everken import Classifier
 from everken.serve import starting
+from everken.serve.pictures import make_picture
 
 TICKETS = {
     "my card has not arrived": "card",
@@ -191,3 +193,12 @@ def test_a_purpose_picks_the_encoder_for_good(connect, until, tmp_path, monkeypa
     until(lambda: client.get("/v1/state").json()["reads"] == "text")
     assert Classifier(tmp_path / "m.ken").info()["encoder"]["name"] == "words"
     assert client.post("/v1/start", json={"purpose": "things"}).status_code == 409
+
+
+def test_a_picture_frames_the_deciding_window_of_an_upright_photo():
+    (exif := Image.Exif())[0x112] = 6  # stored on its side
+    Image.new("RGB", (1000, 3000), "blue").save(file := io.BytesIO(), "JPEG", exif=exif)
+    jpeg = make_picture("photos", file.getvalue(), "a.jpg", True, (2000, 0, 3000, 1000))
+    picture = Image.open(io.BytesIO(jpeg))
+    yellow = [x for x in range(picture.width) if picture.getpixel((x, 100))[1] > 128]
+    assert picture.width == 640 and abs(yellow[0] - 427) < 3 and yellow[-1] > 635

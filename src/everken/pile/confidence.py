@@ -17,7 +17,8 @@ _STRANGER = 0.25
 """The chance that an item which is unlike any example is of a taught class after all."""
 _FALSE_ALARMS, _MOST_FALSE = 0.05, 0.8
 _UNSEEN_WEIGHT = 0.25
-_STRANGER_FAMILIARITY, _LOW_FAMILIARITY = 0.01, 0.2
+# Of familiarity. Items that cannot be judged count with the highest.
+_BANDS = (0.01, 0.05, 0.2)
 # Items of taught classes may be this many times as often unfamiliar as held-out ones are.
 _MOST_SHIFT = 3.0
 # For each item in a new group, beyond the usual share, this many may belong to no class.
@@ -44,10 +45,11 @@ def chance_of_a_class(familiarity: np.ndarray) -> np.ndarray:
 
     The familiar items bound how many of the others can be, so in a foreign pile none is.
     """
-    low = familiarity < _LOW_FAMILIARITY
-    explained = _MOST_SHIFT * np.count_nonzero(~low) * _LOW_FAMILIARITY / (1 - _LOW_FAMILIARITY)
-    chances = np.where(low, min(1.0, explained / max(low.sum(), 1)), 1.0)
-    return np.where(familiarity < _STRANGER_FAMILIARITY, np.minimum(chances, _STRANGER), chances)
+    band, widths = np.digitize(familiarity, _BANDS), np.diff([0, *_BANDS, 1])
+    counts = np.bincount(band, minlength=len(widths))
+    # Familiarity is uniform over the items of taught classes.
+    explained = _MOST_SHIFT * (counts[-1] + 1) * widths / widths[-1]
+    return np.minimum(explained / np.maximum(counts, 1), [_STRANGER, 1, 1, 1])[band]
 
 
 def right_range(chances: np.ndarray, grouped: float) -> tuple[float, float]:

@@ -15,7 +15,7 @@ import { poll } from "./sync.js";
 import { tryView } from "./trying.js";
 import { uploading, uploadsView } from "./uploads.js";
 import { button, quiet } from "./widgets.js";
-import { counted, noun } from "./words.js";
+import { counted, noun, STRANGERS } from "./words.js";
 
 const SCREENS = { loading: loadingScreen, "signed-out": signInScreen, offline: offlineScreen };
 const TABS = {
@@ -43,11 +43,14 @@ function tabLinks({ tab, model }) {
 }
 
 function summary({ model, classes }) {
-  const examples = classes.reduce((sum, { count }) => sum + count, 0);
+  const strangers = classes.find(({ label }) => label === STRANGERS);
+  const others = classes.filter((one) => one !== strangers);
+  const examples = others.reduce((sum, { count }) => sum + count, 0);
   const parts = [
     model.name,
-    counted(classes.length, "class", "classes"),
+    counted(others.length, "class", "classes"),
     counted(examples, noun(model)),
+    strangers && counted(strangers.count, "stranger"),
     model.read_only && "read-only",
   ];
   return h("p", { id: "summary", class: "quiet" }, parts.filter(Boolean).join(" · "));

@@ -3,6 +3,9 @@
 const NOUNS = { photos: "photo", text: "text" };
 const SHOWN_CHARACTERS = 40;
 
+/** The label under which the model keeps strangers. They are no class, and never an answer. */
+export const STRANGERS = "(none of these)";
+
 /** What this model's examples are called. */
 export const noun = (model) => NOUNS[model.reads] ?? "example";
 
