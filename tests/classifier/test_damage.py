@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path, PureWindowsPath
 
@@ -23,6 +23,7 @@ from everken.store.database import Database
 
 HERE = Path(__file__).parent
 VERSION_1 = HERE.parent / "fixtures" / "release-0.1" / "pooled.ken"
+EVERY_PART = HERE.parent / "fixtures" / "model-v3.ken"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, links and file modes")
 
 
@@ -113,6 +114,24 @@ def test_any_damage_is_repaired_or_refused_in_one_line(harms, model, version):
         else:
             assert Classifier(model.path).check().repaired is None
     assert repaired >= 5
+
+
+@pytest.mark.filterwarnings("ignore::everken.EverkenWarning")
+def test_damage_to_a_model_with_every_part_is_refused_and_repaired(toys, harms, tmp_path):
+    path, queries = shutil.copyfile(EVERY_PART, tmp_path / "m.ken"), np.eye(5)
+    sound, rng, repaired = path.read_bytes(), np.random.default_rng(0), 0
+    right = Classifier(path).predict(queries)
+    for _ in range(40):
+        path.write_bytes(harms.harm(sound, rng)[1])
+        with suppress(EverkenError):
+            assert Classifier(path).predict(queries) == right
+        try:
+            repaired += bool(Classifier(path).check(repair=True).repaired)
+        except EverkenError:
+            continue
+        assert Classifier(path).check().repaired is None
+        Classifier(path).forget_history()
+    assert repaired >= 10
 
 
 def test_a_damaged_version_1_file_is_not_migrated(tmp_path):

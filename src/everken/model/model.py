@@ -21,6 +21,7 @@ from everken.errors import (
 )
 from everken.files import restrict
 from everken.heads.base import find_head
+from everken.heads.regression import corrected_classes
 from everken.inference.fitted import FittedModel, hints_of
 from everken.maths.moments import Moments, Statistics
 from everken.model.edit import Edit, digests_with_id
@@ -29,6 +30,7 @@ from everken.model.load import Loaded, load
 from everken.model.names import TextEmbeddings, name_classes
 from everken.model.verify import require_sound, spec_of, weights_of
 from everken.model.windows import choose_windows
+from everken.sources.labels import UNKNOWN
 from everken.store.database import Database
 from everken.store.leftovers import remove_drafts
 from everken.store.rows import Rows
@@ -178,7 +180,8 @@ class Model:
         """
         with suppress(EverkenError):
             with self.reading() as tables:
-                if tables.blob("fit") or tables.format_version < FORMAT_VERSION:
+                is_old = tables.format_version < FORMAT_VERSION
+                if is_old or not _may_be_costly(tables) or tables.blob("fit"):
                     return
                 revision, fitted = tables.settings.get("revision"), self.fitted_if_any(tables)
             if fitted and fitted.is_costly:
@@ -304,6 +307,12 @@ class Model:
             if labels if expected is None else expected not in labels:
                 now = f"is now labelled {labels[0]!r}" if labels else "has been removed meanwhile"
                 raise Conflict(f"{self.name}: that example {now}")
+
+
+def _may_be_costly(tables: Tables) -> bool:
+    """From the counts alone, since loading a model of many classes takes seconds."""
+    counts = tables.counts()
+    return UNKNOWN in counts or bool(corrected_classes(np.array([*counts.values()], float)).any())
 
 
 def checked_message(message: str | None) -> str | None:

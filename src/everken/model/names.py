@@ -67,8 +67,9 @@ def unnamed(tables: Tables, labels: Iterable[str], if_new: bool = False) -> list
     """Those of the labels whose embedding the model will want, and lacks."""
     if not uses_names(tables, if_new):
         return []
-    named = {UNKNOWN, *(one.label for one in tables.classes.values() if one.name)}
-    return [label for label in labels if label not in named]
+    ids, classes = tables.ids, tables.classes
+    wanted = (label for label in labels if label != UNKNOWN)
+    return [label for label in wanted if label not in ids or not classes[ids[label]].name]
 
 
 def name_classes(edit: Edit, texts: TextEmbeddings | None) -> None:
@@ -76,7 +77,7 @@ def name_classes(edit: Edit, texts: TextEmbeddings | None) -> None:
     and otherwise those that were described by their label alone."""
     if texts is None or not texts.spec.reads_names:
         return
-    classes = [one for one in edit.tables.classes.values() if one.exists and not one.name]
+    classes = [one for one in edit.tables.classes.values() if not one.name and one.exists]
     classes = [one for one in classes if one.label != UNKNOWN]
     if not uses_names(edit.tables):
         bare = {label for label, text in descriptions(edit.tables).items() if text is None}

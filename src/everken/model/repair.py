@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+from everken.encoders import remove_graphs
 from everken.errors import Damaged, counted
 from everken.files import replacing
 from everken.model import tuning
 from everken.model.edit import Edit
 from everken.model.model import Model
-from everken.model.verify import dim_of, rebuild_statistics, require_sound
+from everken.model.verify import dim_of, rebuild_statistics, require_sound, spec_of
 from everken.model.windows import choose_windows
 from everken.results import Checkup
 from everken.store.database import write_pages
@@ -40,6 +41,8 @@ def _repair(model: Model, path: Path) -> tuple[Losses, str | None]:
             losses = salvage(old, tables)
             edit = Edit(tables, dim_of(tables), None)
             if not tuning.is_whole(tables):
+                if (spec := spec_of(tables)) and spec.tuning:
+                    remove_graphs(spec)  # or no later forget would know of them
                 tuning.erase(edit)
                 losses = losses._replace(tuning=True)
             rebuild_statistics(tables)
