@@ -18,6 +18,8 @@ TASKS = {
     "steel": ("steel-train", None),
     "cifar100": ("cifar100", None),
     "cifar100-every": ("cifar100-every", None),
+    "cifar100-plenty": ("cifar100-plenty", None),
+    "flowers-every": ("flowers-every", None),
     "flowers": ("flowers", None),
     "banking77": ("banking77-train", None),
 }

@@ -17,8 +17,13 @@ from everken.sources import read_source
 
 SUBSETS = {"cifar100": CIFAR.format("train"), "flowers": FLOWERS}
 SUBSET_CLASSES, SUBSET_PHOTOS = 20, 17
-# The first images of every CIFAR-100 class, and how many.
-EVERY_CLASS = {"cifar100-every": ("train", 20), "cifar100-test": ("test", 10)}
+# The first images of every class, and how many.
+EVERY_CLASS = {
+    "cifar100-every": (CIFAR.format("train"), 20),
+    "cifar100-plenty": (CIFAR.format("train"), 100),
+    "cifar100-test": (CIFAR.format("test"), 10),
+    "flowers-every": (FLOWERS, 40),
+}
 OMNIGLOT, OMNIGLOT_DRAWINGS = "omniglot/test-00000-of-00001.parquet", 2000
 # As strangers, DINOv2 needs only each class's first few.
 UNRELATED_PHOTOS = 2
@@ -46,8 +51,8 @@ def opened(encoder):
 def contents(data, encoder, name):
     """(content, label) pairs of a set such as `grocery-train`."""
     if name in EVERY_CLASS:
-        split, photos = EVERY_CLASS[name]
-        items = first_of_each_class(data / CIFAR.format(split), photos)
+        source, photos = EVERY_CLASS[name]
+        items = first_of_each_class(data / source, photos)
         return [(item.load(), item.label) for item in items]
     if name == "omniglot":
         items = islice(read_source(data / OMNIGLOT), OMNIGLOT_DRAWINGS)

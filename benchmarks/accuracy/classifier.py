@@ -23,6 +23,10 @@ DRAWN = {
     "flowers": ("siglip2", None, (1, 2, 5, 15)),
     "banking77": ("text", "banking77-test", (1, 2, 5, 10, 30, ALL)),
 }
+PLENTY = {
+    "cifar100-plenty": ("siglip2", "cifar100-test", (50, ALL)),
+    "flowers-every": ("siglip2", None, (1, 5, 15, 28)),
+}
 MOST_TUNING_SHOTS = 60
 
 
@@ -93,10 +97,10 @@ def banking77(options):
     return figures
 
 
-def draws(options):
+def draws(options, tasks=DRAWN):
     """Means over seeded draws: names against photos, and other methods on the same embeddings."""
     figures = {}
-    for task, (encoder, test, all_shots) in DRAWN.items():
+    for task, (encoder, test, all_shots) in tasks.items():
         settings = opened(encoder).spec.head_settings
         examples = labelled(options, encoder, TASKS[task][0])
         classes, available = np.unique(examples.labels, return_counts=True)
@@ -121,5 +125,10 @@ def draws(options):
     return figures
 
 
+def plenty(options):
+    """The same with more photos, which takes 14,000 to be encoded."""
+    return draws(options, PLENTY)
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, "classifier", first_photos, banking77, draws, heads)
+    run_parts(__doc__, "classifier", first_photos, banking77, draws, plenty, heads)

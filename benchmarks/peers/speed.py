@@ -4,11 +4,14 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import numpy as np
 
 from benchmarks.common import median_seconds, run_parts, run_peer
+from benchmarks.speed.updates import with_names
 from everken import Classifier
+from everken.maths.arrays import unit_rows
 
 
 def command_seconds(*words, repeats=1):
@@ -33,14 +36,16 @@ def in_memory(options):
     from everken.estimator import ContinualClassifier
 
     rng = np.random.default_rng(0)
-    draws = (rng.normal(size=(10_015, 1, 384)) + rng.normal(size=(10_015, 6, 384))).astype("f4")
+    draws = (rng.normal(size=(10_015, 1, 384)) + rng.normal(size=(10_015, 7, 384))).astype("f4")
     z, y = draws[:10_000, :5].reshape(-1, 384), np.repeat(np.arange(10_000), 5)
     queries, extra = np.ascontiguousarray(draws[:1000, 5]), draws[10_000:, :5]
+    names = unit_rows(draws[:, 6])
     figures = run_peer(options, "in_memory", z=z, y=y, queries=queries, extra=extra)
     peers = list(figures.values())
     for name, make, verb in [
         ("ContinualClassifier", ContinualClassifier, "partial_fit"),
         ("Classifier", Classifier, "learn"),
+        ("Classifier with names", partial(with_names, names), "learn"),
     ]:
         getattr(model := make(), verb)(z, y)
         arrivals = enumerate(extra, 10_000)

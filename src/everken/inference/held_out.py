@@ -27,7 +27,7 @@ from everken.maths.statistics import without_rows
 FOLDS = 5
 MIN_HELD_OUT, MOST_HELD_OUT = 8, 4000
 _CANCELLATION = 1e7
-_SCORES_TO_CALIBRATE = 2**22
+_SCORES_TO_CALIBRATE = 2**21
 
 Fit = Callable[[Statistics], Scorer]
 

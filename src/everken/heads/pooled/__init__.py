@@ -28,6 +28,8 @@ READS_NAMES = True
 UPDATES = True
 REGRESSES = True
 _NO_VARIANCE = 1e-9
+# They treble the time to score, which among more classes than this is most of a prediction.
+_MOST_OWN_VARIANCES = 2000
 
 
 def fit(statistics: Statistics, hints: Hints) -> Scorer:
@@ -63,7 +65,8 @@ def _fit_taught(statistics: Statistics, settings: Settings, memory: dict) -> tup
         names = Names(whitening, named, settings)
     plain = Means(whitening.origin[0, 0], whitening.rows[0], whitening.gram[0, 0], 1 / totals.count)
     scorer: Any = Pooled(whitening, names.posterior(totals) if names else plain, totals, settings)
-    if settings.own_variance_weight and totals.squares.sum() > _NO_VARIANCE:
+    varies = totals.squares.sum() > _NO_VARIANCE and len(totals.count) <= _MOST_OWN_VARIANCES
+    if settings.own_variance_weight and varies:
         weight = settings.own_variance_weight * scorer.scale
         scorer = WithOwnVariances(scorer, whitening, moments, weight)
     heeded = settings.name_gap_weight or settings.common_gap_weight or settings.nameable_weight

@@ -27,6 +27,8 @@ _MOST_ONE_SHOT_GAIN = 2.5
 _GAP_WEIGHT = 0.3
 # This many names span enough directions for a gap along them to count half.
 _ENOUGH_NAMES = 20
+# This many show the directions in which all differ.
+_MOST_NAMES = 1000
 
 
 class Names:
@@ -36,7 +38,7 @@ class Names:
         self.named, self.settings = named, settings
         centres = (named / named.sum()).astype(whitening.rows.dtype) @ whitening.rows
         self.centre, self.common = whitening.origin[:, 0] + centres
-        self.means, self.names = rows = whitening.rows - centres[:, None]
+        self.means, self.names = self.rows = rows = whitening.rows - centres[:, None]
         self.names[~named], self.gram = 0, whitening.gram_about(centres)
         spread = float(np.einsum("cd,cd->c", self.means, self.means)[named].sum())
         together, self.spread = np.einsum("kcd,cd->kc", rows, self.names).sum(axis=1).tolist()
@@ -68,12 +70,11 @@ class Names:
     def posterior(self, totals: Moments) -> Means:
         count, worth = totals.count, self.worth(totals)
         weights = np.array([count, worth * self.stretch]) / (count + worth)
-        of_mean, of_name = weights[..., None].astype(self.means.dtype)
         lengths = np.einsum("kc,klc,lc->c", weights, self.gram, weights)
         # Most of a name's length lies where no example can match it.
         unreachable = (1 - self.settings.name_share) * weights[1] ** 2 * self.gram[1, 1]
         lengths = np.maximum(lengths - unreachable, lengths / 10)
-        rows = of_mean * self.means + of_name * self.names
+        rows = np.einsum("kc,kcd->cd", weights.astype(self.rows.dtype), self.rows)
         return Means(self.centre, rows, lengths, count / (count + worth) ** 2)
 
 
@@ -88,7 +89,9 @@ class WithNameGaps:
         self.scorer, self.log_odds, self.names = scorer, names.settings.fitted, names
         count, dim = int(names.named.sum()), names.means.shape[1]
         self.weight = names.settings.nameable_weight * count**2 / (count**2 + _ENOUGH_NAMES**2)
-        self.per_length = dim / names.spread  # so that a random gap's share is 1
+        self.sample = names.names[np.flatnonzero(names.named)[:: math.ceil(count / _MOST_NAMES)]]
+        # So that a random gap's share is 1.
+        self.per_length = dim / (float(np.vdot(self.sample, self.sample)) or 1.0)
 
     def __call__(self, z: Array) -> Scored:
         xp, names, (scores, typicality) = namespace(z), self.names, self.scorer(z)
@@ -97,7 +100,7 @@ class WithNameGaps:
         towards = settings.name_gap_weight * rows[best]
         towards = towards + settings.common_gap_weight * like(z, names.common)
         match = xp.sum(gap * towards, axis=-1) * like(z, 1.0 * names.named)[best]
-        along = xp.sum(xp.square(gap @ rows.T), axis=-1)
+        along = xp.sum(xp.square(gap @ like(z, self.sample.T)), axis=-1)
         share = self.per_length * along / (xp.sum(gap * gap, axis=-1) + 1e-6)
         change = match - self.weight * xp.log(1 + share)
         return Scored(scores, typicality + min(names.trust, 1.0) * change)
