@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from everken import __version__
 from everken.encoders.base import NetworkEncoder
 from everken.encoders.spec import fingerprint_of
 from everken.encoders.text.descriptions import as_words
@@ -25,6 +24,8 @@ from everken.tune.low_rank import as_bytes
 from everken.tune.method import METHODS
 from everken.tune.networks import TunableTexts, tunable
 
+# Raise it whenever training changes, so that no run resumes from what another method left.
+_CHECKPOINT_VERSION = 1
 _SECONDS_BETWEEN_CHECKPOINTS = 15
 _EXAMPLES_AT_ONCE = 8
 _LEAST_SECONDS = 10
@@ -53,7 +54,7 @@ class Trainer:
         self.order = training_order(examples.y, examples.held, self.method.examples)
         self.descent = Descent(self.network)
         taught = [(examples.digests[n].hex(), examples.labels[examples.y[n]]) for n in self.order]
-        key = fingerprint_of(__version__, encoder.spec.fingerprint, self.method, taught)
+        key = fingerprint_of(_CHECKPOINT_VERSION, encoder.spec.fingerprint, self.method, taught)
         self.checkpoint = Checkpoint(model.path, key)
         self._revision: str | None = None
         self.seen = 0
