@@ -58,5 +58,21 @@ def updates(options):
     return figures
 
 
+def refitting(options):
+    """One more example among 80 classes that are large enough for the regression."""
+    figures, rng = {}, np.random.default_rng(0)
+    for shots in (15, 125):
+        z = (rng.normal(size=(80, WIDTH)) + 4 * rng.normal(size=(shots + 1, 80, WIDTH))).astype(
+            "f4"
+        )
+        model = Classifier()
+        model.learn(z[:shots].reshape(-1, WIDTH), np.tile(np.arange(80), shots))
+        figures[f"{80 * shots} examples"] = {
+            "add_and_predict": milliseconds((model.learn, z[-1, 0], 0), (model.predict, z[0, :1])),
+            "predict_1000": milliseconds((model.predict, z.reshape(-1, WIDTH)[:1000])),
+        }
+    return figures
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, "scale", updates)
+    run_parts(__doc__, "scale", updates, refitting)
