@@ -34,9 +34,8 @@ def attach(parts: nn.Module, checkpoint: Path, rank: int, rng: torch.Generator) 
     modules = list(parts.modules())
     # Torch's attention reads its weights without calling their layers.
     attentions = [one for one in modules if isinstance(one, nn.MultiheadAttention)]
-    read = dict.fromkeys(attentions, "in_proj_weight") | {
-        one.out_proj: "weight" for one in attentions
-    }
+    read: dict[nn.Module, str] = dict.fromkeys(attentions, "in_proj_weight")
+    read |= {one.out_proj: "weight" for one in attentions}
     for module in modules:
         if module not in read and not isinstance(module, nn.Linear):
             continue

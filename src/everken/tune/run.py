@@ -1,6 +1,7 @@
 """Tuning a model from start to end: train, encode again, check, and adopt what is better."""
 
 from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -18,11 +19,14 @@ from everken.model.staging import Staging
 from everken.model.tuning import apply_tuning
 from everken.sources.items import Item
 from everken.sources.labels import a_few
+from everken.store.records import in_chunks
+from everken.store.rows import Row
 from everken.tune.check import held_out_score, names_by
 from everken.tune.clock import Clock, TuningProgress
 from everken.tune.examples import read_examples
 from everken.tune.results import Tuning
 
+_FOUND_AT_ONCE = 256
 _TIMED_EXAMPLES = {"photos": 16, "text": 256}
 # On the time that encoding is expected to take, since a few examples tell it only roughly.
 _MARGIN, _MARGIN_SECONDS = 1.3, 3
@@ -41,11 +45,10 @@ def tune(
     spec = _tunable_spec(model, embedder)
     with model.reading() as tables:
         examples = read_examples(tables, spec)
-    originals = _originals(model, root)
+    originals = _originals(model, root, clock)
     inputs = [originals[digest] for digest in examples.digests if digest in originals]
     if len(inputs) < len(examples.digests):
         raise EverkenError(f"{model.name}: an example was removed meanwhile; try again")
-    clock.report("preparing", 0)
 
     from everken.tune.trainer import Trainer  # torch takes seconds to import
 
@@ -59,11 +62,12 @@ def tune(
     reserve += 5 * (clock.spent() - started) + _MARGIN_SECONDS
     trained = training.run(reserve)
 
+    weights, done = training.weights(), 0
+
     def encoded(count: int) -> None:
         nonlocal done
         clock.report("encoding", (done := done + count) / len(originals))
 
-    weights, done = training.weights(), 0
     own, tuned = _with_tuning(model, embedder, spec, weights)
     with Staging(model.path) as staging:
         staging.gather(own.embed(tuned, inputs, Job(progress=encoded, caches="nothing")))
@@ -114,20 +118,33 @@ def _tunable_spec(model: Model, embedder: Embedder) -> EncoderSpec:
     return spec
 
 
-def _originals(model: Model, root: Path | None) -> dict[bytes, Item]:
+def _originals(model: Model, root: Path | None, clock: Clock) -> dict[bytes, Item]:
     """Of every example, since each needs a tuned embedding."""
     if root is not None and not root.exists():
         raise EverkenError(f"{root}: no such folder")
     with model.reading() as tables:
         rows = {row.digest: without_embedding(row) for row in tables.listing(None, 0, None)}
-    items, lost = originals_of(list(rows.values()), model, root)
+    found: dict[bytes, Item] = {}
+
+    def find(some: Sequence[Row], root: Path | None) -> list[Row]:
+        items, lost = originals_of(some, model, root)
+        gone = {row.digest for row in lost}
+        found.update(
+            zip((row.digest for row in some if row.digest not in gone), items, strict=True)
+        )
+        clock.report("preparing", 0)
+        return lost
+
+    lost = [row for some in in_chunks(rows.values(), _FOUND_AT_ONCE) for row in find(some, None)]
+    if lost and root:
+        lost = find(lost, root)
     if lost:
         sources = a_few([row.source for row in lost], quoted=False)
         raise EverkenError(
             f"{model.name}: cannot find {counted(len(lost), 'original')} ({sources}); name a "
             f"folder to search with {option('root')}, or forget them"
         )
-    return dict(zip(rows, items, strict=True))
+    return found
 
 
 def _with_tuning(

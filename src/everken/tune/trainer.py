@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from everken.encoders.base import NetworkEncoder
+from everken.encoders.base import Encoder, NetworkEncoder
 from everken.encoders.spec import fingerprint_of
 from everken.encoders.text.descriptions import as_words
 from everken.errors import Conflict, EverkenError, cause
@@ -47,6 +47,7 @@ class Trainer:
     ) -> None:
         self.model, self.encoder, self.clock = model, encoder, clock
         self.examples, self.inputs, reads = examples, inputs, encoder.spec.reads
+        self._prepare = cast(Encoder, encoder).prepare
         self.method = METHODS[reads]
         self.device = encoder.device.removeprefix("torch-")
         with self._reporting_failure():
@@ -86,7 +87,7 @@ class Trainer:
         episodes = Episodes(examples.untuned[places], examples.y[places], method)
         fixed, spelled = None, []
         if examples.label_embeddings is not None and isinstance(network, TunableTexts):
-            spelled = [self.encoder.prepare(as_words(label), label) for label in examples.labels]
+            spelled = [self._prepare(as_words(label), label) for label in examples.labels]
         elif examples.label_embeddings is not None:
             fixed = torch.tensor(examples.label_embeddings, device=network.device)
 
@@ -111,7 +112,7 @@ class Trainer:
         start, seconds = self.clock.spent(), _TRUNK_SHARE * (self.clock.left() - reserve)
         for first in range(0, len(self.order), _EXAMPLES_AT_ONCE):
             items = [self.inputs[n] for n in self.order[first : first + _EXAMPLES_AT_ONCE]]
-            prepared = [self.encoder.prepare(modality.content(i), i.source or "") for i in items]
+            prepared = [self._prepare(modality.content(i), i.source or "") for i in items]
             tokens += (new := list(self.network.trunk(prepared)))
             size += sum(one.nbytes for one in new)
             used = (self.clock.spent() - start) / seconds
