@@ -9,7 +9,7 @@ from pathlib import Path
 
 import datasets
 from huggingface_hub import snapshot_download
-from transformers import pipeline
+from transformers import AutoTokenizer
 
 # FastFit fetches a script for scoring by this, which `datasets` has dropped. Scoring is not asked.
 datasets.load_metric = lambda *names, **options: None
@@ -31,6 +31,7 @@ job = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
 encoder = snapshot_download(
     job["model"], revision=job["revision"], allow_patterns=["*.json", "model.safetensors"]
 )
+taught = datasets.Dataset.from_dict(job["taught"])
 
 start = time.process_time()
 with tempfile.TemporaryDirectory() as folder:
@@ -38,7 +39,8 @@ with tempfile.TemporaryDirectory() as folder:
         model_name_or_path=encoder,
         label_column_name="label",
         text_column_name="text",
-        train_dataset=datasets.Dataset.from_dict(job["taught"]),
+        # It insists on all three splits, and `train` reads only the first.
+        dataset=datasets.DatasetDict(train=taught, validation=taught, test=taught),
         output_dir=folder,
         save_strategy="no",
         report_to="none",
@@ -48,6 +50,9 @@ with tempfile.TemporaryDirectory() as folder:
     trainer.train()
 seconds = time.process_time() - start
 
-classify = pipeline("text-classification", trainer.export_model(), tokenizer=trainer.tokenizer)
-guesses = [answer["label"] for answer in classify(job["queries"], truncation=True)]
+model, tokenize, guesses = trainer.export_model().eval(), AutoTokenizer.from_pretrained(encoder), []
+for first in range(0, len(queries := job["queries"]), 64):
+    batch = tokenize(queries[first : first + 64], padding=True, return_tensors="pt")
+    best = model(batch["input_ids"], batch["attention_mask"]).logits.argmax(dim=1)
+    guesses += [trainer.labels[number] for number in best]
 print(json.dumps({"cpu_seconds": seconds, "version": version("fast-fit"), "guesses": guesses}))
