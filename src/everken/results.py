@@ -7,6 +7,9 @@ from typing import Any
 from everken.notebook import Shown
 from everken.store.ids import example_id as example_id
 
+_OPTIONAL = frozenset({"prediction_set", "nearest", "text", "error", "window", "unsure"})
+"""A prediction's fields that its `to_dict` leaves out while they are None."""
+
 
 @dataclass(frozen=True)
 class Example:
@@ -63,14 +66,16 @@ class Prediction(Shown):
         object.__setattr__(self, "answer", None if self.unknown or self.unsure else self.label)
 
     def to_dict(self) -> dict[str, Any]:
-        fields = asdict(self, dict_factory=_without_unasked)
-        del fields["revision"]  # or equal models would not give equal answers
+        # Written out, since `asdict` would take longer than predicting.
+        fields = {k: v for k, v in vars(self).items() if v is not None or k not in _OPTIONAL}
+        fields.pop("revision")  # or equal models would not give equal answers
+        fields["top"] = [dict(vars(candidate)) for candidate in self.top]
+        if self.nearest:
+            fields["nearest"] = [
+                {k: v for k, v in vars(one).items() if v is not None} for one in self.nearest
+            ]
+        fields = {"source": self.source, "answer": self.answer} | fields
         return fields | {"label": None, "probability": None} if self.error else fields
-
-
-def _without_unasked(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    optional = ("prediction_set", "nearest", "text", "error", "window", "unsure")
-    return {key: value for key, value in items if value is not None or key not in optional}
 
 
 @dataclass(frozen=True)
