@@ -155,3 +155,12 @@ def test_the_route(model, overlapping):
     for wrong in ({}, {"precision": 2}, {"precision": 0.9, "embeddings": z.tolist()}):
         assert client.post("/v1/require", json=wrong).status_code == 422
     assert client.post("/v1/require", json={"precision": None}).json()["requirement"] is None
+
+
+def test_held_out_strangers_count_twice_against_the_precision(clusters):
+    z, labels = clusters(5, 200, apart=0.55)
+    kept = np.arange(len(z)) < 880
+    (model := Classifier()).learn(z[kept], np.where(labels == "c4", UNKNOWN, labels)[kept])
+    found = model.require(0.9)
+    assert (found.count, found.strangers) == (880, 80)
+    assert found.expected_precision > 0.915

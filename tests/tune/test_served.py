@@ -6,7 +6,7 @@ import time
 import pytest
 from fastapi.testclient import TestClient
 
-from everken import Classifier
+from everken import Classifier, Text
 from everken.serve.app import create_app
 from everken.serve.service import Service
 
@@ -16,9 +16,9 @@ def serving(model):
     return TestClient(create_app(service), base_url="http://127.0.0.1")
 
 
-def ended(client):
+def ended(client, route="/v1/tune", busy=lambda job: job["status"] == "running"):
     deadline = time.monotonic() + 300
-    while (job := client.get("/v1/tune").json())["status"] == "running":
+    while busy(job := client.get(route).json()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return job
@@ -30,6 +30,8 @@ def test_a_job_tunes_the_model_which_can_then_be_published(checkpoints, texts, t
     client, asked = serving(model), texts(5, seed=1)
     body = {"texts": [one.text for one in asked]}
     before = client.post("/v1/predict", json=body).json()
+    client.post("/v1/inbox", json=body)
+    ended(client, "/v1/inbox", lambda inbox: inbox["encoding"])
     assert client.get("/v1/tune").json()["status"] == "none"
     assert client.post("/v1/tune", json={"message": "hello"}).status_code == 200
     job = ended(client)
@@ -37,6 +39,10 @@ def test_a_job_tunes_the_model_which_can_then_be_published(checkpoints, texts, t
     assert job["result"]["change"]["message"] == "hello"
     after = client.post("/v1/predict", json=body).json()
     assert after["revision"] != before["revision"] and after["predictions"] != before["predictions"]
+    ended(client, "/v1/inbox", lambda inbox: inbox["encoding"])
+    card = client.get("/v1/inbox/next").json()["items"][0]
+    expected = model.predict(Text(card["text"]))[0].probability
+    assert card["candidates"][0]["probability"] == pytest.approx(expected, abs=1e-3)
 
     public = Classifier(model.publish(tmp_path / "p.ken"), encoder=checkpoints / "bert")
     assert public.encoder.tuning and public.predict(asked) == model.predict(asked)

@@ -24,6 +24,8 @@ from everken.store.rows import Rows
 DEFAULT_REJECT_RATE = 0.05
 # Enough to order the answers whose probabilities are all near 1, as with a single class.
 _FAMILIARITY_POWER = 0.1
+# Traffic brings other kinds of stranger than the taught ones, and more of those get an answer.
+_HELD_OUT_STRANGER_WEIGHT = 2
 _LEAST_FAMILIARITY = float(np.finfo(float).tiny)
 
 
@@ -92,9 +94,13 @@ def check_precision(precision: float | None) -> None:
 
 def evidence_of(fitted: FittedModel) -> Answers:
     """The answers that set the threshold: to the sample of traffic, or to held-out examples."""
+    return _evidence_of(fitted).answers
+
+
+def _evidence_of(fitted: FittedModel) -> _Evidence:
     if fitted not in _evidence:
         _evidence[fitted] = _Evidence(_answers(fitted))
-    return _evidence[fitted].answers
+    return _evidence[fitted]
 
 
 def has_sample(fitted: FittedModel) -> bool:
@@ -115,18 +121,22 @@ def _answers(fitted: FittedModel) -> Answers:
 def rule_of(fitted: FittedModel, reject_rate: float = DEFAULT_REJECT_RATE) -> Rule:
     if fitted.requirement is None:
         return Rule(reject_rate)
-    answers, rules = evidence_of(fitted), _evidence[fitted].rules
+    rules = _evidence_of(fitted).rules
     if (rule := rules.get(reject_rate)) is None:
-        threshold = lowest_threshold(*_familiar(answers, reject_rate), fitted.requirement[0])
+        threshold = lowest_threshold(*_familiar(fitted, reject_rate), fitted.requirement[0])
         rule = Rule(reject_rate, math.inf if threshold is None else threshold)
         if reject_rate == DEFAULT_REJECT_RATE:  # clients may name any number of others
             rules[reject_rate] = rule
     return rule
 
 
-def _familiar(answers: Answers, reject_rate: float) -> tuple[np.ndarray, np.ndarray]:
+def _familiar(fitted: FittedModel, reject_rate: float) -> tuple[np.ndarray, np.ndarray]:
     """The certainty of each answer that is not unknown, and whether it is right."""
-    kept = ~Rule(reject_rate).unknown(answers.familiarity)
+    answers, weight = evidence_of(fitted), 1 if has_sample(fitted) else _HELD_OUT_STRANGER_WEIGHT
+    weights = np.where(answers.stranger, weight, 1) * ~Rule(reject_rate).unknown(
+        answers.familiarity
+    )
+    kept = np.repeat(np.arange(len(weights)), weights)
     return certainty(answers.probability, answers.familiarity)[kept], answers.right[kept]
 
 
@@ -146,14 +156,14 @@ def requirement_of(fitted: FittedModel) -> Requirement | None:
         answered=len(right) / max(count, 1),
         expected_precision=float(right.mean()) if given.any() else None,
         interval=wilson_interval(right),
-        more_needed=0 if given.any() else _more_needed(answers, precision),
+        more_needed=0 if given.any() else _more_needed(fitted, precision),
     )
 
 
-def _more_needed(answers: Answers, precision: float) -> int | None:
-    if not (count := len(answers.right)):
+def _more_needed(fitted: FittedModel, precision: float) -> int | None:
+    if not (count := len(evidence_of(fitted).right)):
         return math.ceil(answers_needed(precision) / (1 - DEFAULT_REJECT_RATE))
-    growth = growth_needed(*_familiar(answers, DEFAULT_REJECT_RATE), precision)
+    growth = growth_needed(*_familiar(fitted, DEFAULT_REJECT_RATE), precision)
     return None if math.isinf(growth) else max(math.ceil((growth - 1) * count), 1)
 
 

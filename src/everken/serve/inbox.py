@@ -97,11 +97,12 @@ class Inbox:
         unlabelled = {id_ for id_, held in zip(items, taught, strict=True) if not held}
         unreadable = [self._unreadable.get(id_) for id_ in items if id_ in self._unreadable]
         in_line = unlabelled - skipped - set(self._unreadable)
-        waiting = sum(id_ in self._embedded for id_ in in_line)
+        embedded = self._current()
+        waiting = sum(id_ in embedded for id_ in in_line)
         problems = [line for line in (self._failure, *unreadable[:_PROBLEMS_SHOWN]) if line]
         if len(unreadable) > _PROBLEMS_SHOWN:
             problems.append(f"{len(unreadable) - _PROBLEMS_SHOWN} more cannot be read")
-        if items.keys() != self._embedded.keys() | self._unreadable.keys():
+        if items.keys() != embedded.keys() | self._unreadable.keys():
             self.start_encoding()
         return InboxStatus(
             total=len(items),
@@ -125,11 +126,17 @@ class Inbox:
     def rows(self, *, with_skipped: bool = False) -> Rows:
         """The items encoded so far, labelled ones included."""
         items, skipped = self.folder.contents()
+        embedded = self._current()
         return Rows.of(
             row._replace(source=item.source, location=None)
             for id_, item in items.items()
-            if (row := self._embedded.get(id_)) is not None and (with_skipped or id_ not in skipped)
+            if (row := embedded.get(id_)) is not None and (with_skipped or id_ not in skipped)
         )
+
+    def _current(self) -> dict[str, Row]:
+        """None of the embedded items, if the encoder has been tuned since."""
+        spec = self.embedder.spec() if self._embedded else None
+        return self._embedded if spec and spec.cache_key == self._cache_key else {}
 
     def skip(self, ids: Sequence[str]) -> None:
         for item in list(map(self.item, ids)):
@@ -171,8 +178,8 @@ class Inbox:
             return False
         items = self.folder.contents().items
         kept = items if spec.cache_key == self._cache_key else {}
-        self._cache_key = spec.cache_key
         self._embedded = {id_: row for id_, row in self._embedded.items() if id_ in kept}
+        self._cache_key = spec.cache_key
         self._unreadable = {id_: why for id_, why in list(self._unreadable.items()) if id_ in kept}
         done = self._embedded.keys() | self._unreadable.keys()
         if not (some := [item for id_, item in items.items() if id_ not in done][:_ITEMS_PER_PASS]):
