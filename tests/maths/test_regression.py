@@ -34,8 +34,10 @@ def test_the_regression_is_scikit_learns(rows):
     rng = np.random.default_rng(0)
     x, targets, importance = rng.normal(size=(rows, 5)), rng.random((rows, 3)), rng.random(rows)
     reference = Ridge(0.4, fit_intercept=False).fit(features(x, 64), targets, importance)
-    found = ridge_weights(x, targets.__getitem__, importance, 0.4, 64)
+    found, explained = ridge_weights(x, targets.__getitem__, importance, 0.4, 64)
     np.testing.assert_allclose(found, reference.coef_.T, atol=1e-4)
+    expected = importance @ (targets * reference.predict(features(x, 64)))
+    np.testing.assert_allclose(explained, expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("head", [None, "kernel"])
@@ -44,6 +46,17 @@ def test_the_default_learns_classes_that_are_not_one_cluster(head):
     (z, y), (queries, truth) = crossed(rng, 80), crossed(rng, 100)
     model.learn(z, y.astype(str))
     assert model.evaluate(queries, truth.astype(str)).accuracy > 0.95
+
+
+def test_it_does_not_chase_the_noise_of_classes_that_overlap(clusters):
+    (z, labels), (queries, truth) = (clusters(10, n, 32, n, apart=0.35) for n in (100, 500))
+    y, truth = (np.unique(names, return_inverse=True)[1] for names in (labels, truth))
+    statistics = statistics_of(z, y, 10, scatter=True)
+    plain, corrected = (
+        np.mean(pooled.fit(one, Hints())(queries).scores.argmax(axis=1) == truth)
+        for one in (statistics, replace(statistics, examples=(z, y)))
+    )
+    assert plain < 0.8 and corrected > plain - 0.01
 
 
 @pytest.mark.parametrize(("others", "few"), [(16, 2), (40, 2), (100, 10)])

@@ -32,6 +32,7 @@ _LEAST_SHOTS, _LEAST_RELATIVE_SIZE = 4, 0.15
 _SOFTENING = 0.6
 # The step is nothing at the first number of examples a class, and half its size at the second.
 _FEW_SHOTS, _HALFWAY_SHOTS, _STEP = 5, 21, 21.0
+_UNSEEN_STEP, _STEP_BY_STRUCTURE, _NOISE_COLUMNS = 80.0, 32.0, 32
 # A label this many times as likely as a guess is half believed.
 _DOUBT = 2.0
 # These weights are in standard deviations of the head's typicality.
@@ -116,7 +117,6 @@ def _regression(scorer: Scorer, statistics: Statistics, corrects: bool) -> Regre
     if not (members.any() or len(strangers)):
         return None
     shots = float(sizes[members].mean()) if members.any() else 0.0
-    step = _STEP * (shots - _FEW_SHOTS) / (shots + _HALFWAY_SHOTS - 2 * _FEW_SHOTS)
 
     centre = np.median(statistics.moments.mean[np.flatnonzero(count)[:_MEASURED_ROWS]], axis=0)
     measured = np.concatenate([z[:_MEASURED_ROWS], strangers[:_MEASURED_ROWS]])
@@ -134,20 +134,35 @@ def _regression(scorer: Scorer, statistics: Statistics, corrects: bool) -> Regre
     scored = scorer(z[:_MEASURED_ROWS].astype(np.float64))
     gain = _gain(scored.scores, y[:_MEASURED_ROWS]) if members.any() else 1.0
 
+    # Errors of the same sizes with random signs show how much of mere noise would be explained.
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(x), _NOISE_COLUMNS))
+
     def targets(rows: slice) -> np.ndarray:
         one_hot = np.eye(labels + 1)[columns[rows]]
         errors = np.zeros((len(one_hot), members.sum()))
         if len(theirs := np.flatnonzero(members[y[rows]])):
             scores = scorer(z[rows][theirs].astype(np.float64)).scores[:, members]
             errors[theirs] = _errors(gain * scores, one_hot[theirs, :-1][:, members])
-        return np.hstack([step / gain * errors, one_hot])
+        return np.hstack([np.linalg.norm(errors, axis=1)[:, None] * signs[rows], errors, one_hot])
 
     importance = np.ones(len(x))
     importance[: len(y)] = np.where(members[y], shots / sizes[y], 1)
-    weights = ridge_weights(x, targets, importance, _RIDGE, _FEATURES)
+    weights, explained = ridge_weights(x, targets, importance, _RIDGE, _FEATURES)
+    weights, errors = weights[:, _NOISE_COLUMNS:].copy(), slice(members.sum())
+    noise, found = explained[:_NOISE_COLUMNS].mean(), explained[_NOISE_COLUMNS:][errors].sum()
+    weights[:, errors] *= _step(shots, found / noise if noise else 1.0) / gain
     unit = _deviation(scored.typicality)
     factors = np.array([_SUPPORT_WEIGHT * members.any(), _STRANGER_WEIGHT * bool(len(strangers))])
     return Regression(centre, scale, members, weights, *(unit * factors))
+
+
+def _step(shots: float, structure: float) -> float:
+    """It grows with the examples a class, but stays short where the errors are only noise, as
+    among classes that overlap. `structure` is how many times better than noise they are explained.
+    """
+    by_shots = _STEP * (shots - _FEW_SHOTS) / (shots + _HALFWAY_SHOTS - 2 * _FEW_SHOTS)
+    # A head fits a few examples so closely that their errors hide what structure there is.
+    return min(by_shots, _UNSEEN_STEP / shots + _STEP_BY_STRUCTURE * max(structure - 1, 0))
 
 
 def _gain(scores: np.ndarray, y: np.ndarray) -> float:

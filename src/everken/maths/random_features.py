@@ -31,8 +31,9 @@ def ridge_weights(
     importance: np.ndarray,
     ridge: float,
     width: int,
-) -> np.ndarray:
-    """The w [width, K] that minimises Σ importance ‖φ(x) w − target‖² + ridge ‖w‖².
+) -> tuple[np.ndarray, np.ndarray]:
+    """The w [width, K] that minimises Σ importance ‖φ(x) w − target‖² + ridge ‖w‖², and [K] how
+    much of each target it explains: Σ importance × target × φ(x) w.
 
     `targets` gives those of some rows. The costly products are float32, but no target enters them,
     so the answer is as exact in its targets as float64 is.
@@ -40,13 +41,16 @@ def ridge_weights(
     roots = np.sqrt(importance, dtype=np.float32)[:, None]
     if len(x) < width:  # the same answer, from the smaller of the two Gram matrices
         rows = features(x.astype(np.float32), width) * roots
-        return rows.T @ _solved(rows @ rows.T, ridge, roots * targets(slice(None)))
+        wanted = roots * targets(slice(None))
+        dual = _solved(rows @ rows.T, ridge, wanted)
+        return rows.T @ dual, np.sum(wanted * (wanted - ridge * dual), axis=0)
     gram, products = np.zeros((width, width)), np.zeros(())
     for some in blocks(len(x), width, 2**23):
         rows = features(x[some].astype(np.float32), width) * roots[some]
         gram += rows.T @ rows
         products = products + rows.T @ (roots[some] * targets(some))
-    return _solved(gram, ridge, products)
+    weights = _solved(gram, ridge, products)
+    return weights, np.sum(weights * products, axis=0)
 
 
 def _solved(gram: np.ndarray, ridge: float, right: np.ndarray) -> np.ndarray:
