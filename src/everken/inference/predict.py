@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
@@ -9,12 +10,14 @@ from itertools import repeat
 import numpy as np
 
 from everken.errors import EverkenError
+from everken.forking import ForkSafeLock
 from everken.heads.base import Scored
 from everken.inference.calibrate import Calibration
 from everken.inference.decide import DEFAULT_REJECT_RATE, rule_of, supported, warn_if_silent
 from everken.inference.fitted import FittedModel
 from everken.inference.windows import deciding
 from everken.maths.arrays import best_columns
+from everken.maths.cores import leaving_cores, thread_count
 from everken.results import Candidate, Neighbour, Prediction
 from everken.store.rows import Rows
 
@@ -24,6 +27,9 @@ Nearest = Callable[[np.ndarray, Sequence[str], np.ndarray, int], list[list[Neigh
 _SEARCHED_CLASSES, _EXPLAINED_AT_ONCE = 5, 16_384
 # Log-odds from which on a probability is zero in float64. Such classes tie, in label order.
 _IMPOSSIBLE = -746.0
+# No more than the smallest of the `blocks`, so that scoring them starts no threads.
+_FEW_ROWS = 32
+_one_at_a_time = ForkSafeLock()
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,8 @@ def predictions(
     for rows in _gathered(chunks) if question.explain else chunks:
         judge = partial(_judged, fitted.calibration, question)
         embeddings, places, support = deciding(fitted, rows)
-        judged = fitted.map_scores(judge, embeddings)
+        with _sparing_the_encoder(fitted, len(embeddings)):
+            judged = fitted.map_scores(judge, embeddings)
         ranked, chances, typicality, sets = map(np.concatenate, zip(*judged, strict=True))
         familiarity = fitted.calibration.familiarity
         familiar = supported(familiarity(typicality) if familiarity else None, support)
@@ -85,6 +92,18 @@ def predictions(
                 unsure=None if rule.threshold is None else is_unsure,
                 revision=fitted.revision,
             )
+
+
+@contextmanager
+def _sparing_the_encoder(fitted: FittedModel, rows: int) -> Iterator[None]:
+    """Score a few rows on one core. BLAS's other threads would go on spinning afterwards, for
+    nearly as long as the encoder needs for the next photo."""
+    if rows > _FEW_ROWS or fitted.spec.reads == "vectors":
+        yield
+        return
+    _ = fitted.scorer  # fitting takes every core
+    with _one_at_a_time, leaving_cores(thread_count()):
+        yield
 
 
 def _judged(calibration: Calibration, question: Question, scored: Scored) -> tuple[np.ndarray, ...]:
