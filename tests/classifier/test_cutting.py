@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from everken.embed.cutting import PHOTOS, TEXTS
-from everken.embed.sentences import sentences
+from everken.embed.sentences import most_sentences, sentences
 from everken.errors import EverkenWarning
 
 
@@ -38,6 +38,7 @@ def test_every_letter_is_in_exactly_one_short_window(text, repeats):
     found = cut(text := text * repeats)
     assert list(filter(str.isalpha, "".join(found))) == list(filter(str.isalpha, text))
     assert all(len(one.encode()) < 700 for one in found)
+    assert len(found) <= most_sentences(text)
 
 
 def test_short_texts_are_not_cut_and_the_longest_have_a_limit():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from everken.embed.sentences import sentences
+from everken.embed.sentences import most_sentences, sentences
 from everken.encoders import EncoderSpec
 from everken.encoders.text.tokens import Covered
 from everken.errors import warn
@@ -33,7 +33,8 @@ def cutter_of(spec: EncoderSpec) -> Cutter | None:
 
 
 def _is_long_text(text: str) -> bool:
-    return len(sentences(text[:_MOST_CHARACTERS])) > (2 if len(text) <= _SHORT_TEXT else 1)
+    text, most = text[:_MOST_CHARACTERS], 2 if len(text) <= _SHORT_TEXT else 1
+    return most_sentences(text) > most and len(sentences(text)) > most
 
 
 def _passages(text: str, name: str) -> list[Window]:

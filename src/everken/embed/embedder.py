@@ -173,12 +173,13 @@ class Embedder:
             futures, one.futures = one.futures, []
             if not futures:
                 return
-            embeddings = np.array([future.result() for future in futures])
-            if not np.isfinite(embeddings).all():
+            embeddings = [future.result() for future in futures]
+            if not np.isfinite(embeddings if one.places else embeddings[0]).all():
                 raise BadExample(f"{one.row.source}: the encoder gave NaN for it")
             windows = None
             if one.places:
-                windows = windows_of(embeddings, one.places, one.row.text, self._filler.of(encoder))
+                filler = self._filler.of(encoder)
+                windows = windows_of(np.array(embeddings), one.places, one.row.text, filler)
             one.row = one.row._replace(embedding=embeddings[0], windows=windows)
             job.encoded += 1
             if job.caches == "all" or isinstance(one.content, bytes | str):

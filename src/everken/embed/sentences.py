@@ -30,6 +30,11 @@ def sentences(text: str) -> list[tuple[int, int]]:
     ]
 
 
+def most_sentences(text: str) -> int:
+    """A bound on their number, which is several times quicker to find."""
+    return 1 + len(_END.findall(text)) + len(text.encode()) // _MOST_BYTES
+
+
 def _is_end(text: str, stop: re.Match[str]) -> bool:
     at = stop.start()
     if stop[0] != "\n":

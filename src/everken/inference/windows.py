@@ -36,8 +36,9 @@ class Decided(NamedTuple):
 
 
 def deciding(fitted: FittedModel | None, rows: Rows) -> Decided:
-    """Among many windows, one may resemble a class by chance. Then others resemble other classes
-    almost as well, so an input's support falls with their share of the weight."""
+    """Among many sentences, one may resemble a class by chance. Then others resemble other classes
+    almost as well, so a text's support falls with their share of the weight. A photo's few squares
+    need no such check."""
     count = len(rows.labels)
     support = 1.0 - np.array(rows.illegible or np.zeros(count), bool)
     places: list[tuple[int, ...] | None] = [None] * count
@@ -53,7 +54,8 @@ def deciding(fitted: FittedModel | None, rows: Rows) -> Decided:
         weights[run] = np.maximum(weights[run], _RUN_WEIGHT)
         embeddings[n], agrees = _mean(windows, weights), nearest == nearest[merit.argmax()]
         agrees[run] = True
-        support[n] *= np.average(agrees, weights=weights) ** _DOUBT_POWER
+        if windows.are_spans:
+            support[n] *= np.average(agrees, weights=weights) ** _DOUBT_POWER
         first, last = windows.places[run][[0, -1]].tolist()
         places[n] = (first[0], last[1]) if windows.are_spans else tuple(first)
     return Decided(embeddings, places, support)
