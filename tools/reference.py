@@ -20,6 +20,8 @@ RESULTS = (
     "everken.inference.results",
     "everken.audit.findings",
     "everken.pile.results",
+    "everken.answers.results",
+    "everken.tune.results",
 )
 # Methods that only everken itself calls.
 INTERNAL = {"Text.digest", "Text.load"}
