@@ -44,6 +44,9 @@ def readers_files(tmp_path_factory):
     colours = {name: rng.uniform(0, 255, 3) for name in [*FRUITS, "Leek", "Pear"]}
     shows = {"new.jpg": "Lime", "lime.jpg": "Lime", "photo.jpg": "Lime", "leek.jpg": "Leek"}
     shows |= {"pear-1.jpg": "Pear", "pear-2.jpg": "Pear"}
+    shows |= {"part-1.jpg": "Lime", "part-2.jpg": "Leek"}
+    parts = {"good": "Lime", "checked/good": "Lime", "checked/bad": "Leek", "rejects": "Leek"}
+    shows |= {f"{name}/{n}.jpg": fruit for name, fruit in parts.items() for n in range(12)}
     for fruit in FRUITS:
         for n in range(1, 6):
             names = ["photos/{}/{}.jpg", "test-photos/{}/{}.jpg", "pile/{}_{}.jpg"]
@@ -53,7 +56,15 @@ def readers_files(tmp_path_factory):
         pixels = rng.normal(colours[fruit], 25, (32, 32, 3)).clip(0, 255).astype(np.uint8)
         Image.fromarray(pixels).save(folder / name)
     tickets = ["text,label", "my card has not arrived,card_arrival", "top up,top_up"]
-    (folder / "tickets.csv").write_text("\n".join(tickets))
+    filler = ["a", "photo", "of", "milk", "query", "hello"]
+
+    def varied(rows):
+        return [f"{' '.join(rng.choice(filler, 3))} {row}" for row in rows for _ in range(20)]
+
+    lists = {name: [tickets[0], *varied(tickets[1:])] for name in ("last-week", "today")}
+    lists |= {"tickets": tickets + varied(tickets[1:]), "off-topic": ["text", *varied(["smith"])]}
+    for name, rows in lists.items():
+        (folder / f"{name}.csv").write_text("\n".join(rows))
     return folder
 
 
@@ -62,6 +73,7 @@ def readers_folder(readers_files, tiny_siglip, tiny_encoder, tmp_path, monkeypat
     """The working folder. An encoder's folder in it wins over the download of the same name."""
     folder = shutil.copytree(readers_files, tmp_path / "reader")
     encoders = {"siglip2": tiny_siglip, "dinov2": tiny_encoder, "text": TINY_TEXT_ENCODER}
+    encoders[TINY_TEXT_ENCODER.name] = TINY_TEXT_ENCODER  # where a published model looks for it
     for name, encoder in encoders.items():
         (folder / name).symlink_to(encoder)
     monkeypatch.chdir(folder)

@@ -33,7 +33,7 @@ def fill_in(sheet):
 
 def wording(line):
     """Tiny encoders give other figures and labels, so only a line's first words are compared."""
-    return re.sub(r"\d+", "0", line).split()[:2]
+    return re.sub(r"\d+(,\d{3})*", "0", line).split()[:2]
 
 
 class Reader(ExitStack):
