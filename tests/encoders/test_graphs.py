@@ -327,3 +327,15 @@ def test_no_pair_of_products_can_pass_16_bits_as_it_would_without_vnni(name, tin
     weights = [one.astype(int) for one in arrays if one.dtype == np.int8 and one.ndim == 2]
     assert len(weights) >= 8
     assert max(255 * np.abs(one[::2] + one[1::2]).max() for one in weights) < 2**15
+
+
+@pytest.mark.parametrize("name", ["siglip2", "dinov2"])
+def test_blank_and_saturated_photos_stay_close_in_8_bits(name, data):
+    rows, columns = np.indices((224, 224))
+    patterns = (0 * rows, 0 * rows + 1, rows % 2, (rows + columns) % 2)
+    photos = [np.uint8(255 * np.dstack([pattern] * 3)) for pattern in patterns]
+    rounded, exact = (
+        open_encoder(identify(name), "cpu").encode(photos),
+        exactly(name).encode(photos),
+    )
+    assert (rounded * exact).sum(axis=1).min() > 0.97

@@ -1,9 +1,11 @@
 """What every encoder offers, and the part that all of everken's own networks share."""
 
+import os
 import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -58,6 +60,12 @@ class Encoder(Protocol):
 
     def to_onnx(self) -> "onnx.ModelProto":
         """A graph to `embeddings`, with what `everken.prepare` needs in its metadata."""
+
+
+@cache
+def _cores(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork inherits no threads."""
+    return ThreadPoolExecutor(thread_count(), "everken-run")
 
 
 class NetworkEncoder:
@@ -159,11 +167,17 @@ class NetworkEncoder:
 
     def encode(self, prepared: Sequence[np.ndarray]) -> np.ndarray:
         self.load()
-        assert self._runtime is not None
         embeddings = np.empty((len(prepared), self.spec.dim), np.float32)
-        for rows in self.batches(prepared):
+
+        def fill(rows: Sequence[int]) -> None:
+            assert self._runtime is not None
             inputs = self.inputs([prepared[row] for row in rows])
             embeddings[rows] = self._run(self._runtime, *inputs.values())
+
+        # A run keeps to one core, so a lone call's runs would otherwise leave the rest idle.
+        batches = list(self.batches(prepared))
+        is_shared = self.device == "cpu" and min(len(batches), self.workers) > 1
+        list(_cores(os.getpid()).map(fill, batches) if is_shared else map(fill, batches))
         return embeddings
 
     def to_onnx(self) -> "onnx.ModelProto":

@@ -22,7 +22,10 @@ from everken.encoders.vectors import VECTORS, NoEncoder
 from everken.errors import EverkenError, option
 from everken.registry import ENCODERS
 
-_PRETRAINED = {"transformers": HubImageEncoder, "sentence-transformers": TextEncoder}
+_PRETRAINED: dict[str, Callable[..., Encoder]] = {
+    "transformers": HubImageEncoder,
+    "sentence-transformers": TextEncoder,
+}
 _KINDS: dict[str, Callable[[EncoderSpec, str | None], Encoder]] = {
     **_PRETRAINED,
     "folder": TrainedEncoder,

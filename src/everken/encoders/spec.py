@@ -9,7 +9,7 @@ from typing import Any
 from everken.errors import EverkenError
 
 SPEC_VERSION = 3
-GRAPH_VERSION = 2
+GRAPH_VERSION = 3
 """Raise it whenever a written graph changes, so that no cached graph or embedding is stale."""
 FITS = ("crop", "pad", "squash")
 

@@ -54,6 +54,8 @@ class Layers:
         self.heads = config["num_attention_heads"]
         self.roundable: dict[Sequence[str], tuple[str, int]] = {}
         """The tensors that could be in 8 bits, with their groups, by the layers that read each."""
+        self.unbounded: tuple[str, ...] = ()
+        """The paths of blocks whose tokens no fixed range would hold, even after a norm."""
 
     def __contains__(self, name: str) -> bool:
         return self.prefix + name in self.weights
@@ -168,7 +170,8 @@ class Layers:
         if not few:
             self.roundable[tuple(readers)] = x, group
         features = self._features(readers[0], few)
-        return rounding.round_tokens(self.writer, x, features, group) if features else x
+        is_fixed = group == NORMED and not readers[0].startswith(self.unbounded)
+        return rounding.round_tokens(self.writer, x, features, group, is_fixed) if features else x
 
     def _features(self, layer: str, few: bool) -> Features | None:
         """None for float32. With `few` tokens 8 bits save nothing, and errors do not even out."""

@@ -8,13 +8,12 @@ import onnx
 from everken.encoders.graph.layers import Block, Layers
 from everken.encoders.spec import Preprocessing
 
-_ATTENTION = (
-    *(f"attention.attention.{part}" for part in ("query", "key", "value")),
-    "attention.output.dense",
-)
 _VIT = Block(
     "encoder.layer.{}.",
-    *_ATTENTION,
+    query="attention.attention.query",
+    key="attention.attention.key",
+    value="attention.attention.value",
+    out="attention.output.dense",
     up="intermediate.dense",
     down="output.dense",
     norms=("layernorm_before", "layernorm_after"),
@@ -27,7 +26,10 @@ _DINOV2 = _VIT._replace(
 )
 _SIGLIP = Block(
     "vision_model.encoder.layers.{}.",
-    *(f"self_attn.{part}_proj" for part in ("q", "k", "v", "out")),
+    query="self_attn.q_proj",
+    key="self_attn.k_proj",
+    value="self_attn.v_proj",
+    out="self_attn.out_proj",
     up="mlp.fc1",
     down="mlp.fc2",
     norms=("layer_norm1", "layer_norm2"),
@@ -36,6 +38,8 @@ _SIGLIP = Block(
 
 def photo_graph(layers: Layers, photos: Preprocessing, dim: int) -> onnx.ModelProto:
     """From `pixels`, uint8 [batch, size, size, 3]."""
+    # A fine texture takes the first block to four times the range of ordinary photos.
+    layers.unbounded = (_VIT.path.format(0), _SIGLIP.path.format(0))
     network = _siglip if layers.config["model_type"] == "siglip" else _with_class_token
     return layers.finish(network(layers, photos), dim)
 

@@ -6,7 +6,6 @@ either fixed or a token's own, so no answer depends on its batch.
 """
 
 import math
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -43,12 +42,12 @@ class Rounded(NamedTuple):
     group: int
 
 
-def round_tokens(w: Writer, x: str, features: Features, group: int) -> Rounded:
+def round_tokens(w: Writer, x: str, features: Features, group: int, is_fixed: bool) -> Rounded:
     """`x` is [tokens, width], and is standardised already if the features have a scale."""
     if group > 1:
         turn = rotation(width := len(features.mean), group)
         x = w.Reshape(w.MatMul(w.Reshape(x, [-1, len(turn)]), turn), [-1, width])
-    if group == NORMED:  # all its tokens are of like size, so the scale has made them fit
+    if is_fixed:  # the scale has made them fit
         return Rounded(w.QuantizeLinear(x, 1.0, _ZERO), None, features, group)
     most, least = w.ReduceMax(x, [1], keepdims=0), w.ReduceMin(x, [1], keepdims=0)
     steps = w.Mul(w.Max(most, w.Neg(least)), 1 / LARGEST)
@@ -89,6 +88,6 @@ def rotated(rows: np.ndarray, group: int) -> np.ndarray:
 def rotation(width: int, group: int) -> np.ndarray:
     """Hadamard's matrix, after a bent pattern of signs, so that equal features spread too."""
     size = math.gcd(width, group)
-    hadamard = reduce(np.kron, [[[1, 1], [1, -1]]] * (size.bit_length() - 1), np.ones((1, 1)))
+    hadamard = [[(-1) ** (m & n).bit_count() for n in range(size)] for m in range(size)]
     signs = [(-1) ** (n & n >> 1).bit_count() for n in range(size)]
     return np.array(signs)[:, None] * hadamard / math.sqrt(size)

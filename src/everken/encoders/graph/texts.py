@@ -11,7 +11,9 @@ from everken.encoders.graph.writer import Writer
 
 _BERT = Block(
     "encoder.layer.{}.",
-    *(f"attention.self.{part}" for part in ("query", "key", "value")),
+    query="attention.self.query",
+    key="attention.self.key",
+    value="attention.self.value",
     out="attention.output.dense",
     up="intermediate.dense",
     down="output.dense",
@@ -19,12 +21,18 @@ _BERT = Block(
 )
 _BLOCKS = {
     "mpnet": _BERT._replace(
-        **{part: f"attention.attn.{part[0]}" for part in ("query", "key", "value", "out")},
+        query="attention.attn.q",
+        key="attention.attn.k",
+        value="attention.attn.v",
+        out="attention.attn.o",
         norms=("attention.LayerNorm", "output.LayerNorm"),
     ),
     "distilbert": Block(
         "transformer.layer.{}.",
-        *(f"attention.{part}_lin" for part in ("q", "k", "v", "out")),
+        query="attention.q_lin",
+        key="attention.k_lin",
+        value="attention.v_lin",
+        out="attention.out_lin",
         up="ffn.lin1",
         down="ffn.lin2",
         norms=("sa_layer_norm", "output_layer_norm"),

@@ -75,7 +75,7 @@ def _fingerprint(spec: EncoderSpec, folder: Path, hashes: list[str]) -> str:
 
 
 class TextEncoder(NetworkEncoder):
-    batch = 256
+    batch = 512
     """Enough texts to find ones of like length among them."""
 
     _tokenizer: TextTokenizer | None = None
