@@ -1,21 +1,24 @@
-"""Whole commands beside a plain float32 script, on a CPU. Run it while nothing else does.
+"""Encoding beside other runtimes, on a CPU. Run it while nothing else does.
 
-ENCODING_SHARE=0.02 rehearses it on a fiftieth of the examples.
+`--only prepare-peers` must come first, once. The parts `without-vnni` and `profile` need gcc.
 """
 
 import compileall
 import csv
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from math import prod
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 from PIL import Image
 
 import everken
@@ -26,61 +29,34 @@ from everken.files import cache_folder
 from everken.sources import read_source
 from everken.sources.images import decode
 
-SHARE = float(os.environ.get("ENCODING_SHARE", "1"))
-ONLY_AVX2 = {
-    "EVERKEN_INSTRUCTIONS": "avx2",
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-    "OPENBLAS_CORETYPE": "Haswell",
-}
-PHOTO_ENCODERS = ("siglip2", "dinov2")
+PHOTOS = {"siglip2": 64, "dinov2": 128}
+PHOTO_PEERS = ("openvino", "openvino-int8", "onnx-int8", "onnx-int8-wide", "torch-bfloat16")
+TEXT_PEERS = ("openvino", "openvino-int8", "onnx-int8", "torch-bfloat16")
+LEAST_COSINE = 0.99
+"""A runtime counts as a peer if it keeps this mean cosine to float32."""
+QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "CI": "true"}
 
 
 def timed(*words, env=None):
     """A command's seconds, and what it printed."""
     start = time.perf_counter()
-    printed = subprocess.check_output(words, text=True, env=os.environ | (env or {}))
+    printed = subprocess.check_output(words, text=True, env=os.environ | QUIET | (env or {}))
     return time.perf_counter() - start, printed
 
 
-def script(job, encoder, store, source, python=sys.executable, env=None):
-    """The plain script's seconds, and those of them that came after its start-up."""
-    file, commit = ROOT / "benchmarks/peers/plain_transformers.py", PRESETS[encoder].revision
-    env = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", **(env or {})}
-    seconds, printed = timed(python, file, job, encoder, store, source, commit, env=env)
-    return {"script": seconds, "script_after_start_up": float(printed.split()[-1])}
-
-
-def command(*words, env=None):
-    """An everken command's seconds. Its cache has packed weights, and no embeddings yet."""
-    with tempfile.TemporaryDirectory() as cache:
-        for kept in ("kernels", "hashes"):
-            Path(cache, kept).symlink_to(cache_folder() / kept)
-        env = {"EVERKEN_CACHE": cache, "EVERKEN_CACHE_MB": "", **(env or {})}
+def command(*words, cache=None):
+    """An everken command's seconds. Unless told, its cache has graphs, and no embeddings yet."""
+    with tempfile.TemporaryDirectory() as empty:
+        for kept in ("graphs", "hashes"):
+            Path(empty, kept).symlink_to(cache_folder() / kept)
+        env = {"EVERKEN_CACHE": cache or empty, "EVERKEN_CACHE_MB": ""}
         return timed(sys.executable, "-m", "everken", *words, "--device=cpu", env=env)[0]
 
 
-def learn(model, source, encoder, *flags, env=None):
-    model.unlink(missing_ok=True)
-    return command("learn", model, source, "--encoder", encoder, *flags, env=env)
-
-
-def warm(encoder, *variants):
-    """Weights are packed once on each machine, and that is timed by `first_use`."""
-    for int8 in variants:
-        network = open_encoder(identify(encoder, int8), "cpu")
-        network.load()
-        if network.spec.reads_names:
-            network.describe(["milk"])
-
-
-def with_ratios(seconds):
-    ours = {name: value for name, value in seconds.items() if not name.startswith("script")}
-    return {
-        "seconds": seconds,
-        "ratio": {name: seconds["script"] / one for name, one in ours.items()},
-    }
+def compiled(options, name, *flags):
+    source, target = Path(__file__).with_name(f"{name}.c"), options.cache.resolve() / name
+    subprocess.run(["gcc", "-O1", *flags, "-o", target, source], check=True)
+    return str(target)
 
 
 def grocery_photos(options, count):
@@ -93,111 +69,158 @@ def grocery_photos(options, count):
     return folder
 
 
-def teaching(options, env=None):
-    count = round(500 * SHARE)
-    photos = grocery_photos(options, count)
-    figures = {"instructions": [][0], "photos": count}
-    for encoder in PHOTO_ENCODERS:
-        warm(encoder, False, True)
-        stem = options.cache / f"{encoder}-{count}"
-        seconds = script("teach", encoder, stem.with_suffix(".npz"), photos, env=env)
-        seconds["default"] = learn(stem.with_suffix(".ken"), photos, encoder, env=env)
-        seconds["int8"] = learn(options.cache / "int8.ken", photos, encoder, "--int8", env=env)
-        if PRESETS[encoder].backbone.text:  # the script reads no class names
-            plain = options.cache / "plain.ken"
-            seconds["no-names"] = learn(plain, photos, encoder, "--no-names", env=env)
-        figures[encoder] = with_ratios(seconds)
-    return figures
+def photo_paths(options, count):
+    return sorted(map(str, grocery_photos(options, count).glob("*/*")))
 
 
-def teaching_without_vnni(options):
-    """`teaching` for a processor that lacks VNNI, so that both kinds keep a result."""
-    if "vnni" in supported()[0]:
-        sys.exit("This processor has VNNI. Use --only teaching, or --only teaching-avx2.")
-    return teaching(options)
+def queries(options):
+    """Banking77's training queries, shuffled with seed 0."""
+    with (options.data / "banking77/train.csv").open(newline="", encoding="utf-8") as file:
+        return np.random.default_rng(0).permutation([row["text"] for row in csv.DictReader(file)])
 
 
-def teaching_avx2(options):
-    """For a processor with AVX2 alone. On one with more, each library is held to AVX2."""
-    return teaching(options, ONLY_AVX2)
+def in_runtime(options, job, runtime, encoder, examples, env=None):
+    (folder := options.cache / f"runtimes-{encoder}").mkdir(parents=True, exist_ok=True)
+    (folder / "examples.json").write_text(json.dumps(list(examples)))
+    python = sys.executable if runtime.startswith("everken") else options.peers_python
+    words = (job, runtime, PRESETS[encoder].name, PRESETS[encoder].revision, folder)
+    return *timed(python, ROOT / "benchmarks/peers/runtimes.py", *words, env=env), folder
+
+
+def prepare_peers(options):
+    """Converting and quantising are done once, and count in no side's time."""
+    seconds = {}
+    for encoder in (*PHOTOS, "text"):
+        examples = queries(options)[:64] if encoder == "text" else photo_paths(options, 8)
+        if not any(options.cache.glob(f"runtimes-{encoder}/**/openvino*int8.xml")):
+            seconds[encoder] = in_runtime(options, "prepare", "all", encoder, examples)[0]
+        for runtime in ("everken", "everken-exact", *PHOTO_PEERS[: 2 * (encoder != "text")]):
+            in_runtime(options, "run", runtime, encoder, examples[:2])  # these fill their caches
+    return seconds
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def race(options, encoder, examples, peers, env=None):
+    """Every side once, then everken and the fastest peer twice more in turns, for a median."""
+    runs, cosines, checked = {}, {}, examples[-16:]
+
+    def run(runtime):
+        whole, printed, folder = in_runtime(options, "run", runtime, encoder, examples, env)
+        rows = np.load(folder / f"{runtime}.npy")[-len(checked) :].astype(float)
+        exact = ours if runtime == "everken" else theirs
+        cosines[runtime] = np.mean((unit(rows) * exact).sum(axis=1))
+        runs.setdefault(runtime, []).append((float(printed.split()[-1]), whole))
+
+    def reference(runtime):
+        folder = in_runtime(options, "run", runtime, encoder, checked)[-1]
+        return unit(np.load(folder / f"{runtime}.npy"))
+
+    ours = reference("everken-exact")
+    theirs = ours if encoder == "text" else reference("onnx-float32")  # they crop a little apart
+    for runtime in ("everken", *peers):
+        run(runtime)
+    best = min((one for one in peers if cosines[one] >= LEAST_COSINE), key=runs.get)
+    for runtime in ("everken", best) * 2:
+        run(runtime)
+    seconds = {runtime: np.median(times, axis=0) for runtime, times in runs.items()}
+    sides = {
+        runtime: {
+            "a second": len(examples) / after,
+            "seconds with start-up": whole,
+            "one minus cosine": 1 - cosines[runtime],
+        }
+        for runtime, (after, whole) in seconds.items()
+    }
+    ratios = (seconds[best] / seconds["everken"]).tolist()
+    return {"examples": len(examples), "sides": sides, "fastest peer": best, "ratios": ratios}
+
+
+def photo_peers(options):
+    return {
+        encoder: race(options, encoder, photo_paths(options, count), PHOTO_PEERS)
+        for encoder, count in PHOTOS.items()
+    }
+
+
+def text_peers(options):
+    """A long text is 14 queries, or about 200 tokens."""
+    short = queries(options)
+    long = [" ".join(some) for some in short[:2100].reshape(-1, 14)]
+    return {
+        name: race(options, "text", texts, TEXT_PEERS)
+        for name, texts in (("short", short[:2048]), ("long", long))
+    }
+
+
+def without_vnni(options):
+    """Every side sees a processor with AVX2 alone. OpenVINO then computes in float32."""
+    env = {"LD_PRELOAD": compiled(options, "without_vnni", "-shared", "-fPIC")}
+    return {
+        encoder: race(options, encoder, photo_paths(options, count // 4), PHOTO_PEERS[:4], env)
+        for encoder, count in PHOTOS.items()
+    }
 
 
 def cold_start(options):
-    """One photo to the models that `teaching` left. The median of five, taken in turns."""
+    """One photo to a model of 81 classes, beside a plain script. Medians of three, in turns."""
     photo, figures = min((options.data / "grocery/validation/Banana").iterdir()), {}
-    for encoder in PHOTO_ENCODERS:
-        stem = options.cache / f"{encoder}-{round(500 * SHARE)}"
-        ours = ["predict", stem.with_suffix(".ken"), photo]
-        turns = [
-            (script("predict", encoder, stem.with_suffix(".npz"), photo)["script"], command(*ours))
-            for _ in range(5 if SHARE == 1 else 1)
-        ]
-        figures[encoder] = with_ratios(
-            dict(zip(("script", "default"), np.median(turns, axis=0), strict=True))
-        )
+    script = (sys.executable, ROOT / "benchmarks/peers/plain_transformers.py")
+    for encoder in PHOTOS:
+        path, means = (options.cache / f"cold-{encoder}.{kind}" for kind in ("ken", "npz"))
+        if not path.exists():
+            everken.Classifier(path, encoder=encoder).learn(grocery_photos(options, 162))
+        # The script's time does not depend on the values of its means.
+        np.savez(means, names=np.arange(81), means=np.zeros((81, identify(encoder).dim)))
+        theirs = (*script, encoder, means, photo, PRESETS[encoder].revision)
+        turns = [(timed(*theirs)[0], command("predict", path, photo)) for _ in range(3)]
+        plain, ours = np.median(turns, axis=0)
+        figures[encoder] = {"script": plain, "everken": ours, "ratio": plain / ours}
     return figures
-
-
-def teaching_texts(options):
-    """Banking77 queries drawn with seed 0, beside sentence-transformers. The median of three."""
-    with (options.data / "banking77/train.csv").open(newline="", encoding="utf-8") as file:
-        header, *rows = csv.reader(file)
-    drawn = np.random.default_rng(0).permutation(len(rows))[: round(5000 * SHARE)]
-    with (texts := options.cache / "texts.csv").open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([header, *(rows[n] for n in drawn)])
-    warm("text", False)
-    turns = [
-        script("teach", "text", options.cache / "text.npz", texts, options.peers_python)
-        | {"default": learn(options.cache / "text.ken", texts, "text")}
-        for _ in range(3 if SHARE == 1 else 1)
-    ]
-    seconds = {name: np.median([turn[name] for turn in turns]) for name in turns[0]}
-    return {"texts": len(drawn), **with_ratios(seconds)}
 
 
 def first_use(options):
     """Teaching one photo with the model downloaded, and everken's own cache empty."""
     photos, figures = grocery_photos(options, 1), {}
-    for encoder in PHOTO_ENCODERS:
+    for encoder in PHOTOS:
         with tempfile.TemporaryDirectory() as cache:
-            seconds = learn(Path(cache, "m.ken"), photos, encoder, env={"EVERKEN_CACHE": cache})
-            sizes = [file.stat().st_size for file in Path(cache).glob("kernels/*")]
+            seconds = command("learn", f"{cache}/m.ken", photos, "--encoder", encoder, cache=cache)
+            sizes = [file.stat().st_size for file in Path(cache).glob("graphs/*/*")]
         figures[encoder] = {"seconds": seconds, "cache_megabytes": sum(sizes) / 1e6}
     return figures
 
 
-def one_core(options):
-    """Processor milliseconds for a photo on each path: the least of five runs on one thread."""
-    import torch
-
-    torch.set_num_threads(1)
-    photos = [item.load() for item in read_source(grocery_photos(options, 4))]
-
-    def milliseconds(encode):
-        runs = []
-        for _ in range(5):
-            start = time.thread_time()
-            encode()
-            runs.append(time.thread_time() - start)
-        return 1000 * min(runs) / len(photos)
-
-    def on_path(name, int8=False, fast=True, device="cpu"):
-        encoder = open_encoder(replace(identify(name, int8), fast=fast), device)
-        pixels = [encoder.prepare(photo, "photo") for photo in photos]
-        return milliseconds(lambda: encoder.encode(pixels))
-
-    figures = {}
-    for name in PHOTO_ENCODERS:
+def profile(options):
+    """One core's time by operator, and its 8-bit multiply-adds as a share of the processor's."""
+    peak = float(subprocess.check_output(compiled(options, "integer_peak")))
+    figures = {"peak multiply-adds a second": peak}
+    for name in (*PHOTOS, "text"):
+        encoder, settings = open_encoder(identify(name), "cpu"), onnxruntime.SessionOptions()
+        prepared = [np.arange(1000, 1014)] * 32 if name == "text" else None
+        feed = encoder.inputs(prepared) if prepared else encoder.sample_inputs(1)
+        prepared = prepared or list(feed["pixels"])
+        encoder.encode(prepared)
+        seconds = median_seconds(lambda e=encoder, p=prepared: e.encode(p), 9)
+        settings.intra_op_num_threads, settings.enable_profiling = 1, True
+        settings.profile_file_prefix = str(options.cache / "profile")
+        session = onnxruntime.InferenceSession(encoder.graph(), settings)
+        for _ in range(runs := 5):
+            session.run(None, feed)
+        spent, products = Counter(), 0
+        for event in json.loads(Path(session.end_profiling()).read_text()):
+            if event["cat"] == "Node":
+                spent[operator := event["args"]["op_name"]] += event["dur"]
+                if operator in ("QGemm", "MatMulInteger"):
+                    shapes = (event["args"][f"{end}put_type_shape"][0] for end in ("in", "out"))
+                    (given,), (found,) = (shape.values() for shape in shapes)
+                    products += given[-1] * prod(found) / runs
         figures[name] = {
-            "torch float32": on_path(name, device="torch-cpu"),
-            "onnx float32": on_path(name, fast=False),
-            "onnx int8": on_path(name, int8=True, fast=False),
+            "milliseconds": 1000 * seconds,
+            "share of peak": products / seconds / peak,
+            "shares of time": {key: one / spent.total() for key, one in spent.most_common(12)},
         }
-        for instructions in supported():
-            os.environ["EVERKEN_INSTRUCTIONS"] = instructions
-            figures[name][f"fast {instructions}"] = on_path(name)
-            figures[name][f"fast int8 {instructions}"] = on_path(name, int8=True)
-        os.environ.pop("EVERKEN_INSTRUCTIONS", None)
     return figures
 
 
@@ -254,5 +277,5 @@ def large_photos(options):
 if __name__ == "__main__":
     os.environ["EVERKEN_CACHE_MB"] = "0"  # or a second timing would encode nothing
     compileall.compile_dir(Path(everken.__file__).parent, quiet=1)  # as pip did for the peers
-    commands = (teaching, cold_start, teaching_texts, teaching_avx2, first_use)
-    run_parts(__doc__, "speed", *commands, one_core, feeding, large_photos, teaching_without_vnni)
+    races = (prepare_peers, photo_peers, text_peers, without_vnni, cold_start)
+    run_parts(__doc__, "speed", *races, first_use, profile, feeding, large_photos)
