@@ -64,7 +64,9 @@ def deciding(fitted: FittedModel | None, rows: Rows) -> Decided:
 def _directions(fitted: FittedModel) -> np.ndarray:
     """[C, D]: each class's mean or, while it has no example, its name."""
     (count, means, _), names = fitted.statistics.moments, fitted.statistics.names
-    return unit(means if names is None else np.where(count[:, None] > 0, means, names))
+    if names is not None:
+        means = np.where(count[:, None] > 0, means, names[:])
+    return unit(means)
 
 
 class Examples:

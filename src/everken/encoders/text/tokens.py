@@ -100,7 +100,8 @@ class TextTokenizer:
         return not (spells_any and len(ids) > _SPELT * letters)
 
     def _unknown(self, ids: list[int]) -> int:
-        return sum(map(ids.count, map(self.tokenizer.token_to_id, ("[UNK]", "<unk>"))))
+        unknown = [self.tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")]
+        return sum(id_ in unknown for id_ in ids)
 
 
 def _is_of_other_script(character: str) -> bool:
