@@ -108,7 +108,7 @@ def api():
     yield "## Results"
     for module in map(import_module, RESULTS):
         for name, kind in vars(module).items():
-            is_result = is_dataclass(kind) or name == "Forgotten"
+            is_result = is_dataclass(kind) or name in ("Forgotten", "Results")
             if is_result and kind.__module__ == module.__name__:
                 node, parent = parsed(kind), kind.__base__
                 inherited = f"It also has the fields of `{parent.__name__}`." * is_dataclass(parent)
