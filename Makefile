@@ -79,6 +79,8 @@ $(UV):
 peers:
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers-fastfit
+	.venv-peers-fastfit/bin/pip install --quiet --requirement benchmarks/peers/requirements-fastfit.txt
 
 reproduce: install
 	$(BIN)/python -m benchmarks.papers.reproduce

@@ -21,7 +21,7 @@ html_copy_source = html_show_copyright = html_use_index = False
 PARTS = {
     "Start": "docs/start/*",
     "How to": """
-        docs/how-to/choose-an-encoder docs/how-to/measure-and-improve
+        docs/how-to/choose-an-encoder docs/how-to/measure-and-improve docs/how-to/tune
         docs/how-to/classify-a-table docs/how-to/sort-a-pile
         docs/how-to/route-tickets docs/how-to/inspect-parts
         docs/how-to/undo-and-forget docs/how-to/merge-and-back-up docs/how-to/serve
