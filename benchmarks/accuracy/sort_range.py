@@ -99,7 +99,7 @@ def ranges(options, every, seed):
 
 
 def range_on_validation(options):
-    """The piles on which the settings of `everken.pile.confidence` were chosen."""
+    """For choosing the settings of `everken.pile.confidence`."""
     return ranges(options, VALIDATION, 0)
 
 
