@@ -150,7 +150,8 @@ def _regression(scorer: Scorer, statistics: Statistics, corrects: bool) -> Regre
     weights, explained = ridge_weights(x, targets, importance, _RIDGE, _FEATURES)
     weights, errors = weights[:, _NOISE_COLUMNS:].copy(), slice(members.sum())
     noise, found = explained[:_NOISE_COLUMNS].mean(), explained[_NOISE_COLUMNS:][errors].sum()
-    weights[:, errors] *= _step(shots, found / noise if noise else 1.0) / gain
+    if members.any():
+        weights[:, errors] *= _step(shots, found / noise if noise else 1.0) / gain
     unit = _deviation(scored.typicality)
     factors = np.array([_SUPPORT_WEIGHT * members.any(), _STRANGER_WEIGHT * bool(len(strangers))])
     return Regression(centre, scale, members, weights, *(unit * factors))
