@@ -45,7 +45,7 @@ EPISODES["text-large"] = EPISODES["text"]
 HELD = {"siglip2": {"ridge": 0.7, "name_weight": 3.0}}
 # Chosen by hand on validation episodes, once the others stood.
 ADDED = {
-    "siglip2": {"nearness": 0.85, "one_shot_gain": 3.0, "one_shot_factor": 0.8},
+    "siglip2": {"one_shot_gain": 3.0, "one_shot_factor": 0.8},
     "dinov2": {"nearness": 1.1},
 }
 SEED = 100  # clear of the seeds that are reported

@@ -89,7 +89,6 @@ PRESETS = {
             "lead_weight": 0.0625,
             "agreement": 0.386,
             "name_weight": 3.0,
-            "nearness": 0.85,
             "one_shot_gain": 3.0,
             "one_shot_factor": 0.8,
             "name_share": 0.2,
