@@ -117,7 +117,7 @@ class TextEncoder(NetworkEncoder):
 
     def batches(self, prepared: Sequence[np.ndarray]) -> Iterator[list[int]]:
         most_tokens = _CPU_TOKENS if self.device.endswith("cpu") else _GPU_TOKENS
-        # Padding changes the last bits of a sum, and rounding to 8 bits would magnify that.
+        # Padding may change the last bits of a sum, and rounding to 8 bits would magnify that.
         pads = not (self.spec.fast and self.device == "cpu")
         return batches_by_length([len(tokens) for tokens in prepared], most_tokens, pads)
 
