@@ -34,7 +34,7 @@ def answer_cells(result: Any) -> dict[str, Any]:
         "source": result.source,
         "label": result.answer,
         "probability": None if result.error else result.probability,
-        "unknown": result.unknown,
+        "unknown": None if result.error else result.unknown,
         "familiarity": result.familiarity,
     }
     for place, candidate in enumerate(result.top[1:], 2):

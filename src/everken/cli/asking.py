@@ -9,6 +9,7 @@ from typer import Option
 
 import everken
 from everken.cli import options
+from everken.cli.changed import size_of
 from everken.cli.output import note, print_answers, print_json, print_table, reading_progress, say
 from everken.errors import EverkenError, counted
 
@@ -117,9 +118,13 @@ def info(model: options.Model, format: options.Summary = options.SummaryFormat.t
         ["class", "examples", "description" if described else ""],
         ([label, count, described.get(label, "")] for label, count in about["classes"].items()),
     )
-    print(f"\n{counted(about['examples'], 'example')} of {counted(len(about['classes']), 'class')}")
+    print(f"\n{size_of(about['classes'])}")
     if encoder := about["encoder"]:
-        kind = "int8, " * encoder["int8"] + "fast, " * encoder["fast"]
+        kind = (
+            "tuned, " * bool(encoder["tuning"])
+            + "int8, " * encoder["int8"]
+            + "fast, " * encoder["fast"]
+        )
         print(f"Head     {about['head']}{', with labels as descriptions' * about['names']}")
         for role, columns in about["columns"].items():
             say(f"Column   {role} in {' and '.join(map(repr, columns))}")

@@ -90,8 +90,11 @@ def forget(
         )
     if not (gone or gone.from_history) and (inputs or example):
         where = "" if name is None else f" under {name!r}"
+        columns = classifier.info()["columns"].get("text", ())
+        joined = f"; its texts join {' and '.join(map(repr, columns))}, so give the table's row"
         raise EverkenError(
             f"{model}: holds none of those examples{where}, so nothing was forgotten"
+            + joined * (len(columns) > 1)
         )
     _report(gone)
     conclude(classifier)
