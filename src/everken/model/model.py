@@ -95,8 +95,8 @@ class Model:
     def refuse_if_published(self, tables: Tables) -> None:
         if tables.published:
             raise Conflict(
-                f"{self.name}: is a published model, which only predicts; use the model that it "
-                "was published from"
+                f"{self.name}: is a published model, which only predicts and has no examples to "
+                "show or change; use the model that it was published from"
             )
 
     def tuning_weights(self, spec: EncoderSpec) -> bytes:
