@@ -9,7 +9,8 @@ from statistics import NormalDist
 import numpy as np
 
 _Z_95 = NormalDist().inv_cdf(0.975)
-_MARGIN = 0.01
+# New traffic strays from the true precision too, so the sample may use only half of a point.
+_MARGIN = 0.005
 # Scores this close differ by rounding alone, so no threshold may fall between them.
 _TIED = 1e-6
 
@@ -30,8 +31,8 @@ def wilson_interval(correct: np.ndarray) -> tuple[float, float] | None:
 
 
 def floor_of(precision: float) -> float:
-    """How low the interval may reach: by a point, or by half the errors that are allowed."""
-    return precision - min(_MARGIN, (1 - precision) / 2, precision / 2)
+    """How low the interval may reach: by half a point, or a quarter of the errors allowed."""
+    return precision - min(_MARGIN, (1 - precision) / 4, precision / 2)
 
 
 def cuts(scores: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
