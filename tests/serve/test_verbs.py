@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from PIL import Image
 
-from everken import Classifier
+from everken import UNKNOWN, Classifier
 from everken.serve import starting
 from everken.serve.pictures import make_picture
 
@@ -202,3 +202,14 @@ def test_a_picture_frames_the_deciding_window_of_an_upright_photo():
     picture = Image.open(io.BytesIO(jpeg))
     yellow = [x for x in range(picture.width) if picture.getpixel((x, 100))[1] > 128]
     assert picture.width == 640 and abs(yellow[0] - 427) < 3 and yellow[-1] > 635
+
+
+def test_a_null_text_keeps_its_place_and_the_metrics_count_strangers_apart(connect):
+    client = connect(encoder="words")
+    lesson = {"texts": ["card", "fee", "rain"], "labels": ["card", "fee", UNKNOWN]}
+    client.post("/v1/learn", json=lesson)
+    found = client.post("/v1/predict", json={"texts": [None, "fee"]}).json()["predictions"]
+    assert [(one["label"], "error" in one) for one in found] == [(None, True), ("fee", False)]
+    assert client.post("/v1/learn", json={"texts": [None], "label": "a"}).status_code == 422
+    sizes = {"everken_classes 2.0", "everken_examples 2.0", "everken_strangers 1.0"}
+    assert sizes <= set(client.get("/metrics").text.splitlines())

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from everken import Classifier, EverkenError
+from everken import UNKNOWN, Classifier, EverkenError
 
 
 @pytest.fixture
@@ -44,3 +44,23 @@ def test_it_refuses_what_it_cannot_judge(model, clusters):
     (tiny := Classifier()).learn(np.eye(2), ["a", "b"])
     with pytest.raises(EverkenError, match="too few"):
         tiny.drift([[0.5, 0.5]])
+
+
+def test_unknown_items_move_no_class(model):
+    found = model.drift(4 * np.random.default_rng(0).normal(size=(60, 32)))
+    assert (found.unknown, found.less_familiar, found.moved) == (1, True, [])
+
+
+def test_strangers_are_usual_only_as_far_as_a_sample_has_them(model, clusters):
+    def traffic(seed):
+        z, labels = clusters(6, 50, dim=32, seed=seed, apart=2.0)
+        strays = 4 * np.random.default_rng(seed).normal(size=(100, 32))
+        return np.vstack([z, strays]), [*labels, *[UNKNOWN] * 100]
+
+    model.learn(traffic(1)[0][300:], UNKNOWN)
+    assert model.require(0.9).answered > 0.9
+    found = model.drift(traffic(2)[0])
+    assert found.usual_unknown < 0.06 and found.less_familiar
+    assert model.require(0.9, *traffic(3)).answered < 0.76
+    found = model.drift(traffic(2)[0])
+    assert found.usual_unknown >= 0.25 and not found.less_familiar

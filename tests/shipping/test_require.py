@@ -75,7 +75,8 @@ def test_a_sample_of_harder_traffic_sets_a_higher_threshold(model, overlapping):
         return np.where(mixed[:, None], 0.7 * (z + swapped), z), labels
 
     classes, held_out = model.classes, model.require(0.9)
-    assert model.evaluate(*traffic(2)).precision < 0.88
+    with pytest.warns(EverkenWarning, match="below the required 90%"):
+        assert model.evaluate(*traffic(2)).precision < 0.88
     sampled = model.require(0.9, *traffic(1))
     assert (sampled.evidence, sampled.count) == ("sample", 2000)
     assert sampled.threshold > held_out.threshold and model.classes == classes

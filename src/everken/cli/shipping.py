@@ -190,7 +190,8 @@ def _print_requirement(model: Path, found: "Requirement") -> None:
         print("Expect it to answer nothing for now.")
         return
     right = f"{percent(found.expected_precision)} right{_range(found.interval)}"
-    print(f"Expect it to answer {percent(found.answered)}, with {right}.")
+    of = " of non-strangers" * bool(found.strangers and found.evidence != "sample")
+    print(f"Expect it to answer {percent(found.answered)}{of}, with {right}.")
     if found.evidence != "sample":
         print("That holds for traffic like the taught examples. For other traffic, use --on.")
 
@@ -239,7 +240,7 @@ def _print_drift(found: "Drift") -> None:
         counted(len(found.new_groups), "new group"): found.new_groups,
     }
     verdict = "; ".join(sign for sign, seen in signs.items() if seen)
-    print(f"Compared {counted(found.count, 'new item')} with the taught ones.")
+    print(f"Compared {counted(found.count, 'distinct new item')} with the taught ones.")
     print(f"Drift: {verdict}.\n" if found.drifted else "No drift found.\n")
     median = "-" if found.familiarity is None else f"{found.familiarity:.2f}"
     rows = [

@@ -147,13 +147,15 @@ def requirement_of(fitted: FittedModel) -> Requirement | None:
     precision, answers, rule = fitted.requirement[0], evidence_of(fitted), rule_of(fitted)
     given, count = rule.answers(answers.probability, answers.familiarity), len(answers.right)
     right = answers.right[given]
+    # How many strangers were taught says nothing of how many will arrive.
+    expected = given if has_sample(fitted) else given[~answers.stranger]
     return Requirement(
         precision=precision,
         evidence="sample" if has_sample(fitted) else "held out",
         count=count,
         strangers=int(answers.stranger.sum()),
         threshold=rule.threshold if given.any() else None,
-        answered=len(right) / max(count, 1),
+        answered=float(expected.mean()) if len(expected) else 0.0,
         expected_precision=float(right.mean()) if given.any() else None,
         interval=wilson_interval(right),
         more_needed=0 if given.any() else _more_needed(fitted, precision),

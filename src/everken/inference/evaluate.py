@@ -85,6 +85,13 @@ def evaluation(
     strangers = sorted({labels[n] for n in np.flatnonzero(~known)})
     untested = [name for name in fitted.labels if name not in per_class]
     _warn_of_mismatch([label for label in strangers if label != UNKNOWN], untested)
+    required = fitted.requirement[0] if fitted.requirement else None
+    precision_interval = wilson_interval(right_answer[answered])
+    if required and precision_interval and precision_interval[1] < required:
+        warn(
+            f"the precision here is below the required {100 * required:g}%; if these examples are "
+            f"like real traffic, give them to `require` with {option('on')}"
+        )
     return Evaluation(
         count=int(scored.sum()),
         accuracy=mean(correct[scored]),
@@ -111,8 +118,8 @@ def evaluation(
         untested=untested,
         answered=float(answered.mean()),
         precision=mean(right_answer[answered]),
-        precision_interval=wilson_interval(right_answer[answered]),
-        required_precision=fitted.requirement[0] if fitted.requirement else None,
+        precision_interval=precision_interval,
+        required_precision=required,
         cuts=_cuts(found, right_answer, rule),
         learning_curve=curve.steps(float(correct[known].mean())) if curve and known.any() else [],
     )

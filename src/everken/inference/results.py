@@ -122,6 +122,7 @@ class Requirement(Shown):
     threshold: float | None
     """The least certainty that is answered. None while the model answers nothing."""
     answered: float
+    """The share of the sample or, without one, of the examples that belong to a class."""
     expected_precision: float | None
     interval: tuple[float, float] | None
     """The expected precision's 95% interval."""
@@ -155,7 +156,8 @@ class NewGroup:
 
 @dataclass(frozen=True)
 class Drift(Shown):
-    """A pile of `count` distinct, untaught items, beside what is usual for held-out examples."""
+    """A pile of `count` distinct, untaught items, beside what is usual: for the model's sample of
+    traffic or, without one, for held-out examples of its classes."""
 
     count: int
     drifted: bool

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import bdtrc, chdtrc
 
 from everken.errors import Conflict, EverkenError
-from everken.inference.decide import Judged, judged, rule_of
+from everken.inference.calibrate import Answers
+from everken.inference.decide import Judged, evidence_of, has_sample, judged, rule_of
 from everken.inference.fitted import FittedModel
 from everken.inference.results import Drift, MovedClass, NewGroup
 from everken.inference.threshold import wilson_interval
@@ -28,19 +29,20 @@ _LOW_FAMILIARITY, _MOSTLY, _GROUP_SIGNIFICANCE = 0.2, 0.7, 1e-5
 
 def drift(fitted: FittedModel, taught: Rows, pile: Rows) -> Drift:
     """Items that were taught are left out, and so are repeats."""
-    usual = fitted.calibration.answers()
-    if not (judgeable := ~np.isnan(usual.familiarity)).any():
+    if not len(of_classes := _of_classes(fitted.calibration.answers())):
         raise Conflict("the model has too few distinct examples to tell what is usual; teach more")
     decided = pile._replace(embeddings=deciding(fitted, pile).embeddings)
     if not len((sample := PileSample(taught, decided)).untaught):
         raise EverkenError("the model was taught every item of the pile, so none can be new")
     found, rule = judged(fitted, pile.pick(sample.untaught.tolist())), rule_of(fitted)
-    before, now = usual.familiarity[judgeable], found.familiarity[~np.isnan(found.familiarity)]
+    # How many strangers were taught says nothing of how many usually arrive, but a sample does.
+    sampled = _judgeable(evidence_of(fitted).familiarity) if has_sample(fitted) else ()
+    before, now = np.array(sampled) if len(sampled) else of_classes, _judgeable(found.familiarity)
     group = new_groups(sample, decided, len(fitted.labels), found.familiarity)
     rows = decided.pick(sample.untaught.tolist())
-    groups = _groups(fitted, rows, found, group, before)
-    grouped = np.isin(group, list(groups))
-    moved = _moved(fitted, rows.embeddings[~grouped], found.best[~grouped])
+    groups = _groups(fitted, rows, found, group, of_classes)
+    of_a_class = ~np.isin(group, list(groups)) & ~rule.unknown(found.familiarity)
+    moved = _moved(fitted, rows.embeddings[of_a_class], found.best[of_a_class])
     less_familiar = _less_familiar(before, now, rule.unknown(before), rule.unknown(now))
     return Drift(
         count=len(rows.labels),
@@ -55,6 +57,14 @@ def drift(fitted: FittedModel, taught: Rows, pile: Rows) -> Drift:
         new_groups=list(groups.values()),
         revision=fitted.revision,
     )
+
+
+def _judgeable(familiarity: np.ndarray) -> np.ndarray:
+    return familiarity[~np.isnan(familiarity)]
+
+
+def _of_classes(answers: Answers) -> np.ndarray:
+    return _judgeable(answers.familiarity[~answers.stranger])
 
 
 def _less_familiar(

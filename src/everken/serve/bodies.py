@@ -47,7 +47,7 @@ class Examples(Strict):
     optional: ClassVar[bool] = False
     """Whether a JSON body may have none."""
 
-    texts: list[str] = Field([], description="One per example, for a model that reads text.")
+    texts: list[str | None] = Field([], description="One per example. A null is an empty text.")
     embeddings: _Matrix = Field([], description="Or one row per example.")
 
 
@@ -153,7 +153,7 @@ def _from_json(text: bytearray, schema: type[Fields]) -> Body[Fields]:
     if bool(fields.texts) == bool(fields.embeddings):
         raise HTTPException(422, "give either `texts` or `embeddings`, with at least one example")
     if fields.texts:
-        texts = [Text(one, source=f"texts[{n}]") for n, one in enumerate(fields.texts)]
+        texts = [Text(one or "", source=f"texts[{n}]") for n, one in enumerate(fields.texts)]
         return Body([], texts, None, fields)
     with about_the_request():
         values = as_matrix(fields.embeddings, "embeddings")

@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from everken.results import Prediction
+from everken.sources.labels import UNKNOWN
 
 _PROBABILITIES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _FAMILIARITIES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -55,6 +56,7 @@ class Metrics:
         )
         self.classes = Gauge("everken_classes", "Classes in the model.", registry=registry)
         self.examples = Gauge("everken_examples", "Examples in the model.", registry=registry)
+        self.strangers = Gauge("everken_strangers", "Strangers in the model.", registry=registry)
         self._answered: set[str] = set()
         self._lock = threading.Lock()
 
@@ -76,8 +78,10 @@ class Metrics:
 
     def follow(self, classes: Mapping[str, int]) -> None:
         """Take the model's present size, and drop the name of any class that has gone."""
-        self.classes.set(len(classes))
-        self.examples.set(sum(classes.values()))
+        sizes = [size for label, size in classes.items() if label != UNKNOWN]
+        self.classes.set(len(sizes))
+        self.examples.set(sum(sizes))
+        self.strangers.set(classes.get(UNKNOWN, 0))
         with self._lock:
             for label in self._answered - classes.keys():
                 self._answered.remove(label)
