@@ -71,7 +71,7 @@ def verbs(model, client, taught, asked):
     yield "predict one", on_table("predict", asked[:1], route="predict")
     yield (
         "predict --explain",
-        on_table("predict", asked, "--explain", "predict?explain=3", explain=3),
+        on_table("predict", asked, "--explain", "predict?explain=true", explain=3),
     )
     yield "evaluate", on_table("evaluate", asked)
     for verb in ("suggest", "sort"):

@@ -361,8 +361,8 @@ class Classifier:
             columns: list[Any] = [rows.labels, rows.sources, rows.digests, spec.to_json()]
             columns += [column if any(column or ()) else None for column in rows[4:6]]
             windows = [one.to_bytes() if one else None for one in rows.windows or ()]
-            vectors = Vectors(str(out), rows.embeddings, *columns, windows=windows or None)
-            write_npz(Path(out), vectors, self.path)
+            vectors = Vectors(str(out), rows.embeddings, *columns)
+            write_npz(Path(out), replace(vectors, windows=windows or None), self.path)
         return rows.embeddings
 
     def suggest(

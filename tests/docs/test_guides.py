@@ -40,6 +40,7 @@ class Reader(ExitStack):
     def __init__(self, run):
         super().__init__()
         self.run, self.variables, self.names = run, {}, {"input": fruit_in}
+        self.variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self.server = self.enter_context(ExitStack())
         self.address = "no-server-was-started.invalid"
 

@@ -124,7 +124,7 @@ def calibrate(
     def answers() -> Answers:
         # Strangers keep the share that they have of the model.
         outsiders = folds.scored_strangers(len(places) / count.sum())
-        scores = np.concatenate([one.scores for one in (*blocks, *outsiders)])
+        scores = np.concatenate([one.scores for one in blocks] + [one.scores for one in outsiders])
         typical = np.concatenate([typicality, *(one.typicality for one in outsiders)])
         truth = np.append(y[places], np.full(len(scores) - len(places), -1))
         chances = np.exp(log_softmax(scale * scores.astype(np.float64)).max(axis=1))
@@ -159,7 +159,7 @@ class _Folds:
         """Up to this share of all the strangers."""
         if self._strangers is None:
             return []
-        held = max(np.count_nonzero(self._parts < len(self._held_out)), 1)
+        held = max(int(np.count_nonzero(self._parts < len(self._held_out))), 1)
         kept = share * len(self._strangers) / held
         return [
             Scored(*(column[: round(kept * len(column))] for column in one))

@@ -101,8 +101,9 @@ class FittedModel:
     def is_costly(self) -> bool:
         """Whether fitting takes long enough for its result to be worth keeping."""
         count = self.given.moments.count
-        regresses = self.head.regresses and corrected_classes(count).any()
-        return self.given.strangers is not None or (regresses and count.sum() >= _COSTLY_EXAMPLES)
+        regresses = self.head.regresses and bool(corrected_classes(count).any())
+        is_plenty = int(count.sum()) >= _COSTLY_EXAMPLES
+        return self.given.strangers is not None or (regresses and is_plenty)
 
     def kept(self) -> bytes:
         """The regression and the calibration, for `unpacked`."""
