@@ -328,7 +328,8 @@ class Classifier:
         from everken.pile.drift import drift
 
         fitted = self._model.fitted()
-        rows, spec, _ = self._pile(pile, Job(skip_bad, progress), reading)
+        rows, spec, order = self._pile(pile, Job(skip_bad, progress), {**reading, **EVERY_ROW})
+        order.warn_of_unread()
         latest, taught = self._model.beside(rows, spec)
         return drift(latest or fitted, taught, rows)
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from everken import UNKNOWN, Classifier, EverkenError
+from everken import UNKNOWN, Classifier, EverkenError, EverkenWarning, Text
 
 
 @pytest.fixture
@@ -64,3 +64,11 @@ def test_strangers_are_usual_only_as_far_as_a_sample_has_them(model, clusters):
     assert model.require(0.9, *traffic(3)).answered < 0.76
     found = model.drift(traffic(2)[0])
     assert found.usual_unknown >= 0.25 and not found.less_familiar
+
+
+def test_a_row_that_cannot_be_read_is_left_out(tmp_path):
+    model = Classifier(encoder="words")
+    model.learn([Text(f"{word} {word} {n}", word) for word in ("card", "fee") for n in range(20)])
+    (pile := tmp_path / "pile.csv").write_text("id,text\n1,card card new\n2,\n3,fee fee new\n")
+    with pytest.warns(EverkenWarning, match="left out 1 row"):
+        assert model.drift(pile).count == 2

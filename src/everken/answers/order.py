@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from everken.embed.embedder import Embedder
 from everken.embed.job import Job
 from everken.encoders import EncoderSpec
-from everken.errors import BadExample, EverkenError, printable, warn
+from everken.errors import BadExample, EverkenError, counted, printable, warn
 from everken.results import Prediction
 from everken.sources.items import Part, Place, Vectors
 from everken.store.rows import Rows
@@ -81,6 +81,12 @@ class Order(Stopper):
             self._unread + 1,
             self._first_unread or f"{source}: {reason}",
         )
+
+    def warn_of_unread(self) -> None:
+        """For a caller that gives no answer for each row."""
+        if self._unread:
+            rows = counted(self._unread, "row")
+            warn(f"left out {rows} that could not be read; the first is {self._first_unread}")
 
     def answers(self, results: Iterable[Any]) -> Iterator[Answer]:
         """`results` has one for each row that `embed` gave."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from everken.errors import Conflict, option
 from everken.maths import neighbours
 from everken.model.model import Model
 from everken.results import Neighbour, example_id
@@ -26,7 +27,9 @@ def nearest(
         for number in numbers:
             asking.setdefault(labels[number], []).append(query)
     with model.reading() as tables:
-        model.refuse_if_published(tables)
+        if tables.published:
+            problem = f"is a published model, which has no examples for {option('explain')} to show"
+            raise Conflict(f"{model.name}: {problem}")
         for label, queries in sorted(asking.items()):
             if not (contents := _searched(tables, label)):
                 continue
