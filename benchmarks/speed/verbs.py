@@ -4,6 +4,7 @@ Each way gets its own model and takes the verbs in order. No text is used twice,
 """
 
 import csv
+import secrets
 import shlex
 import subprocess
 import sys
@@ -24,7 +25,7 @@ from everken.sources.reading import Reading
 
 SIZES = {"small": (500, 100), "large": (5000, 1000)}
 MOST_IN_A_REQUEST = 1000
-_marks = count()
+_marks = count(secrets.randbelow(10**6))  # not those of an earlier run, which the cache has
 
 
 class Table:

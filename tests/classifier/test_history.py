@@ -141,6 +141,14 @@ def test_the_cache_is_shared_bounded_and_can_be_emptied(photos, run, monkeypatch
     assert entries > 200 and size <= 2**20
 
 
+def test_a_full_cache_stays_near_its_limit_and_is_seldom_listed(tmp_path, monkeypatch):
+    cache, listed, scandir = EmbeddingCache(tmp_path, 256 * 256 * 4096), [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    for rest in np.random.default_rng(0).integers(256, size=(1000, 31), dtype=np.uint8):
+        cache.put(b"\0" + rest.tobytes(), "encoder", np.ones(4))  # all on one shelf
+    assert len(listed) < 100 and 200 < cache.usage()[0] <= 256 * 1.1
+
+
 def test_diff_lists_what_changed(model, tmp_path, run, clusters):
     model.save(tmp_path / "old.ken")
     first, second = model.examples("c1")[:2]

@@ -126,17 +126,14 @@ class Embedder:
         cache = self.cache or EmbeddingCache.shared()
         cache = EmbeddingCache(cache.folder, limit=0) if job.caches == "nothing" else cache
         watch, legibility = modality_of(spec.reads).watch(), Legibility(spec, self.choice.open)
-        try:
-            for are_vectors, group in groupby(parts, key=lambda part: isinstance(part, Vectors)):
-                if are_vectors:
-                    for vectors in cast(Iterator[Vectors], group):
-                        admit(vectors, spec, vouched_for=bool(self.choice.name))
-                        yield from vector_rows(vectors, job, cutter_of(spec) is not None)
-                else:
-                    items = cast(Iterator[Item], group)
-                    yield from self._encoded(spec, items, job, cache, watch, legibility)
-        finally:
-            cache.trim()
+        for are_vectors, group in groupby(parts, key=lambda part: isinstance(part, Vectors)):
+            if are_vectors:
+                for vectors in cast(Iterator[Vectors], group):
+                    admit(vectors, spec, vouched_for=bool(self.choice.name))
+                    yield from vector_rows(vectors, job, cutter_of(spec) is not None)
+            else:
+                items = cast(Iterator[Item], group)
+                yield from self._encoded(spec, items, job, cache, watch, legibility)
         for note in [] if job.quiet else [*watch.notes(), *legibility.notes()]:
             warn(note)
 

@@ -43,17 +43,22 @@ def ridge_weights(
         rows = features(x.astype(np.float32), width) * roots
         wanted = roots * targets(slice(None))
         dual = _solved(rows @ rows.T, ridge, wanted)
-        return rows.T @ dual, np.sum(wanted * (wanted - ridge * dual), axis=0)
+        return _transposed_times(rows, dual), np.sum(wanted * (wanted - ridge * dual), axis=0)
     gram, products = np.zeros((width, width)), np.zeros(())
     for some in blocks(len(x), width, 2**23):
         rows = features(x[some].astype(np.float32), width) * roots[some]
         gram += rows.T @ rows
-        products = products + rows.T @ (roots[some] * targets(some))
+        products = products + _transposed_times(rows, roots[some] * targets(some))
     weights = _solved(gram, ridge, products)
     return weights, np.sum(weights * products, axis=0)
+
+
+def _transposed_times(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """rowsᵀ columns in float64. `rows.T @ columns` would spend longer on transposing."""
+    return np.ascontiguousarray((columns.T @ rows.astype(np.float64)).T)
 
 
 def _solved(gram: np.ndarray, ridge: float, right: np.ndarray) -> np.ndarray:
     gram = gram.astype(np.float64, copy=False)
     gram[np.diag_indices(len(gram))] += ridge
-    return np.linalg.solve(gram, right)
+    return np.linalg.solve(gram.T, right)  # symmetric, and LAPACK reads by column

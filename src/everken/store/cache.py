@@ -9,7 +9,6 @@ import hashlib
 import os
 import shutil
 import zlib
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -29,7 +28,6 @@ class EmbeddingCache:
 
     def __init__(self, folder: Path, limit: float = float("inf")) -> None:
         self.folder, self.limit = folder, limit
-        self._written: Counter[Path] = Counter()
 
     @classmethod
     def shared(cls) -> "EmbeddingCache":
@@ -62,25 +60,26 @@ class EmbeddingCache:
         if not self.limit:
             return
         path = self._path(digest, encoder)
+        entry = _sealed(path, values)
         with suppress(OSError):
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
-            path.parent.mkdir(exist_ok=True)
-            path.write_bytes(_sealed(path, values))
-            # Listing a shelf costs more than writing to it, so that waits for several entries.
-            self._written[path.parent] += 1
-            if self._written[path.parent] >= 32:
+            try:
+                path.write_bytes(entry)
+            except FileNotFoundError:
+                self.folder.mkdir(0o700, parents=True, exist_ok=True)
+                path.parent.mkdir(exist_ok=True)
+                path.write_bytes(entry)
+            # Listing a shelf costs far more than writing to it. So the digest draws lots, and a
+            # shelf is trimmed about once for each sixteenth of its share that is written.
+            lot = int.from_bytes(digest[1:3]) / 2**16
+            if lot * self.limit / _SHELVES < 16 * max(len(entry), _DISK_BLOCK):
                 self._trim(path.parent)
 
-    def trim(self) -> None:
-        for shelf in list(self._written):
-            with suppress(OSError):
-                self._trim(shelf)
-
     def _trim(self, shelf: Path) -> None:
-        """Digests spread evenly, so each shelf keeps to its own share of the limit."""
-        del self._written[shelf]
+        """Digests spread evenly, so each shelf keeps to its own share of the limit, less room for
+        what is written before its next trim."""
         entries = [(entry.stat(), entry.path) for entry in os.scandir(shelf)]
-        room = self.limit / _SHELVES
+        blocks = self.limit / _SHELVES / _DISK_BLOCK
+        room = (blocks - blocks // 8) * _DISK_BLOCK
         for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
             room -= _on_disk(status)
             if room < 0:
