@@ -1,1 +1,1 @@
-"""The HTTP service and its teaching page. Needs the `serve` extra."""
+"""The HTTP service and its teaching page."""
