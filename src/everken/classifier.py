@@ -285,9 +285,11 @@ class Classifier:
         question, fitted = Question(reject_rate=reject_rate), self._model.fitted()
         spec, parts = self._embedder.read("evaluate", inputs, labels, None, reading, fitted.spec)
         chunks = self._embedder.embed(spec, parts, Job(skip_bad, progress, needs_labels=True))
-        with self._model.reading() as tables:
-            taught = tables.first_by_digest(MOST_EXAMPLES) if learning_curve else None
-        curve = LearningCurve(fitted, taught) if taught and taught.labels else None
+        curve = None
+        if learning_curve:
+            with self._model.reading() as tables:
+                taught = tables.first_by_digest(MOST_EXAMPLES)
+            curve = LearningCurve(fitted, taught) if taught.labels else None
         return evaluation(fitted, chunks, question.reject_rate, self._model.is_taught, curve)
 
     def require(

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # The packages by which each extra is known to be there.
 _EXTRAS = {
-    "heic": ("pillow_heif",),
     "parquet": ("pyarrow",),
     "research": ("torch", "matplotlib"),
     "sklearn": ("sklearn",),
