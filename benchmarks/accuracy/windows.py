@@ -24,7 +24,7 @@ from everken.sources.items import Media
 from everken.store.cache import EmbeddingCache
 
 SEEDS, SIDE = range(3), 224
-ASKED_PHOTOS, WIDE_SHOTS = 3, 2
+WIDE_SHOTS = 2
 
 
 class Remembering:
@@ -130,9 +130,7 @@ def in_emails(options, train, test, shots):
 
 
 def banking77(options):
-    """A seeded half of the test queries."""
     train, test = (contents(options.data, "text", f"banking77-{p}") for p in ("train", "test"))
-    test = picked(test, drawn(np.array([label for _, label in test]), 20, 0))
     return in_emails(options, train, test, shots=10)
 
 
@@ -165,11 +163,11 @@ def as_file(data):
 
 
 def grocery(options):
-    """A seeded subset: three test photos of each product, and two to teach inside pictures."""
+    """Every test photo, and two seeded ones of each product to teach inside pictures."""
     taught, rng, sets = teacher(options, "siglip2"), np.random.default_rng(0), []
-    for part, count in (("test", ASKED_PHOTOS), ("train", WIDE_SHOTS)):
-        pairs = contents(options.data, "siglip2", f"grocery-{part}")
-        pairs = picked(pairs, drawn(np.array([label for _, label in pairs]), count, 0))
+    test, train = (contents(options.data, "siglip2", f"grocery-{p}") for p in ("test", "train"))
+    train = picked(train, drawn(np.array([label for _, label in train]), WIDE_SHOTS, 0))
+    for pairs in (test, train):
         pictures = [in_picture(photo, options, rng) for photo, _ in pairs]
         files = (list(map(as_file, some)) for some in ([photo for photo, _ in pairs], pictures))
         sets.append((*files, np.array([label for _, label in pairs])))
