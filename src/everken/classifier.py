@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,9 @@ from everken.inference.predict import Question, predictions
 from everken.inference.results import Drift, Evaluation, Requirement
 from everken.model import forget, teach
 from everken.model.diff import changed_predictions, difference
-from everken.model.edit import Edit, existing
+from everken.model.edit import existing
+from everken.model.expecting import EXPECTED, Expectation, setting
+from everken.model.forget import Erase
 from everken.model.history import changes
 from everken.model.hub import is_address, model_at
 from everken.model.load import to_audit
@@ -57,11 +59,10 @@ from everken.results import (
     example_id,
 )
 from everken.sources.items import Vectors, with_addresses
-from everken.sources.labels import clean_label
+from everken.sources.labels import clean_label, size_of
 from everken.sources.reading import READING_OPTIONS, ReadingOptions
 from everken.sources.vectors import check_npz_destination, write_npz
 from everken.store.ids import ID_DIGITS, is_id
-from everken.store.leftovers import damaged_files, forget_outside
 from everken.store.log import Log
 from everken.store.rows import Rows
 from everken.tune.clock import TuningProgress
@@ -143,9 +144,7 @@ class Classifier:
             about = self.info()
         except EverkenError:
             return f"<Classifier {self._model.name!r}: unreadable>"
-        size = (
-            f"{counted(about['examples'], 'example')} of {counted(len(about['classes']), 'class')}"
-        )
+        size = size_of(about["classes"])
         parts = f", {about['encoder']['name']}, {about['head']} head" if about["encoder"] else ""
         return f"<Classifier {repr(str(self.path)) if self.path else 'in memory'}: {size}{parts}>"
 
@@ -215,9 +214,9 @@ class Classifier:
         options = {**reading, "taken": taken}
         spec, parts = self._embedder.read("learn", inputs, labels, shots, options)
         founding = Founding(spec, self._head, self._names)
-        lesson = teach.learn(
-            self._model, self._embedder, founding, parts, job, message, relabel, taken
-        )
+        with closing(teach.Draft(self._model, self._embedder, founding)) as draft:
+            draft.gather(parts, job)
+            lesson = draft.land(message, relabel, taken)
         self._head = None
         return lesson
 
@@ -474,23 +473,14 @@ class Classifier:
 
     def _forget(
         self,
-        erase: Callable[[Edit], tuple[Forgotten, set[bytes]]],
+        erase: Erase,
         message: str | None,
         dry_run: bool = False,
         confirm: Callable[[Forgotten], None] | None = None,
     ) -> Forgotten:
         if confirm:
-            confirm(self._forget(erase, message, dry_run=True))
-        with self._model.changing("forget", message) as edit:
-            gone, erased = erase(edit)
-            edit.tables.abandoned = dry_run
-            if dry_run:
-                return gone
-            # Before the commit, since afterwards a kill would leave nothing to say what must go.
-            also = forget_outside(self._model.path, erased) if edit.summary else []
-        for note in forget.notes(gone, also, damaged_files(self._model.path)):
-            warn(note)
-        return gone
+            confirm(forget.carry_out(self._model, erase, message, dry_run=True))
+        return forget.carry_out(self._model, erase, message, dry_run)
 
     def relabel(
         self, example: str, label: str, *, old: str | None = None, message: str | None = None
@@ -654,10 +644,10 @@ class Classifier:
         sizes: Mapping[str, int] | None = None,
         classes: Mapping[str, int | None] | None = None,
         examples: Mapping[str, str | None] | None = None,
-    ) -> AbstractContextManager[None]:
+    ) -> AbstractContextManager[object]:
         """Inside this, a change is refused unless labels still have these sizes and class ids, and
         examples these labels. None expects no such class, or that no class holds the example."""
-        return self._model.expecting(classes, examples, sizes)
+        return setting(EXPECTED, Expectation(classes or {}, examples or {}, sizes or {}))
 
     def _texts(self, labels: list[str]) -> TextEmbeddings:
         spec = self._embedder.spec(self._model.require_spec())
@@ -675,6 +665,11 @@ class Classifier:
 def parts_of(classifier: Classifier) -> tuple[Model, Embedder]:
     """What a front end that was given a classifier is handed to work with."""
     return classifier._model, classifier._embedder
+
+
+def founding_of(classifier: Classifier, spec: EncoderSpec) -> Founding:
+    """What its next lesson would give a new model."""
+    return Founding(spec, classifier._head, classifier._names)
 
 
 def answers_of(

@@ -95,6 +95,8 @@ class Change:
     undone: bool
     final: bool
     """It can never be undone."""
+    author: str | None = None
+    """The name of whoever made it through a server, if they gave one."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -124,6 +126,10 @@ class Forgotten(dict[str, int]):
     """How many more were erased that no class held, such as those of undone lessons."""
     from_sample = 0
     """How many of those were in the sample of traffic that `require` was given."""
+    from_inbox = 0
+    """How many items of the server's inbox went with them."""
+    fingerprint = ""
+    """It differs whenever anything else would be erased."""
     tuning: str | None = None
     """If they had shaped the model's tuning, whether that was `erased` with them or `kept`."""
     kept: Sequence[Example] = ()

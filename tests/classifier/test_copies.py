@@ -119,7 +119,7 @@ def test_a_refused_first_change_leaves_no_file():
     with pytest.raises(EverkenError):
         Classifier("m.ken", head="experts").learn(np.eye(3), list("abc"))
     model = Classifier("m.ken")
-    with pytest.raises(EverkenError), model._model.expecting({"a": 1}):
+    with pytest.raises(EverkenError), model.expecting(classes={"a": 1}):
         model.learn(np.eye(3), list("abc"))
     assert not os.listdir()
 

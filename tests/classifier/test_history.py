@@ -195,7 +195,7 @@ def test_a_change_is_refused_if_what_it_expected_has_changed(model):
     model.forget(label="c0")
     model.learn(np.ones(16), "c0")
     for expected in ({"classes": {"c0": ids["c0"]}}, {"examples": {example: "c2"}}):
-        with model._model.expecting(**expected), pytest.raises(EverkenError):
+        with model.expecting(**expected), pytest.raises(EverkenError):
             model.learn(np.zeros(16), "c0")
     assert model.classes["c0"] == 1
 

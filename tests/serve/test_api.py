@@ -14,8 +14,8 @@ from PIL import Image
 
 from everken import Classifier
 from everken.embed.batching import Batcher
-from everken.serve import limits
-from everken.serve.service import Service, Taught
+from everken.serve import lessons, limits
+from everken.serve.lessons import Taught
 
 
 def files(*paths):
@@ -175,6 +175,7 @@ def test_read_only_refuses_every_route_that_could_change(client, connect):
     reader = connect(read_only=True, show_examples=True)
     paths = reader.get("/openapi.json").json()["paths"]
     asking = [f"/v1/{verb}" for verb in ("predict", "suggest", "sort", "diff", "verdict")]
+    asking.append("/v1/holdings")
     changing = [(m, p) for p in paths for m in paths[p] if m != "get" and p not in asking]
     assert ("post", "/v1/undo") in changing
     for server in (reader, connect(read_only=True)):
@@ -204,7 +205,7 @@ def test_health_tells_when_the_model_is_gone_or_unreadable(connect, tmp_path):
 def test_a_full_queue_gets_429_while_health_answers(connect, monkeypatch):
     monkeypatch.setattr(limits, "QUEUE", 1)
     entered, leave = threading.Event(), threading.Event()
-    monkeypatch.setattr(Service, "learn", lambda *_: entered.set() or (leave.wait(60) and Taught()))
+    monkeypatch.setattr(lessons, "learn", lambda *_: entered.set() or (leave.wait(60) and Taught()))
     with connect() as client, ThreadPoolExecutor() as pool:
         slow = pool.submit(client.post, "/v1/learn", json={"embeddings": [[1.0]]})
         entered.wait(60)

@@ -94,5 +94,5 @@ def test_teach_try_label_and_undo(firefox, live, model, photos):
 
     firefox.press("History")
     firefox.press(f"Undo change {model.history()[0].id}")
-    firefox.shows("Took back")
+    firefox.shows("Undid this: Taught 5.png")
     assert model.classes == {"blue": 4, "red": 5}

@@ -55,7 +55,7 @@ def test_three_cards_and_three_groups_label_the_whole_pile(client, model):
         ids = [item["id"] for item in group["items"]]
         client.post("/v1/inbox/label", json={"ids": ids, "label": group["guess"]["label"]})
     assert [colour(vars(one)) == one.label for one in model.examples()] == [True] * 18
-    assert client.get("/v1/inbox/next").json() == {"items": []}
+    assert client.get("/v1/inbox/next").json()["items"] == []
 
 
 def test_it_survives_a_restart_and_an_undo_puts_an_item_back(client, connect, encoded, model):

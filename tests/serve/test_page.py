@@ -1,5 +1,6 @@
 """The page, in Chromium."""
 
+import ast
 import csv
 import re
 import shutil
@@ -15,9 +16,12 @@ from playwright.sync_api import expect
 
 from everken import UNKNOWN, Classifier, EverkenWarning, Text
 from everken.embed import choice
+from everken.errors import option
 from everken.inference import predict
 from everken.serve import starting
-from everken.serve.service import Service
+from everken.serve.lessons import Uploads
+from everken.serve.routes import quality
+from everken.tune.results import Tuning
 
 PHONE = {"viewport": {"width": 360, "height": 740}}
 
@@ -185,24 +189,34 @@ def test_a_render_just_after_a_click_on_a_tab_does_not_undo_it(page, live):
     expect(page.locator("#history")).to_be_visible()
 
 
-def test_an_upload_accounts_for_every_file(page, live, model, photos):
+def test_an_upload_accounts_for_every_file_and_is_one_change(page, live, model, photos):
     (photos / "red/notes.doc").write_text("not a photo")
     (photos / "green/bad.jpg").write_text("nor this")
     shutil.copy(photos / "red/0.png", photos / "loose.png")
     page.goto(live().url)
-    held = []
-    page.route("**/v1/learn?*", lambda route: held.append(route), times=1)
+    page.route("**/v1/lessons/*/1?*", lambda route: route.abort(), times=1)
     give_files(page, "Choose a folder", photos)
+    says(page, "8 of 20 files sent. Nothing is taught until all are. The server did not answer.")
     press(page, "Cancel")
-    expect(page.locator("#uploads")).to_contain_text("20 files not sent")
-    held[0].abort()
-    expect(page.locator("#uploads")).to_contain_text("may have arrived")
+    says(page, "Cancelled. Nothing was taught from photos.")
+
+    page.evaluate("""() => {
+        const real = fetch;
+        window.fetch = async (address, options) => {
+            const response = await real(address, options);
+            if (!address.includes("/1?")) return response;
+            window.fetch = real;
+            throw new TypeError("the answer is lost");
+        };
+    }""")
+    give_files(page, "Choose a folder", photos)
     press(page, "Retry")
-    expect(page.locator("#uploads")).to_contain_text("3 files left out")
-    holds(page, "18 photos")
+    says(page, "Taught 18 photos of “blue”, “green” and “red”.")
+    expect(page.locator("#uploads")).to_contain_text("3 left out")
+    assert [change.summary[:18] for change in model.history()] == ["Taught 18 examples"]
 
     open_class(page, "red")
-    page.route("**/v1/learn?*", lambda route: held.append(route), times=1)
+    page.route("**/v1/lessons/**", lambda route: None, times=1)
     give_files(page, "Add photos", photos / "blue/0.png")
     expect(button(page, "Cancel")).to_be_visible()
     page.on("dialog", lambda dialog: dialog.accept())
@@ -211,22 +225,26 @@ def test_an_upload_accounts_for_every_file(page, live, model, photos):
     for line in (
         "photos/green/bad.jpg: not a photo",
         "notes.doc",
-        "loose.png",
-        "0.png: not confirmed",
+        "loose.png: has no label; drop it on its class",
+        "closed before this was confirmed",
     ):
         expect(page.locator("#uploads")).to_contain_text(line)
-    press(page, "Undo")
+    expect(page.locator("#class-title")).to_have_text("red")
+    page.keyboard.press("u")
     holds(page, "0 photos")
+    expect(page.locator("#uploads")).to_contain_text("Undone: Taught 18 photos")
+    press(page, "Redo")
+    holds(page, "3 classes · 18 photos")
 
 
 def test_nothing_is_redirected_when_a_class_changes(page, live, taught, photos, monkeypatch):
-    leave, teach = threading.Event(), Service.teach
+    leave, receive = threading.Event(), Uploads.receive
 
-    def slowly(*given, **named):
+    def slowly(*given):
         leave.wait(180)
-        return teach(*given, **named)
+        return receive(*given)
 
-    monkeypatch.setattr(Service, "teach", slowly)
+    monkeypatch.setattr(Uploads, "receive", slowly)
     page.goto(live().url)
     open_class(page, "red")
     button(page, "Forget 0.png").dblclick()
@@ -235,9 +253,11 @@ def test_nothing_is_redirected_when_a_class_changes(page, live, taught, photos, 
     give_files(page, "Add photos", sorted((photos / "green").iterdir()))
     expect(button(page, "Cancel")).to_be_visible()
     taught.rename("red", "crimson")
+    taught.rename("blue", "red")  # so the label is there again, on another class
     leave.set()
-    expect(page.locator("#uploads")).to_contain_text("6 files left out")
+    says(page, "Nothing was taught from 0.png and 5 more")
     expect(page.locator("#class-title")).to_have_text("“red” has been renamed or removed")
+    taught.undo()
     assert taught.classes == {"blue": 6, "crimson": 6}
 
     open_class(page, "blue")
@@ -248,17 +268,22 @@ def test_nothing_is_redirected_when_a_class_changes(page, live, taught, photos, 
     assert page.locator("img[src=x]").count() == 0
 
 
-def test_class_folders_dropped_on_one_class_raise_a_question(page, live, taught, photos):
-    page.goto(live().url)
-    open_class(page, "red")
-    zone = page.locator("#teach-drop").bounding_box()
-    drag = {"x": zone["x"] + 9, "y": zone["y"] + 9}
-    drag["data"] = {"items": [], "files": [str(photos)], "dragOperationsMask": 1}
+def drop(page, selector, *files):
+    box = page.locator(selector).bounding_box()
+    drag = {"x": box["x"] + 9, "y": box["y"] + 9}
+    drag["data"] = {"items": [], "files": list(map(str, files)), "dragOperationsMask": 1}
     session = page.context.new_cdp_session(page)
     for step in ("dragEnter", "dragOver", "drop"):
         session.send("Input.dispatchDragEvent", {"type": step, **drag})
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_class_folders_dropped_on_one_class_raise_a_question(page, live, taught, photos, zipped):
+    page.goto(live().url)
+    open_class(page, "red")
+    drop(page, "#class-title", shutil.make_archive(photos, "zip", photos) if zipped else photos)
     press(page, "As 3 classes")
-    expect(page.locator("#uploads")).to_contain_text("6 photos taught, 12 already there")
+    says(page, "Taught 18 photos of “blue”, “green” and “red”.6 were new.")
     assert taught.classes == {"blue": 6, "green": 6, "red": 6}
 
 
@@ -270,8 +295,8 @@ def test_a_sorted_folder_teaches_only_its_classes(page, live, model, photos, tmp
     assert sum(sorting.classes.values()) == 12
     page.goto(live().url)
     give_files(page, "Choose a folder", out)
-    expect(page.locator("#uploads")).to_contain_text("2 photos taught, 10 already there")
-    expect(page.locator("#uploads")).to_contain_text("that `sort` set aside")
+    says(page, "Taught 12 photos of “blue” and “red: ripe”.2 were new.")
+    expect(page.locator("#uploads")).to_contain_text("that sort set aside")
     assert model.classes == {"blue": 6, "red: ripe": 6}
 
 
@@ -287,14 +312,19 @@ def test_deleting_a_class_erases_what_was_confirmed_and_says_what_else_went(
     assert page.request.post(f"{url}/v1/inbox", multipart={"files": photo}).ok
     open_class(page, "red")
     press(page, "Delete class")
+    expect(page.locator("#question")).to_have_text(
+        "Delete “red” and forget its 6 photos? This also erases 1 item of the inbox. "
+        "It cannot be undone."
+    )
+    taught.relabel(taught.examples("red")[-1].id, "blue")
     taught.learn(photos / "green/0.png", "red")
     press(page, "Delete")
-    says(page, "now holds 7 examples")
+    says(page, "what this would erase has changed")
     holds(page, "13 photos")
     press(page, "Delete class")
     press(page, "Delete")
-    says(page, "Also erased 1 item of the inbox.")
-    assert taught.classes == {"blue": 6}
+    says(page, "Deleted “red” and forgot its 6 photos.Also erased 1 item of the inbox.")
+    assert taught.classes == {"blue": 7}
 
 
 @pytest.mark.parametrize("chromium", ["chromium"], indirect=True)  # the shell has no camera
@@ -328,12 +358,15 @@ def test_a_refused_a_held_and_an_unplugged_camera(page, live, taught):
 
     open_class(page, "blue")
     press(page, "Start camera")
-    press(page, "Capture")
-    holds(page, "14 photos")
+    expect(button(page, "Capture")).to_be_focused()
+    with page.expect_response("**/v1/learn?*"):
+        button(page, "Capture").click(click_count=1)
+    with page.expect_response("**/v1/learn?*"):
+        button(page, "Capture").dispatch_event("click", {"detail": 2})
     page.evaluate("tracks[1].stop()")
     press(page, "Capture")
     expect(page.locator("#camera-bar")).to_contain_text("The camera was disconnected")
-    assert taught.classes == {"blue": 7, "red": 7}
+    assert [change.kind for change in taught.history()] == ["lesson"] * 4
 
 
 def tab_to(page, name):
@@ -370,6 +403,9 @@ def test_a_text_model_by_keyboard_alone_on_a_dark_phone(new_tab, live, tmp_path,
     with page.expect_file_chooser() as chooser:
         enter("Add a file")
     chooser.value.set_files(pile)
+    expect(button(page, "Add")).to_be_focused()
+    assert axe(page) == []
+    keys.press("Enter")
     expect(page.locator("#inbox-counts")).to_contain_text("8 waiting")
     for number in range(1, 5):
         shown = page.locator("#card .picture").inner_text()
@@ -385,9 +421,9 @@ def test_a_text_model_by_keyboard_alone_on_a_dark_phone(new_tab, live, tmp_path,
     expect(page.locator("#inbox-counts")).to_have_text("4 waiting · 3 labelled · 1 skipped")
     assert axe(page) == []
     with page.expect_download() as download:
-        enter("Download CSV")
+        enter("Download pile.csv")
     rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
-    assert sorted(row["text"] for row in rows) == sorted(texts)
+    assert [row["text"] for row in rows] == texts
     enter("Try")
     expect(page.locator("#try")).to_be_visible()
     enter("A text to try", "lost my card again")
@@ -412,9 +448,13 @@ def test_groups_and_the_audit_and_every_view_passes_axe(new_tab, live, taught, p
     page.goto((url := live(picture_folders=[photos]).url) + "/#quality")
     expect(page.locator("#suspects img")).to_have_count(2)
     expect(page.locator("#accuracy")).to_contain_text("83% of 6")
+    expect(page.locator("#publish")).to_be_visible()
     sound("quality")
     press(page, "Move to “red”")
-    expect(page.locator("#suspects")).to_contain_text("Moved.")
+    expect(page.locator("#suspects")).to_contain_text("0.png is now taught as “red”.")
+    page.keyboard.press("u")
+    press(page, "Move to “red”")
+    expect(page.locator("#suspects")).to_contain_text("is now taught as “red”.")
     press(page, "This one is right")
     says(page, "Dismissed")
     assert (taught.classes, taught.audit().suspects) == ({"blue": 5, "red": 7}, [])
@@ -430,6 +470,7 @@ def test_groups_and_the_audit_and_every_view_passes_axe(new_tab, live, taught, p
     press(page, "Name 5…")
     page.keyboard.type("green\n")
     says(page, "Taught 5 photos as “green”.")
+    expect(page.locator("#groups")).to_contain_text("1 photo turned down as “green”.")
 
     go_to(page, "classes")
     open_class(page, "green")
@@ -484,7 +525,7 @@ def test_a_visitor_tries_photos_behind_the_documented_proxy(
 
 def test_the_base_install_serves_the_page(page, serve, base_python, tmp_path):
     page.goto(url := serve(tmp_path / "m.ken", python=base_python)[0])
-    expect(page.locator("#start .choice")).to_have_count(3)
+    expect(page.locator("#start .choice")).to_have_count(4)
     for route in ("docs", "metrics", "healthz"):
         assert page.request.get(f"{url}/{route}").ok
 
@@ -505,3 +546,204 @@ def test_try_says_unsure_and_marks_the_deciding_window(page, live, tmp_path, mon
     page.keyboard.press("Enter")
     expect(page.locator("#verdict")).to_have_text("Unsure")
     expect(page.locator("#tried mark")).to_have_text("card card")
+
+
+def fill_inbox(page, url, files):
+    for file in files:
+        photo = {"name": file.name, "mimeType": "image/png", "buffer": file.read_bytes()}
+        assert page.request.post(f"{url}/v1/inbox", multipart={"files": photo}).ok
+
+
+def test_two_people_share_the_inbox_and_settle_a_conflict(new_tab, live, taught, photos, axe):
+    first, second, url = new_tab(), new_tab(), live().url
+    fill_inbox(first, url, sorted(photos.glob("green/*")))
+    first.goto(f"{url}/#inbox")
+    press(first, "Your name…")
+    first.keyboard.type("Früh-Schicht <b>\n")
+    name = first.locator("#card [role=img]").get_attribute("aria-label")
+    expect(first.locator("#inbox-counts")).to_have_text("6 waiting · 0 labelled")
+    second.goto(f"{url}/#inbox")
+    theirs = second.locator("#card [role=img]").get_attribute("aria-label")
+    assert theirs != name
+
+    first.get_by_role("link", name="Try").click()
+    give_files(first, "Try a photo", photos / "green" / theirs)
+    press(first, "Teach as this: red")
+    expect(first.locator("#verdict")).to_have_text("Taught as “red”")
+    expect(second.locator("#card")).to_contain_text("Früh-Schicht <b> has labelled this “red”.")
+    second.keyboard.press("/")
+    second.keyboard.type("gre\u0301en\n")
+    says(second, f"Früh-Schicht <b> labelled {theirs} “red”. You chose “gréen”.")
+    assert axe(second) == []
+    second.reload()
+    press(second, "Change to “gréen”")
+    expect(first.locator("#verdict")).to_have_text("Taught as “gréen”")
+    says(first, "It has been moved or renamed since.")
+    go_to(first, "history")
+    expect(first.locator("#history li").nth(1)).to_contain_text("Früh-Schicht <b>")
+
+
+def test_u_takes_back_the_last_action_of_any_kind_and_no_other(page, live, taught, photos):
+    def card():
+        return page.locator("#card [role=img]").get_attribute("aria-label")
+
+    def shows(name):
+        expect(page.locator("#card [role=img]")).to_have_attribute("aria-label", name)
+
+    fill_inbox(page, url := live().url, sorted(photos.glob("green/*")))
+    page.goto(f"{url}/#inbox")
+    expect(page.locator("#inbox-counts")).to_have_text("6 waiting · 0 labelled")
+    stranger = card()
+    page.keyboard.press("n")
+    says(page, f"Taught {stranger} as none of these.")
+    skipped = card()
+    page.keyboard.press("s")
+    says(page, f"Skipped {skipped}.")
+    page.route("**/v1/inbox/label?*", lambda route: route.abort(), times=1)
+    page.keyboard.press("1")
+    says(page, "No answer")
+    page.keyboard.press("u")
+    says(page, "Your last action left nothing to undo.")
+    page.reload()
+    expect(page.locator("#undo-last")).to_contain_text(f"Undo: Skipped {skipped}.")
+    page.keyboard.press("u")
+    shows(skipped)
+    assert taught.classes[UNKNOWN] == 1
+    page.keyboard.press("u")
+    shows(stranger)
+    says(page, f"Undone: Taught {stranger} as none of these.")
+    assert taught.classes == {"blue": 6, "red": 6}
+
+
+def test_a_swapped_model_gets_nothing_that_was_meant_for_the_last(page, live, taught, photos):
+    other = Classifier(taught.path.with_name("other.ken"), encoder="colours")
+    other.learn(photos / "green")
+    page.goto(live().url)
+    open_class(page, "red")
+    page.route("**/v1/lessons/**", lambda route: route.abort(), times=1)
+    give_files(page, "Add photos", photos / "green/0.png")
+    expect(button(page, "Retry")).to_be_visible()
+    other.path.replace(taught.path)
+    says(page, "Another model has taken the place")
+    expect(button(page, "Retry")).to_have_count(0)
+    expect(page.locator("#class-title")).to_have_count(0)
+    page.keyboard.press("u")
+    says(page, "nothing left to undo")
+    assert len(taught.history()) == 1
+
+
+def test_a_ticket_export_is_asked_about_and_a_failed_text_stays_typed(page, live, tmp_path):
+    rows = ["Subject,Description,Queue,Priority", "card,lost it,cards,low", "fee,why,fees,high"]
+    (table := tmp_path / "tickets.csv").write_text("\n".join(rows))
+    page.goto(live(encoder="words").url)
+    drop(page, "#class-list h2", table)
+    expect(page.locator("#question")).to_have_text("Which columns of tickets.csv should be read?")
+    expect(page.locator("dialog td").first).to_have_text("card")
+    expect(button(page, "Teach")).to_be_disabled()
+    page.get_by_label("Labels").select_option("Queue")
+    press(page, "Teach")
+    says(page, "Taught 2 texts of “cards” and “fees”.")
+    model = Classifier(tmp_path / "m.ken")
+    assert [one.text for one in model.examples()] == ["card\nlost it", "fee\nwhy"]
+    assert model.info()["columns"] == {"text": ["Subject", "Description"], "label": ["Queue"]}
+
+    open_class(page, "fees")
+    page.route("**/v1/learn?*", lambda route: route.abort(), times=1)
+    (field := page.get_by_label("An example of this class")).fill("too dear")
+    page.keyboard.press("Enter")
+    says(page, "No answer")
+    expect(field).to_have_value("too dear")
+    press(page, "Merge")
+    page.keyboard.press("Enter")
+    says(page, "Merged “fees” into “cards”.")
+
+
+def test_back_stays_on_the_site_and_try_takes_every_photo(new_tab, live, taught, photos):
+    page = new_tab(**PHONE)
+    page.goto(live().url)
+    open_class(page, "red")
+    page.go_back()
+    expect(page.locator("#class-list")).to_be_visible()
+    go_to(page, "quality")
+    page.locator("#accuracy button").first.click()
+    expect(page.locator(".grey-hint")).to_contain_text("--pictures")
+    expect(page.locator(".grey-hint")).to_be_visible()
+    page.go_back()
+    expect(page.locator("#by-class")).to_be_visible()
+    go_to(page, "try")
+    expect(page.locator("#try")).to_be_visible()
+    drop(page, "h1", photos / "green/0.png", photos / "blue/0.png")
+    press(page, "Next photo (1 more)")
+    expect(page.locator("#verdict")).to_have_text("Taught as “blue”")
+
+
+def test_quality_sets_a_precision_tunes_and_publishes(page, live, tmp_path, monkeypatch):
+    rng, words = np.random.default_rng(0), [f"w{number}" for number in range(40)]
+    texts = [Text(f"{c} {' '.join(rng.choice(words, 4))}", c) for c in ("card", "fee") * 150]
+    (model := Classifier(tmp_path / "m.ken", encoder="words")).learn(texts)
+    finish = threading.Event()
+
+    def tune(self, progress, **_):
+        progress("training", 0.4)
+        finish.wait(180)
+        return Tuning(False, 0.9, 0.885, 1.0, 1.1, 240, 60, 9, None)
+
+    monkeypatch.setattr(Classifier, "tune", tune)
+    monkeypatch.setattr(quality, "can_be_tuned", lambda spec: True)
+    page.route("**/v1/audit?*", lambda route: route.abort(), times=1)
+    page.goto(live(encoder="words").url + "/#quality")
+    expect(page.locator("#check")).to_contain_text("The check failed.")
+    press(page, "Check again")
+    expect(page.locator("#curve circle")).to_have_count(8)
+    page.get_by_role("slider").fill("2")
+    press(page, "Require 80%")
+    expect(page.locator("#precision")).to_contain_text("The model now requires 80%.")
+    answered = f"It answers {model.requirement().answered:.0%} of held-out texts."
+    expect(page.locator("#precision")).to_contain_text(answered)
+    press(page, "Tune")
+    expect(page.locator("#tuning progress")).to_have_js_property("value", 0.4)
+    finish.set()
+    expect(page.locator("#tuning")).to_contain_text("90.0% right before and 88.5% after, on 60")
+    with page.expect_download() as download:
+        press(page, "Publish")
+    assert download.value.suggested_filename == "m-published.ken"
+    published = Classifier(download.value.path(), encoder="words")
+    assert published.info()["published"] and b"w17" not in download.value.path().read_bytes()
+    assert published.predict("card w1") == model.predict("card w1")
+
+
+def test_a_first_download_that_fails_says_why_and_can_be_tried_again(page, live, monkeypatch):
+    monkeypatch.setattr(starting, "ENCODER_FOR", {"languages": "multilingual"})
+    monkeypatch.setattr(starting, "download_progress", lambda name: (0, 480_000_000))
+    page.goto(live(encoder=None).url)
+    press(page, re.compile("Text in other languages"))  # tests without data reach no Hub
+    expect(page.get_by_role("alert").first).to_contain_text("cannot download")
+    assert "`" not in page.inner_text("body")
+    starting.ENCODER_FOR["languages"] = "words"
+    press(page, re.compile("Text in other languages"))
+    holds(page, "0 texts")
+
+
+def test_no_advice_of_the_server_names_an_option_once_the_page_has_worded_it(page, live):
+    """Every message of the source that has one, with the rest of its values filled in."""
+    source, messages = Path(starting.__file__).parents[1], []
+    reached = ("sources", "tune", "embed/job", "embed/lang", "model/teach", "model/edit")
+    for file in source.rglob("*.py"):
+        if file.relative_to(source).as_posix().startswith(reached):
+            for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+                if isinstance(node, ast.JoinedStr) and "option(" in ast.unparse(node):
+                    messages.append("".join(map(filled_in, node.values)))
+    page.goto(live().url)
+    worded = page.evaluate(
+        "async (all) => all.map((await import('./page/words.js')).plain)", messages
+    )
+    assert len(messages) > 20
+    # The page offers only positive minutes.
+    assert [one for one in worded if "option" in one and "positive" not in one] == []
+
+
+def filled_in(part):
+    if isinstance(part, ast.Constant):
+        return part.value
+    named = re.search(r"option\('(\w+)'\)", ast.unparse(part))
+    return option(named[1]) if named else "X"

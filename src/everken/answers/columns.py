@@ -17,10 +17,11 @@ from everken.sources.locations import text_location
 _NEAREST = 3
 # Where semicolons separate cells, what follows one starts a cell too.
 _FORMULA = re.compile(r"""(?:^|;)(?=[ "']*[=+\-@])""")
+_NUMBER = re.compile(r"[-+][0-9.,]+")
 # Every name that an answer may bring, in any format.
 _NAMES = re.compile(
     r"source|answer|guess|top|unknown|unsure|familiarity|prediction_set|window|group|error"
-    r"|(label|probability|nearest|nearest_label)(_\d+)?"
+    r"|labelled_by|(label|probability|nearest|nearest_label)(_\d+)?"
 )
 
 
@@ -96,3 +97,9 @@ def inert(cell: Any) -> Any:
         return cell
     # One that has such an apostrophe already gets another, so that reading can take one off.
     return _FORMULA.sub(lambda start: f"{start[0]}'", printable(cell))
+
+
+def guarded(cell: Any) -> Any:
+    """The same at a text's start alone, for a file whose separator is known to suit its reader."""
+    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and cell[0] != ";"
+    return f"'{cell}" if is_formula and not _NUMBER.fullmatch(cell) else cell

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TextIO
@@ -16,6 +16,8 @@ from everken.files import replacing
 from everken.results import Prediction
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+# LibreOffice splits at all three separators unless it is told otherwise.
+_QUOTED_FOR = ",;\t\r\n"
 
 
 def check_destination(out: Path, overwrite: bool = False, inputs: Iterable[Any] = ()) -> None:
@@ -53,23 +55,35 @@ def write_file(sheet: Sheet, out: Path, model: Path | None = None) -> None:
     sheet.finish(kept_in=out)
 
 
-def write_csv(sheet: Sheet, file: TextIO, separator: str | None = None) -> None:
-    """Only the added cells are guarded against formulas. The table's own stay as they were."""
-    names, table, is_terminal = sheet.names(), sheet.table, file.isatty()
+def csv_writer(file: TextIO, separator: str) -> Callable[[Iterable[Any]], None]:
+    """What writes a row. Where semicolons separate cells, 0.987 would be read as 987."""
+    is_terminal = file.isatty()
 
     def write(line: str) -> None:
-        file.write((escaped(line[:-2]) if is_terminal else line[:-2]) + "\n")
+        line = line.removesuffix(_QUOTED_FOR)
+        file.write((escaped(line) if is_terminal else line) + "\n")
 
-    separator = separator or (";" if table and table.separator == ";" else ",")
-    # The csv module quotes a cell for a line break only if that is part of its own line ending.
-    writer = csv.writer(SimpleNamespace(write=write), delimiter=separator, lineterminator="\r\n")
-    writer.writerow([*map(cell_text, (table and table.titles) or sheet.headings), *names.values()])
+    def localised(cell: Any) -> Any:
+        return str(cell).replace(".", ",") if separator == ";" and isinstance(cell, float) else cell
+
+    # The csv module quotes a cell for its separator, and for what is part of its line ending.
+    writer = csv.writer(
+        SimpleNamespace(write=write), delimiter=separator, lineterminator=_QUOTED_FOR
+    )
+    return lambda row: writer.writerow(map(localised, row))
+
+
+def write_csv(sheet: Sheet, file: TextIO, separator: str | None = None) -> None:
+    """Only the added cells are guarded against formulas. The table's own stay as they were."""
+    names, table = sheet.names(), sheet.table
+    write = csv_writer(file, separator or (";" if table and table.separator == ";" else ","))
+    write([*map(cell_text, (table and table.titles) or sheet.headings), *names.values()])
     for row, result in sheet.rows():
         if result is None:
-            writer.writerow([])
+            write([])
             continue
         own, added = map(row.get, sheet.headings), map(answer_cells(result).get, names)
-        writer.writerow([*map(cell_text, own), *map(inert, added)])
+        write([*map(cell_text, own), *map(inert, added)])
 
 
 def write_json_lines(sheet: Sheet, file: TextIO) -> None:

@@ -9,7 +9,6 @@ from typer import Option
 
 import everken
 from everken.cli import options
-from everken.cli.changed import size_of
 from everken.cli.output import note, print_answers, print_json, print_table, reading_progress, say
 from everken.errors import EverkenError, counted
 
@@ -118,6 +117,8 @@ def info(model: options.Model, format: options.Summary = options.SummaryFormat.t
         ["class", "examples", "description" if described else ""],
         ([label, count, described.get(label, "")] for label, count in about["classes"].items()),
     )
+    from everken.sources.labels import size_of
+
     print(f"\n{size_of(about['classes'])}")
     if encoder := about["encoder"]:
         kind = (

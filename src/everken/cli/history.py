@@ -31,7 +31,7 @@ def history(model: options.Model, format: options.Summary = options.SummaryForma
                 [
                     c.id,
                     c.time[:19].replace("T", " "),
-                    c.summary + " (undone)" * c.undone,
+                    c.summary + (f", by {c.author}" if c.author else "") + " (undone)" * c.undone,
                     c.message or "",
                 ]
                 for c in changes

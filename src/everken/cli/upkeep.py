@@ -8,7 +8,7 @@ from typer import Option
 
 import everken
 from everken.cli import options
-from everken.cli.changed import conclude, size_of
+from everken.cli.changed import conclude
 from everken.cli.output import note, percent, print_json, progress_bar, say
 from everken.errors import counted
 
@@ -30,6 +30,8 @@ def check(
         print_json(asdict(found))
         return
     state = f"was damaged ({found.repaired}), and is repaired" if found.repaired else "is sound"
+    from everken.sources.labels import size_of
+
     say(f"{model} {state}: {size_of(classifier.classes)}.")
     if found.repaired:
         conclude(classifier, quiet=True)

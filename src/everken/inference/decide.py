@@ -123,11 +123,15 @@ def rule_of(fitted: FittedModel, reject_rate: float = DEFAULT_REJECT_RATE) -> Ru
         return Rule(reject_rate)
     rules = _evidence_of(fitted).rules
     if (rule := rules.get(reject_rate)) is None:
-        threshold = lowest_threshold(*_familiar(fitted, reject_rate), fitted.requirement[0])
-        rule = Rule(reject_rate, math.inf if threshold is None else threshold)
+        rule = _rule(fitted, reject_rate, fitted.requirement[0])
         if reject_rate == DEFAULT_REJECT_RATE:  # clients may name any number of others
             rules[reject_rate] = rule
     return rule
+
+
+def _rule(fitted: FittedModel, reject_rate: float, precision: float) -> Rule:
+    threshold = lowest_threshold(*_familiar(fitted, reject_rate), precision)
+    return Rule(reject_rate, math.inf if threshold is None else threshold)
 
 
 def _familiar(fitted: FittedModel, reject_rate: float) -> tuple[np.ndarray, np.ndarray]:
@@ -140,11 +144,13 @@ def _familiar(fitted: FittedModel, reject_rate: float) -> tuple[np.ndarray, np.n
     return certainty(answers.probability, answers.familiarity)[kept], answers.right[kept]
 
 
-def requirement_of(fitted: FittedModel) -> Requirement | None:
-    """What the model expects under its required precision, if it has one."""
-    if fitted.requirement is None:
+def requirement_of(fitted: FittedModel, precision: float | None = None) -> Requirement | None:
+    """What the model expects under this precision, or else under its required one, if any."""
+    if precision is None and fitted.requirement is not None:
+        precision = fitted.requirement[0]
+    if precision is None:
         return None
-    precision, answers, rule = fitted.requirement[0], evidence_of(fitted), rule_of(fitted)
+    answers, rule = evidence_of(fitted), _rule(fitted, DEFAULT_REJECT_RATE, precision)
     given, count = rule.answers(answers.probability, answers.familiarity), len(answers.right)
     right = answers.right[given]
     # How many strangers were taught says nothing of how many will arrive.

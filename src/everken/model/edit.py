@@ -16,7 +16,6 @@ from everken.errors import Conflict, NotFound, option
 from everken.model.ledger import Ledger
 from everken.results import Change, Lesson
 from everken.sources.labels import UNKNOWN
-from everken.store.ids import ID_DIGITS
 from everken.store.log import PARTS, Action, Log
 from everken.store.rows import Rows
 from everken.store.tables import Class, Content, Member, Tables
@@ -223,12 +222,7 @@ def no_such_class(tables: Tables, label: str) -> NotFound:
 
 def digests_with_id(tables: Tables, example: str) -> set[bytes]:
     """Of a content that a class or the history holds. Empty if there is none."""
-    try:
-        prefix = bytes.fromhex(example)
-    except ValueError:
-        return set()
-    contents = tables.contents_starting_with(prefix) if 2 * len(prefix) == ID_DIGITS else []
-    return {content.digest for content in contents}
+    return {content.digest for content in tables.contents_with_ids([example])}
 
 
 def no_such_example(tables: Tables, example: str) -> NotFound:

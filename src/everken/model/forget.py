@@ -1,17 +1,41 @@
 """Forgetting: examples leave their classes, and every trace of them leaves the history."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from everken.errors import NotFound, counted
+from everken.errors import Conflict, NotFound, counted, warn
 from everken.model import tuning
 from everken.model.edit import Edit, digests_with_id, no_such_class, no_such_example
+from everken.model.expecting import EXPECTED
 from everken.model.history import SUMMARISED_KINDS, summarise
+from everken.model.model import Model
 from everken.results import Example, Forgotten, example_id
 from everken.sources.labels import a_few
+from everken.store.leftovers import damaged_files, forget_outside, inbox_items_among
 from everken.store.log import SHAPING, Action, Step, class_after
 from everken.store.tables import Class, Member, Tables
+
+Erase = Callable[[Edit], tuple[Forgotten, set[bytes]]]
+
+
+def carry_out(model: Model, erase: Erase, message: str | None, dry_run: bool = False) -> Forgotten:
+    with model.changing("forget", message) as edit:
+        gone, erased = erase(edit)
+        gone.from_inbox = inbox_items_among(model.path, erased)
+        extent = sorted(erased), sorted(gone.items()), gone.tuning, gone.from_inbox
+        gone.fingerprint = hashlib.sha256(repr(extent).encode()).hexdigest()
+        if (expected := EXPECTED.get()) and expected.erasure not in (None, gone.fingerprint):
+            raise Conflict(f"{model.name}: what this would erase has changed meanwhile")
+        edit.tables.abandoned = dry_run
+        if dry_run:
+            return gone
+        # Before the commit, since afterwards a kill would leave nothing to say what must go.
+        also = forget_outside(model.path, erased) if edit.summary else []
+    for note in _notes(gone, also, damaged_files(model.path)):
+        warn(note)
+    return gone
 
 
 def forget_examples(
@@ -60,7 +84,7 @@ def forget_history(edit: Edit) -> tuple[Forgotten, set[bytes]]:
     return gone, erased
 
 
-def notes(gone: Forgotten, also_erased: list[str], damaged: list[Path]) -> Iterator[str]:
+def _notes(gone: Forgotten, also_erased: list[str], damaged: list[Path]) -> Iterator[str]:
     """What the user may not expect."""
 
     def listed(examples: Sequence[Example], limit: int) -> str:
@@ -213,6 +237,7 @@ def _tidy(edit: Edit, touched: list[Step], dismissals: set[int]) -> None:
             else:
                 removed.add(entry.id)
     tables.records.delete("changes", removed)
+    tables.records.delete("authors", removed)
     tables.records.delete(
         "parts", [p[0] for p in tables.records.having("parts", "change", removed)]
     )

@@ -15,12 +15,13 @@ _LABELS_SHOWN = 3
 def changes(tables: Tables) -> list[Change]:
     """Newest first."""
     log = Log(tables)
-    undone = log.undone()
-    return [change_of(entry, entry.id in undone) for entry in reversed(log.entries().values())]
+    undone, authors = log.undone(), log.authors()
+    entries = reversed(log.entries().values())
+    return [change_of(entry, entry.id in undone, authors.get(entry.id)) for entry in entries]
 
 
-def change_of(entry: Entry, undone: bool = False) -> Change:
-    return Change(*entry, undone=undone, final=entry.kind in FINAL_KINDS)
+def change_of(entry: Entry, undone: bool = False, author: str | None = None) -> Change:
+    return Change(*entry, undone=undone, final=entry.kind in FINAL_KINDS, author=author)
 
 
 def summarise(tables: Tables, change: int, kind: str) -> str | None:

@@ -2,29 +2,22 @@
 
 import threading
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from everken.encoders import EncoderSpec, remove_graphs, require_same
-from everken.errors import (
-    Conflict,
-    EverkenError,
-    StorageError,
-    cause,
-    counted,
-    warn,
-)
+from everken.errors import Conflict, EverkenError, StorageError, cause, warn
 from everken.files import restrict
 from everken.heads.base import find_head
 from everken.heads.regression import corrected_classes
 from everken.inference.fitted import FittedModel, hints_of
 from everken.maths.moments import Moments, Statistics
-from everken.model.edit import Edit, digests_with_id
+from everken.model.edit import Edit
+from everken.model.expecting import EXPECTED, SIGNED, Expectation, Signature, class_ids
 from everken.model.history import change_of, summarise
 from everken.model.load import Loaded, load
 from everken.model.names import TextEmbeddings, name_classes
@@ -32,6 +25,7 @@ from everken.model.verify import require_sound, spec_of, weights_of
 from everken.model.windows import choose_windows
 from everken.sources.labels import UNKNOWN
 from everken.store.database import Database
+from everken.store.ids import example_id
 from everken.store.leftovers import remove_drafts
 from everken.store.rows import Rows
 from everken.store.schema import FORMAT_VERSION
@@ -47,15 +41,6 @@ class Founding(NamedTuple):
     spec: EncoderSpec
     head: str | None = None
     names: bool = True
-
-
-class Expectation(NamedTuple):
-    classes: Mapping[str, int | None]
-    examples: Mapping[str, str | None]
-    sizes: Mapping[str, int]
-
-
-_expected: ContextVar[Expectation | None] = ContextVar("expected", default=None)
 
 
 class Model:
@@ -116,19 +101,24 @@ class Model:
         return self is other
 
     def class_ids(self) -> dict[str, int]:
-        """An id is never given to another label, or to this one again once it is forgotten."""
         with self.reading() as tables:
-            return {one.label: one.id for one in tables.existing()}
+            return class_ids(tables)
 
     def holders(self, examples: list[str]) -> Rows:
         """The examples with these ids, under each label that holds them."""
         with self.reading() as tables:
-            digests = {digest for one in examples for digest in digests_with_id(tables, one)}
-            return tables.rows_with(digests)
+            return tables.rows_with(one.digest for one in tables.contents_with_ids(examples))
+
+    def labels_of(self, examples: Sequence[str]) -> dict[str, list[str]]:
+        """By id, for those of the examples that the model holds."""
+        labels: dict[str, list[str]] = {}
+        for row in self.holders(list(examples)).each():
+            labels.setdefault(example_id(row.digest), []).append(row.label)
+        return labels
 
     def is_taught(self, digests: Sequence[bytes]) -> list[bool]:
         with self.reading() as tables:
-            held = {member.content.digest for member in tables.members_with(digests)}
+            held = tables.held(digests)
         return [digest in held for digest in digests]
 
     def recall(self, digests: list[bytes], tuning: str | None = None) -> dict[bytes, np.ndarray]:
@@ -197,21 +187,6 @@ class Model:
         return Conflict(f"{self.name}: {problem}; teach it some with `learn`")
 
     @contextmanager
-    def expecting(
-        self,
-        classes: Mapping[str, int | None] | None = None,
-        examples: Mapping[str, str | None] | None = None,
-        sizes: Mapping[str, int] | None = None,
-    ) -> Iterator[None]:
-        """Refuse this thread's changes unless labels still have these class ids and sizes, and
-        examples these labels. None expects no such class, or that no class holds the example."""
-        token = _expected.set(Expectation(classes or {}, examples or {}, sizes or {}))
-        try:
-            yield
-        finally:
-            _expected.reset(token)
-
-    @contextmanager
     def changing(
         self,
         kind: str,
@@ -221,11 +196,12 @@ class Model:
     ) -> Iterator[Edit]:
         """One change, in one transaction. `texts` embeds the names of the classes that it makes."""
         message = checked_message(message)
+        expected, signature = EXPECTED.get() or Expectation(), SIGNED.get() or Signature()
         spec = (founding.spec if founding else self.require_spec()).untuned()
         with self.reading() as tables:
             self.refuse_if_published(tables)
             unscrubbed = tables.settings.get("scrub")
-            self._require_expected(tables)  # here too, or a refusal would leave a new, empty file
+            expected.require(tables)  # here too, or a refusal would leave a new, empty file
         if founding and founding.head:
             _require_servable(founding.head, spec)
         with self.database.writing() as tables:
@@ -233,7 +209,7 @@ class Model:
             stored, settings = spec_of(tables), dict(tables.settings)
             require_same((stored or spec).untuned(), spec, self.name)
             self.refuse_if_published(tables)
-            self._require_expected(tables)
+            expected.require(tables)
             edit = Edit(tables, spec.dim, message)
             if founding:
                 _found(edit, founding, stored)
@@ -242,11 +218,13 @@ class Model:
             choose_windows(edit)
             edit.ledger.close()
             summary = edit.summary or summarise(tables, edit.id, kind)
-            if tables.settings == settings and (not summary or _only_repeats(edit, kind)):
+            is_new = summary and (signature.logs_repeats or not _only_repeats(edit, kind))
+            if tables.settings == settings and not is_new:
                 tables.abandoned = True
             elif summary:
                 entry = edit.log.write(edit.id, kind, summary, message, edit.undoes)
-                edit.change = change_of(entry)
+                edit.log.sign(edit.id, signature.author)
+                edit.change = change_of(entry, author=signature.author)
             if kind == "forget" and summary:
                 tables.set_setting("scrub", uuid.uuid4().hex)
             if not tables.abandoned:
@@ -255,6 +233,7 @@ class Model:
                     remove_graphs(edit.erased_tuning)
         if not tables.abandoned:
             unscrubbed = tables.settings.get("scrub")
+            signature.made += filter(None, [edit.change])
             if kind == "forget":  # so that nothing of it stays in memory either
                 self._loaded = "", None
         try:
@@ -292,21 +271,6 @@ class Model:
                 "the change is made, but stale copies of what was forgotten stay in the file "
                 f"until its next change or `check` ({error})"
             ) from error
-
-    def _require_expected(self, tables: Tables) -> None:
-        classes, examples, sizes = _expected.get() or ({}, {}, {})
-        for label, size in sizes.items():
-            if (held := tables.counts().get(label, 0)) != size:
-                raise Conflict(f"{self.name}: {label!r} now holds {counted(held, 'example')}")
-        for label, id_ in classes.items():
-            if (tables.ids[label] if tables.has_class(label) else None) != id_:
-                now = "now exists" if id_ is None else "has been renamed or forgotten meanwhile"
-                raise Conflict(f"{self.name}: the class {label!r} {now}")
-        for example, expected in examples.items():
-            labels = tables.rows_with(digests_with_id(tables, example)).labels
-            if labels if expected is None else expected not in labels:
-                now = f"is now labelled {labels[0]!r}" if labels else "has been removed meanwhile"
-                raise Conflict(f"{self.name}: that example {now}")
 
 
 def _may_be_costly(tables: Tables) -> bool:

@@ -18,6 +18,8 @@ from everken.sources.log import silent
 from everken.sources.modalities import file_modality
 from everken.sources.reading import Reading
 from everken.sources.trees import tree_of
+from everken.store.ids import example_id
+from everken.store.leftovers import beside
 from everken.store.rows import Row
 
 _NOTHING = np.empty(0, np.float32)
@@ -64,9 +66,10 @@ def originals_of(
 
 
 def _places(row: Row, model: Path | None, root: Path | None) -> list[str]:
-    """Its location or, as format 1 kept none, wherever its source may have been typed."""
+    """Its location, the inbox or, as format 1 kept none, wherever its source was typed."""
     starts = [Path.cwd(), *([model.parent] if model else []), *([root.absolute()] if root else [])]
-    return [*filter(None, [row.location]), *(str(start / row.source) for start in starts)]
+    uploaded = model and str(beside(model, "inbox") / f"{example_id(row.digest)}.photo")
+    return [*filter(None, [row.location, uploaded]), *(str(one / row.source) for one in starts)]
 
 
 def _first_holding(digest: bytes, places: list[str]) -> str | None:

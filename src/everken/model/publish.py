@@ -30,7 +30,7 @@ def publish(model: Model, target: str, overwrite: bool) -> Path:
     if not path.absolute().parent.is_dir():
         raise EverkenError(f"{path.parent}: no such folder")
     file = path / FILE_NAME if is_folder else path
-    fitted, public = _without_examples(model)
+    fitted, public = without_examples(model)
     _check_destination(model, Model(file), overwrite)
     card = with_card(path, public, overwrite) if is_folder else None
     try:
@@ -41,11 +41,11 @@ def publish(model: Model, target: str, overwrite: bool) -> Path:
     if card is not None:
         with replacing(card_path(path), model.private_as) as written:
             written.write(card.encode())
-    _warn(fitted)
+    caution(fitted)
     return file
 
 
-def _without_examples(model: Model) -> tuple[FittedModel, Model]:
+def without_examples(model: Model) -> tuple[FittedModel, Model]:
     with model.reading() as old:
         fitted, classes = model.fitted(old), old.existing()
         settings = {name: old.settings[name] for name in _SETTINGS if name in old.settings}
@@ -85,7 +85,7 @@ def _check_destination(model: Model, target: Model, overwrite: bool) -> None:
     )
 
 
-def _warn(fitted: FittedModel) -> None:
+def caution(fitted: FittedModel) -> None:
     warn_if_silent(fitted)
     sizes = zip(fitted.labels, fitted.statistics.moments.count, strict=True)
     if small := [label for label, size in sizes if 0 < size < _FEWEST_TO_HIDE]:

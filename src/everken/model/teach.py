@@ -24,38 +24,51 @@ from everken.store.records import CHUNK_ROWS
 _CLASSES_FOR_SCALE = 64
 
 
-def learn(
-    model: Model,
-    embedder: Embedder,
-    founding: Founding,
-    parts: Iterable[Part],
-    job: Job,
-    message: str | None,
-    relabel: bool = False,
-    columns: Mapping[str, list[str]] | None = None,
-) -> Lesson:
-    """Encode a lesson, and land it. `columns` holds, once `parts` are read, the headings taken."""
-    spec, job.skipped, job.known = founding.spec, [], model.recall
-    with model.reading() as tables:
-        model.refuse_if_published(tables)
-    texts = TextEmbeddings(embedder.choice, spec)
+class Draft:
+    """A lesson that is encoded in any number of parts, and lands as one change or not at all."""
 
-    def change() -> Lesson:
-        lesson = Lesson(encoded=job.encoded, skipped=job.skipped or [])
-        with model.changing("lesson", message, founding, texts) as edit:
-            tuned.supply(edit, (row for rows in staging.chunks() for row in rows.each()))
-            notes = land(edit, staging, lesson, relabel=relabel, vectors=spec.reads == "vectors")
-            if columns:
-                edit.set_part("columns", (edit.tables.part("columns") or {}) | dict(columns))
-        return concluded(lesson, edit, notes)
+    def __init__(self, model: Model, embedder: Embedder, founding: Founding) -> None:
+        with model.reading() as tables:
+            model.refuse_if_published(tables)
+        self.model, self.founding = model, founding
+        self._texts = TextEmbeddings(embedder.choice, founding.spec)
+        self._staging = Staging(model.path)
+        self._tuned = TunedEmbeddings(model, embedder, self._texts)
+        self._encoded = 0
+        self.skipped: list[str] = []
 
-    with Staging(model.path) as staging, TunedEmbeddings(model, embedder, texts) as tuned:
-        staging.gather(tuned.embed_both(spec, parts, job))
+    def close(self) -> None:
+        self._staging.__exit__()
+        self._tuned.__exit__()
+
+    def gather(self, parts: Iterable[Part], job: Job) -> None:
+        job.skipped, job.known = self.skipped, self.model.recall
+        self._staging.gather(self._tuned.embed_both(self.founding.spec, parts, job))
+        self._encoded += job.encoded
+
+    def land(
+        self,
+        message: str | None,
+        relabel: bool = False,
+        columns: Mapping[str, list[str]] | None = None,
+    ) -> Lesson:
+        """`columns` holds the headings that were taken from tables."""
+        model, staging, vectors = self.model, self._staging, self.founding.spec.reads == "vectors"
         if not len(staging):
-            reason = f" ({job.skipped[0]})" if job.skipped else ""
+            reason = f" ({self.skipped[0]})" if self.skipped else ""
             raise EverkenError(f"there are no usable examples to learn{reason}")
-        embed_names(model, texts, staging.labels(), founding.names)
-        return tuned.landing(change)
+
+        def change() -> Lesson:
+            lesson = Lesson(encoded=self._encoded, skipped=self.skipped)
+            with model.changing("lesson", message, self.founding, self._texts) as edit:
+                self._tuned.supply(edit, (row for rows in staging.chunks() for row in rows.each()))
+                notes = land(edit, staging, lesson, relabel=relabel, vectors=vectors)
+                if columns:
+                    edit.set_part("columns", (edit.tables.part("columns") or {}) | dict(columns))
+            return concluded(lesson, edit, notes)
+
+        embed_names(model, self._texts, staging.labels(), self.founding.names)
+        return self._tuned.landing(change)
 
 
 def land(
@@ -144,4 +157,4 @@ def conflicts_note(lesson: Lesson) -> str | None:
     if not lesson.conflicts:
         return None
     more = f" (and {len(lesson.conflicts) - 1} more)" if lesson.conflicts[1:] else ""
-    return f"{lesson.conflicts[0]}{more}; kept both, where {option('relabel')} would move it"
+    return f"{lesson.conflicts[0]}{more}, so both are kept; {option('relabel')} would move it"

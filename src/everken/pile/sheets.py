@@ -1,14 +1,11 @@
-"""Suggestions and sorted piles as CSV, safe to open in a spreadsheet and fit for `learn`."""
+"""Suggestions as CSV, safe to open in a spreadsheet and fit for `learn`."""
 
 import csv
 from collections.abc import Sequence
 from typing import TextIO
 
 from everken.answers.columns import inert, pile_cells
-from everken.answers.order import Answer
-from everken.answers.sheet import Sheet
-from everken.answers.writing import write_csv
-from everken.pile.results import Sorting, Suggestion
+from everken.pile.results import Suggestion
 
 
 def write_suggestions(suggestions: Sequence[Suggestion], file: TextIO) -> None:
@@ -21,8 +18,3 @@ def write_suggestions(suggestions: Sequence[Suggestion], file: TextIO) -> None:
     headings = ["source", *text, "label", "guess", "stands_for", "location"]
     cells = (map(inert, map(row.get, headings)) for row in rows)
     csv.writer(file, lineterminator="\n").writerows([headings, *cells])
-
-
-def write_sorted(sorting: Sorting, file: TextIO) -> None:
-    """`label` is blank for an item that was set aside, and `guess` is always filled."""
-    write_csv(Sheet(map(Answer, sorting.items)), file)

@@ -28,6 +28,7 @@ from everken.errors import (
 from everken.serve import limits, notes
 from everken.serve.bodies import one_line
 from everken.serve.guard import Guard
+from everken.serve.lessons import Uploads
 from everken.serve.metrics import Measured
 from everken.serve.routes import PUBLIC_ROUTERS, ROUTERS
 from everken.serve.service import Service
@@ -52,6 +53,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
     app.state.service.inbox.stop_encoding()
     app.state.service.tuner.cancel()
+    app.state.uploads.close()
 
 
 def _without_particulars(error: EverkenError) -> Response:
@@ -66,7 +68,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     app = FastAPI(
         title="everken", version=__version__, docs_url=None, redoc_url=None, lifespan=_lifespan
     )
-    app.state.service = service
+    app.state.service, app.state.uploads = service, Uploads(service)
     for router in PUBLIC_ROUTERS if service.public else ROUTERS:
         app.include_router(router)
     app.mount("/page", _PageFiles(directory=_PAGE))

@@ -36,6 +36,7 @@ class Expectation(Strict):
         default={}, description="A class that holds each example id, or null if none may hold it."
     )
     sizes: dict[str, int] = Field(default={}, description="Each label's number of examples.")
+    erasure: str | None = Field(default=None, description="The `fingerprint` from `/v1/erasure`.")
 
 
 class Changing(Strict):
@@ -51,7 +52,20 @@ class Examples(Strict):
     embeddings: _Matrix = Field([], description="Or one row per example.")
 
 
-class LabelledExamples(Changing, Examples):
+class Columns(Strict):
+    text_column: list[str] | None = Field(None, description="Of an uploaded table. It may repeat.")
+    label_column: str | None = None
+
+
+class Pile(Columns, Examples):
+    pass
+
+
+class LessonPart(Columns, Examples):
+    labels: list[str] | None = Field(None, description="One for each file, or empty for its own.")
+
+
+class LabelledExamples(Changing, Columns, Examples):
     label: str | None = Field(None, description="One label for all.")
     labels: list[str] | None = Field(None, description="Or one each.")
     relabel: bool = Field(False, description="Move examples held under another label.")
@@ -168,8 +182,7 @@ async def _from_form(request: Request, schema: type[Fields]) -> Body[Fields]:
         given: dict[str, Any] = {name: form[name] for name in form if name != "files"}
         if mixed := given.keys() & Examples.model_fields:
             raise HTTPException(422, f"{min(mixed)}: send these in a JSON body")
-        if "labels" in given:
-            given["labels"] = form.getlist("labels")
+        given |= {name: form.getlist(name) for name in ("labels", "text_column") if name in given}
         if isinstance(given.get("expect"), str):
             given["expect"] = Expectation.model_validate_json(given["expect"])
         return Body(uploads, [], None, schema.model_validate(given, strict=False))

@@ -17,7 +17,9 @@ from everken.errors import cause
 from everken.serve import limits
 
 _TOKENLESS = re.compile(r"/?|/docs|/openapi\.json|/healthz|/page/.*")
-_BULKY = re.compile(r"/v1/(predict|learn|require|suggest|sort|diff|verdict|plan|inbox)/?")
+_BULKY = re.compile(
+    r"/v1/(predict|learn|lessons/[^/]+/\d+|require|suggest|sort|diff|verdict|plan|preview|inbox)/?"
+)
 _BLOCK_BYTES = 2**18
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; "

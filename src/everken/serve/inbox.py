@@ -4,22 +4,28 @@ An item counts as labelled whenever the model holds it, so undoing its lesson pu
 Embeddings are held in memory only. After a restart they come from the shared cache.
 """
 
+import hashlib
 import math
 import threading
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from everken.embed.embedder import Embedder
 from everken.embed.job import Job
-from everken.errors import BadExample, EverkenError, NotFound, TooLarge, printable
+from everken.errors import BadExample, Conflict, EverkenError, NotFound, TooLarge, printable
+from everken.model.expecting import identity_of
 from everken.model.model import Model
 from everken.results import example_id
 from everken.serve import limits
-from everken.serve.inbox_folder import InboxFolder, Item
+from everken.serve.inbox_folder import Contents, InboxFolder, Item
+from everken.serve.inbox_tables import TableRow, tables_of
 from everken.serve.pictures import make_picture
 from everken.sources.items import Item as Example
 from everken.sources.items import Part, Vectors, digest_of
 from everken.sources.modalities import modality_of
+from everken.store.ids import ID_DIGITS
+from everken.store.log import Action, Log, class_after
 from everken.store.rows import Row, Rows
 
 _PROBLEMS_SHOWN = 5
@@ -27,8 +33,18 @@ _ITEMS_PER_PASS = 256
 
 
 @dataclass(frozen=True)
+class ListedTable:
+    id: str
+    name: str
+
+
+@dataclass(frozen=True)
 class InboxStatus:
-    """Each item is `labelled`, `skipped`, `encoding`, `waiting` for a label, or unreadable."""
+    """Each item is `labelled`, `skipped`, `encoding`, `waiting` for a label, or unreadable.
+
+    `loose` counts those that came from none of the `tables`. The `fingerprint` differs whenever
+    the inbox has other items, and the `version` also when one is skipped or turned down.
+    """
 
     total: int
     labelled: int
@@ -38,6 +54,10 @@ class InboxStatus:
     bytes: int
     byte_limit: int
     problems: list[str]
+    tables: list[ListedTable]
+    loose: int
+    fingerprint: str
+    version: str
 
 
 @dataclass
@@ -50,6 +70,26 @@ class Arrival:
     notes: list[str] = field(default_factory=list)
 
 
+class Added(NamedTuple):
+    """The ids of the new items, of those that were there already, and of the new tables."""
+
+    items: list[str]
+    known: list[str]
+    tables: list[str]
+    skipped: list[str]
+
+
+class _Survey(NamedTuple):
+    """What takes long to find out about a large inbox, which every tab asks each second."""
+
+    contents: Contents
+    tables: list[ListedTable]
+    fingerprint: str
+    version: str
+    revision: str | None
+    unlabelled: frozenset[str]
+
+
 class Inbox:
     def __init__(self, model: Model, embedder: Embedder) -> None:
         assert model.path is not None
@@ -58,51 +98,93 @@ class Inbox:
         self._unreadable: dict[str, str] = {}
         self._failure: str | None = None
         self._cache_key: str | None = None
+        self._surveyed: _Survey | None = None
         self._stopping = False
         self._adding, self._encoding = threading.Lock(), threading.Lock()
 
-    def add(self, examples: Iterable[Part], room: float = math.inf) -> Arrival:
+    def add(self, examples: Iterable[Part], room: float = math.inf) -> Added:
         """A photo that has a location stays there. Any other is copied in, up to `room` bytes."""
-        arrival, spec = Arrival(), self.embedder.spec()
+        added, reads = Added([], [], [], []), getattr(self.embedder.spec(), "reads", None)
         wanted = list(map(_without_vectors, examples))  # so that a refusal adds none
+        tables, rows = tables_of(wanted)
         with self._adding:
-            items = dict(self.folder.contents().items)
-            used = sum(item.size for item in items.values())
-            for example in wanted:
+            before = self.folder.contents()
+            items, used = dict(before.items), sum(item.size for item in before.items.values())
+            if used + sum(_size(row) for row in rows if row) > room:
+                raise TooLarge(f"the inbox would be full, at {room / 1e6:,.0f} MB")
+            texts: dict[str, Item] = {}  # a text that many rows repeat is written once
+            for example, row in zip(wanted, rows, strict=True):
                 try:
-                    item, copy = _item_of(example, spec.reads if spec else None)
-                    if (known := items.get(item.id)) and not self._needs_mending(known, item):
-                        arrival.already_known += 1
-                        continue
-                    if used + item.size > room:
+                    item, copy = _item_of(example, reads)
+                    known = items.get(item.id)
+                    if not known and not row and used + item.size > room:
                         raise TooLarge(f"{item.source}: the inbox is full, at {room / 1e6:,.0f} MB")
                 except BadExample as error:
-                    arrival.skipped.append(str(error))
+                    why = str((example.places and example.places[0].problem) or error)
+                    why = printable(why.removeprefix(f"{example.source}: "))
+                    added.skipped.append(f"{printable(example.source or 'input')}: {why}")
+                    if row:
+                        tables[row.table].unusable.append((row.number, row.cells, why))
                     continue
-                self.folder.put(item, copy)
-                self._unreadable.pop(item.id, None)
-                items[item.id], used = item, used + item.size
-                arrival.added += 1
+                is_new = not known or self._needs_mending(known, item)
+                (added.items if is_new else added.known).append(item.id)
+                if row and not (item.id in before.items and row in before.items[item.id].rows):
+                    item = texts.get(item.id) or replace(
+                        known or item, rows=[*(known or item).rows]
+                    )
+                    item.rows.append(row)
+                    texts[item.id] = items[item.id] = replace(item, size=item.size + _size(row))
+                elif is_new:
+                    self.folder.put(item, copy)
+                    self._unreadable.pop(item.id, None)
+                    items[item.id], used = item, used + item.size
+            for item in texts.values():
+                self.folder.put(item, None)
+            for table in tables.values():
+                self.folder.put_table(table)
+            added.tables.extend(tables.keys() - before.tables)
         self.start_encoding()
-        return arrival
+        return added
 
     def _needs_mending(self, known: Item, new: Item) -> bool:
         """The same photo has come again, and is no longer where it was."""
         moved = known.location not in (None, new.location) and new.location is not None
         return moved or known.id in self._unreadable
 
+    def _survey(self) -> _Survey:
+        contents, revision, last = self.folder.contents(), self.model.revision(), self._surveyed
+        if last is None or last.contents is not contents:
+            tables = filter(None, map(self.folder.table, contents.tables))
+            listed = sorted((ListedTable(one.id, one.name) for one in tables), key=lambda t: t.name)
+            fingerprint = _hash([*contents.items], contents.tables)
+            version = _hash(fingerprint, sorted(contents.skipped), contents.declined)
+            last = _Survey(contents, listed, fingerprint, version, "", frozenset())
+        if last.revision != revision:
+            taught = self.model.is_taught([item.digest for item in contents.items.values()])
+            unlabelled = (id_ for id_, held in zip(contents.items, taught, strict=True) if not held)
+            last = last._replace(revision=revision, unlabelled=frozenset(unlabelled))
+        self._surveyed = last
+        return last
+
+    def waiting(self) -> frozenset[str]:
+        """The items that can be offered."""
+        survey = self._survey()
+        return (survey.unlabelled - survey.contents.skipped).intersection(self._current())
+
     def status(self) -> InboxStatus:
-        items, skipped = self.folder.contents()
-        taught = self.model.is_taught([item.digest for item in items.values()])
-        unlabelled = {id_ for id_, held in zip(items, taught, strict=True) if not held}
-        unreadable = [self._unreadable.get(id_) for id_ in items if id_ in self._unreadable]
-        in_line = unlabelled - skipped - set(self._unreadable)
-        embedded = self._current()
-        waiting = sum(id_ in embedded for id_ in in_line)
+        survey, embedded, unread = self._survey(), self._current(), self._unreadable.copy()
+        items, skipped, unlabelled = (
+            survey.contents.items,
+            survey.contents.skipped,
+            survey.unlabelled,
+        )
+        in_line = (unlabelled - skipped).difference(unread)
+        waiting = len(in_line.intersection(embedded))
+        unreadable = [why for id_, why in unread.items() if id_ in items]
         problems = [line for line in (self._failure, *unreadable[:_PROBLEMS_SHOWN]) if line]
         if len(unreadable) > _PROBLEMS_SHOWN:
             problems.append(f"{len(unreadable) - _PROBLEMS_SHOWN} more cannot be read")
-        if items.keys() != embedded.keys() | self._unreadable.keys():
+        if items.keys() != embedded.keys() | unread.keys():
             self.start_encoding()
         return InboxStatus(
             total=len(items),
@@ -113,24 +195,33 @@ class Inbox:
             bytes=sum(item.size for item in items.values()),
             byte_limit=limits.INBOX_BYTES,
             problems=problems,
+            tables=survey.tables,
+            loose=sum(not item.rows for item in items.values()),
+            fingerprint=survey.fingerprint,
+            version=survey.version,
         )
 
-    def item(self, id_: str) -> Item:
-        if (item := self.folder.get(id_)) is None:
+    def problem(self, id_: str) -> str | None:
+        return self._unreadable.get(id_)
+
+    def items(self, ids: Sequence[str]) -> list[Item]:
+        items = self.folder.contents().items
+        for id_ in (id_ for id_ in ids if id_ not in items):
             raise NotFound(f"the inbox has no item with the id {id_!r}")
-        return item
+        return [items[id_] for id_ in ids]
 
     def examples(self, ids: Sequence[str]) -> list[Example]:
-        return [self.folder.example(self.item(id_)) for id_ in ids]
+        return list(map(self.folder.example, self.items(ids)))
 
-    def rows(self, *, with_skipped: bool = False) -> Rows:
-        """The items encoded so far, labelled ones included."""
-        items, skipped = self.folder.contents()
-        embedded = self._current()
+    def rows(self, ids: Iterable[str] | None = None) -> Rows:
+        """Those that are encoded so far. By default, of all that are labelled or not skipped."""
+        contents, embedded = self.folder.contents(), self._current()
+        if ids is None:
+            ids = (id_ for id_ in contents.items if id_ not in contents.skipped)
         return Rows.of(
-            row._replace(source=item.source, location=None)
-            for id_, item in items.items()
-            if (row := embedded.get(id_)) is not None and (with_skipped or id_ not in skipped)
+            row._replace(source=contents.items[id_].source, location=None)
+            for id_ in ids
+            if id_ in contents.items and (row := embedded.get(id_)) is not None
         )
 
     def _current(self) -> dict[str, Row]:
@@ -138,20 +229,56 @@ class Inbox:
         spec = self.embedder.spec() if self._embedded else None
         return self._embedded if spec and spec.cache_key == self._cache_key else {}
 
-    def skip(self, ids: Sequence[str]) -> None:
-        for item in list(map(self.item, ids)):
-            self.folder.mark_skipped(item.id, True)
+    def mark_skipped(self, ids: Iterable[str], skipped: bool) -> None:
+        for id_ in self.folder.contents().items.keys() & ids:
+            self.folder.mark_skipped(id_, skipped)
 
-    def restore_skipped(self) -> int:
-        for id_ in (skipped := self.folder.contents().skipped):
-            self.folder.mark_skipped(id_, False)
-        return len(skipped)
+    def decline(self, ids: Sequence[str], change: int) -> None:
+        """Never again guess the class of this lesson for these items, unless it is undone."""
+        if declined := self.folder.contents().items.keys() & ids:
+            with self.model.reading() as tables:
+                mark = f"{identity_of(tables)[:ID_DIGITS]}-{change}"
+            for id_ in declined:
+                self.folder.mark_declined(id_, mark)
 
-    def empty(self) -> int:
+    def declined(self) -> dict[str, set[str]]:
+        """By item, the labels that were turned down for it, as those classes are called now."""
+        labels: dict[str, set[str]] = {}
+        if not (marks := self.folder.contents().declined):
+            return labels
+        with self.model.reading() as tables:
+            log, model = Log(tables), identity_of(tables)[:ID_DIGITS]
+            undone = log.undone()
+            renames = [step for step in log.renames() if step.change not in undone]
+            for id_, (identity, _, change) in ((i, mark.partition("-")) for i, mark in marks):
+                if identity == model and change.isdecimal() and int(change) not in undone:
+                    for step in log.first_steps(int(change), [Action.teach], 1):
+                        if label := tables.classes[class_after(step, renames)].label:
+                            labels.setdefault(id_, set()).add(label)
+        return labels
+
+    def remove_unlabelled(self, ids: Collection[str], tables: Collection[str]) -> None:
+        """All of these items and tables or, if one of the items has been labelled, none."""
         with self._adding:
-            items = self.folder.contents().items
+            survey, ids = self._survey(), set(ids)
+            if labelled := (ids & survey.contents.items.keys()) - survey.unlabelled:
+                raise Conflict(f"the model has been taught {len(labelled):,} of them")
+            for item in survey.contents.items.values():
+                rows = [row for row in item.rows if row.table not in tables]
+                if rows:
+                    ids.discard(item.id)  # another table has it too
+                if item.id not in ids and rows != item.rows:
+                    size = item.size - sum(map(_size, item.rows)) + sum(map(_size, rows))
+                    self.folder.put(replace(item, rows=rows, size=size), None)
+            self.folder.remove(ids.union(tables))
+
+    def empty(self, fingerprint: str | None = None) -> int:
+        with self._adding:
+            survey = self._survey()
+            if fingerprint not in (None, survey.fingerprint):
+                raise Conflict("the inbox has other items by now")
             self.folder.empty()
-        return len(items)
+        return len(survey.contents.items)
 
     def start_encoding(self) -> None:
         if self._encoding.acquire(blocking=False):
@@ -187,11 +314,20 @@ class Inbox:
         reasons: list[str] = []
         job = Job(skip_bad=True, skipped=reasons)
         for rows in self.embedder.embed(spec, map(self.folder.example, some), job):
-            self._embedded |= {example_id(row.digest): row for row in rows.each()}
+            # A new dict, since requests may be going through the old one.
+            self._embedded = self._embedded | {example_id(r.digest): r for r in rows.each()}
         # The embedder keeps its inputs' order, also in what it skips.
         failed = [item.id for item in some if item.id not in self._embedded]
         self._unreadable |= dict(zip(failed, reasons, strict=True))
         return True
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:ID_DIGITS]
+
+
+def _size(row: TableRow) -> int:
+    return sum(len(cell or "") for cell in row.cells)
 
 
 def _without_vectors(example: Part) -> Example:

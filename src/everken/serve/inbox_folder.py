@@ -1,25 +1,31 @@
 """`MODEL.inbox/`, where unlabelled items wait.
 
-Every file is named by its item's example id, so that `forget` can erase it without the server:
-`ID.json` describes the item, `ID.photo` is an uploaded photo, and `ID.skipped` is an empty marker.
+An item's files are named by its example id, so that `forget` can erase them without the server:
+`ID.json` describes the item, `ID.photo` is an uploaded photo, and the others are empty markers.
 """
 
 import json
 import os
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from everken.errors import BadExample, StorageError, cause
 from everken.results import example_id
+from everken.serve.inbox_tables import KeptTable, TableRow
 from everken.serve.side_folders import SideFolder
 from everken.sources.items import Media, Text, digest_of
 from everken.sources.locations import read_location
+from everken.store.ids import ID_DIGITS, is_id
 
-VERSION = 1
-_ENDINGS = ("json", "photo", "skipped")
+VERSION = 2
+_DECLINED = "declined-"
+# A folder's time moves in ticks, of up to two seconds, so a recent one may hide a later change.
+_SETTLED_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Item:
     """How much of the inbox's room it takes."""
     text: str | None = None
     location: str | None = None
+    rows: list[TableRow] = field(default_factory=list)
 
     @property
     def id(self) -> str:
@@ -41,6 +48,9 @@ class Item:
 class Contents(NamedTuple):
     items: dict[str, Item]
     skipped: set[str]
+    declined: list[tuple[str, str]]
+    """Items, each with the mark of a lesson that it was kept out of."""
+    tables: list[str]
 
 
 class InboxFolder(SideFolder):
@@ -48,20 +58,31 @@ class InboxFolder(SideFolder):
 
     def __init__(self, model: Path) -> None:
         super().__init__(model, "inbox")
-        self._known: dict[str, Item] = {}
+        self._listed: tuple[int | None, Contents] = None, Contents({}, set(), [], [])
+        self._rewritten: dict[str, Item] = {}
+        self._listing = threading.Lock()
 
     def contents(self) -> Contents:
-        with self._reporting():
-            files = os.listdir(self.path) if self.path.exists() else []
-            names = [name.partition(".") for name in files]
-            ids = sorted(id_ for id_, _, ending in names if ending == "json")
-            items = (self._known.get(id_) or self._read(id_) for id_ in ids)
-            self._known = known = {id_: item for id_, item in zip(ids, items, strict=True) if item}
-        return Contents(known, {id_ for id_, _, ending in names if ending == "skipped"})
-
-    def get(self, id_: str) -> Item | None:
-        item = self._known.get(id_)
-        return item if item and self._file(id_, "json").exists() else self.contents().items.get(id_)
+        """The same object, for as long as nothing changes."""
+        with self._listing, self._reporting():
+            stamp = self.path.stat().st_mtime_ns if self.path.exists() else 0
+            settled, before = self._listed
+            if stamp == settled and not self._rewritten:
+                return before
+            is_settled = time.time() - stamp / 1e9 > _SETTLED_SECONDS
+            names = [name.partition(".") for name in sorted(os.listdir(self.path) if stamp else [])]
+            ids, skipped, tables = (
+                [id_ for id_, _, ending in names if ending == wanted]
+                for wanted in ("json", "skipped", "table")
+            )
+            # A table that comes or goes changes the rows of the items that it shares with others.
+            known = (before.items if tables == before.tables else {}) | self._rewritten
+            items = {id_: item for id_ in ids if (item := known.get(id_) or self._read(id_))}
+            marks = [(i, e.removeprefix(_DECLINED)) for i, _, e in names if e.startswith(_DECLINED)]
+            contents = Contents(items, set(skipped), marks, tables)
+            contents, self._rewritten = before if contents == before else contents, {}
+            self._listed = stamp if is_settled and len(items) == len(ids) else None, contents
+            return contents
 
     def put(self, item: Item, photo: bytes | None) -> None:
         record = {"version": VERSION, **vars(item), "digest": item.digest.hex()}
@@ -69,8 +90,21 @@ class InboxFolder(SideFolder):
             if photo is not None:
                 self.write(f"{item.id}.photo", photo)
             self.write(f"{item.id}.json", json.dumps(record).encode())
-        if item.id in self._known:
-            self._known[item.id] = item
+        with self._listing:
+            self._rewritten[item.id] = item
+
+    def put_table(self, table: KeptTable) -> None:
+        with self._reporting():
+            self.write(
+                f"{table.id}.table", json.dumps({"version": VERSION, **vars(table)}).encode()
+            )
+
+    def table(self, id_: str) -> KeptTable | None:
+        if id_ in self.contents().tables:
+            with self._reporting(), suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+                record = json.loads(self._file(id_, "table").read_bytes())
+                return KeptTable(**record) if record.pop("version") <= VERSION else None
+        return None
 
     def mark_skipped(self, id_: str, skipped: bool) -> None:
         with self._reporting():
@@ -79,11 +113,19 @@ class InboxFolder(SideFolder):
             else:
                 self._file(id_, "skipped").unlink(missing_ok=True)
 
-    def empty(self) -> None:
+    def mark_declined(self, id_: str, lesson: str) -> None:
         with self._reporting():
-            for ending in _ENDINGS:
-                for file in self.path.glob(f"*.{ending}"):
+            self.write(f"{id_}.{_DECLINED}{lesson}", b"")
+
+    def remove(self, ids: Collection[str]) -> None:
+        """Items and tables."""
+        with self._reporting():
+            for file in self.path.glob("*"):
+                if file.name.partition(".")[0] in ids:
                     file.unlink(missing_ok=True)
+
+    def empty(self) -> None:
+        self.remove({id_ for file in self.path.glob("*") if is_id(id_ := file.name[:ID_DIGITS])})
 
     def example(self, item: Item) -> Media | Text:
         if item.text is not None:
@@ -103,7 +145,8 @@ class InboxFolder(SideFolder):
         with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
             record = json.loads(self._file(id_, "json").read_bytes())
             if record.pop("version") <= VERSION:
-                item = Item(**record | {"digest": bytes.fromhex(record["digest"])})
+                rows = [TableRow(*row) for row in record.get("rows", ())]
+                item = Item(**record | {"digest": bytes.fromhex(record["digest"]), "rows": rows})
                 return item if item.id == id_ else None
         return None
 

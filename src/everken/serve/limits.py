@@ -19,3 +19,10 @@ UNPACKED = 20_000
 """Examples in one request's zips and lists, and files in one dropped folder."""
 INBOX_BYTES = 2_000_000_000
 """Uploads stop once the inbox holds this much."""
+
+NAME_LENGTH = 100
+"""Characters in a person's name."""
+DRAFTS = 32
+"""Lessons that are being uploaded in parts. A further one displaces the longest idle."""
+DRAFT_SECONDS = 1800
+"""How long such a lesson waits for its next part."""

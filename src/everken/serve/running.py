@@ -86,6 +86,7 @@ def run(
 
 
 def _fill_inbox(service: Service, sources: Sequence[Path]) -> None:
-    arrival = service.inbox.add(read_inputs(list(sources), None, service.reading("predict")))
-    if skipped := arrival.skipped:
+    reading = service.reading("predict", every_row=True)
+    added = service.inbox.add(read_inputs(list(sources), None, reading))
+    if skipped := added.skipped:
         warn(f"left {counted(len(skipped), 'item')} out of the inbox, such as {skipped[0]}")

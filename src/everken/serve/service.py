@@ -1,10 +1,10 @@
 """The model as the server uses it. Every method blocks, and is called off the event loop."""
 
-import logging
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,36 +14,32 @@ import numpy as np
 from everken.classifier import Classifier, parts_of
 from everken.embed.job import Job
 from everken.encoders import EncoderSpec
-from everken.errors import BadExample, EverkenError, NotFound, TooLarge, cause, printable
+from everken.errors import BadExample, EverkenError, NotFound, TooLarge, printable
 from everken.inference.fitted import FittedModel
 from everken.inference.predict import Question, predictions
+from everken.model import expecting
 from everken.model.neighbours import nearest
 from everken.model.verify import spec_of
-from everken.results import Lesson, Prediction, example_id
+from everken.results import Prediction
 from everken.serve import limits, pictures
-from everken.serve.bodies import Body, Expectation, LabelledExamples, about_the_request
+from everken.serve.actions import Journal, ModelChange
+from everken.serve.bodies import Body, Columns, Expectation, about_the_request
+from everken.serve.callers import caller
+from everken.serve.dealing import Dealer
 from everken.serve.inbox import Inbox
+from everken.serve.loans import Loans
 from everken.serve.metrics import Metrics
-from everken.serve.notes import collecting
 from everken.serve.starting import Starter
+from everken.serve.telling import History, Remembered
 from everken.serve.thumbnails import Thumbnails
 from everken.serve.tuning import Tuner
 from everken.serve.uploads import Upload, unpacked
-from everken.sources.items import Item, Text, Vectors, digest_of
+from everken.sources.items import Item, Media, Text, Vectors
 from everken.sources.labels import normalised
 from everken.sources.modalities import file_modality, require_kind
 from everken.sources.reading import Purpose, Reading
 from everken.store.cache import EmbeddingCache
 from everken.store.rows import Rows
-
-
-@dataclass
-class Taught(Lesson):
-    """A lesson, with each input's id, the id of each class named, and any warnings."""
-
-    ids: list[str] = field(default_factory=list)
-    class_ids: dict[str, int] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
 
 
 class _UnchangingCache(EmbeddingCache):
@@ -83,7 +79,10 @@ class Service:
             Inbox(self.model, self.embedder),
             Starter(self.model, self.embedder),
         )
-        self.metrics, self.tuner = Metrics(), Tuner(classifier)
+        self.metrics, self.tuner = Metrics(), Tuner(self.model)
+        self.journal, self.loans, self.labelling = Journal(), Loans(), threading.Lock()
+        self.dealer = Dealer(self.inbox, self.loans)
+        self._remembered: Remembered | None = None
         self.embedder.observe_batch = self.metrics.batch.observe
         if not read_only:
             self._narrow_side_folders()
@@ -97,10 +96,32 @@ class Service:
     def reads(self) -> str | None:
         return spec.reads if (spec := self.embedder.spec()) else None
 
-    def reading(self, purpose: Purpose, labels_given: bool = False) -> Reading:
+    def reading(
+        self,
+        purpose: Purpose,
+        labels_given: bool = False,
+        columns: object = None,
+        every_row: bool = False,
+    ) -> Reading:
+        """`columns` is a body's fields, which may name some."""
+        named = columns if isinstance(columns, Columns) else Columns.model_validate({})
         return Reading(
-            purpose, self.reads, labels_given=labels_given, remembered=self.model.columns
+            purpose,
+            self.reads,
+            text_column=named.text_column,
+            label_column=named.label_column,
+            labels_given=labels_given,
+            remembered=self.model.columns,
+            every_row=every_row and self.reads == "text",
         )
+
+    @contextmanager
+    def history(self) -> Iterator[History]:
+        with self.model.reading() as tables:
+            spec = spec_of(tables) or self.embedder.spec()
+            history = History(tables, spec.reads if spec else None, self._remembered)
+            self._remembered = history.known
+            yield history
 
     def health_problem(self) -> str | None:
         """In words that anyone may read."""
@@ -115,13 +136,28 @@ class Service:
         return "the model file is gone" if self.had_model and not exists else None
 
     @contextmanager
-    def expecting(self, expect: Expectation) -> Iterator[None]:
-        """Every change is made inside this."""
+    def expecting(self, expect: Expectation, is_action: bool = True) -> Iterator[ModelChange]:
+        """Every change is made inside this, which signs it and lists it among its caller's."""
+        who, action = caller(), ModelChange()
         classes = {normalised(label): id_ for label, id_ in expect.classes.items()}
         sizes = {normalised(label): size for label, size in expect.sizes.items()}
-        with self.model.expecting(classes, expect.examples, sizes):
-            yield
-        self.had_model = True
+        expected = expecting.Expectation(classes, expect.examples, sizes, who.model, expect.erasure)
+        signature = expecting.Signature(who.author, logs_repeats=bool(who.tab))
+        with (
+            expecting.setting(expecting.EXPECTED, expected),
+            expecting.setting(expecting.SIGNED, signature),
+        ):
+            yield action
+        if not signature.made:
+            return
+        action.change, self.had_model = signature.made[-1], True
+        if action.change.kind == "forget":  # so that nothing of it stays in memory
+            self._remembered = None
+            self.dealer.drop_ranking()
+        if is_action and who.action:
+            with self.model.reading() as tables:
+                action.identity = expecting.identity_of(tables)
+            self.journal.record(who, action)
         self._narrow_side_folders()
 
     def _narrow_side_folders(self) -> None:
@@ -137,10 +173,14 @@ class Service:
         return self.class_ids(label).get(label)
 
     def inputs(
-        self, body: Body[Any], purpose: Purpose = "predict", labels_given: bool = False
+        self,
+        body: Body[Any],
+        purpose: Purpose = "predict",
+        labels_given: bool = False,
+        every_row: bool = False,
     ) -> Vectors | list[Item]:
         """A body's examples, for a verb of the classifier."""
-        reading = self.reading(purpose, labels_given)
+        reading = self.reading(purpose, labels_given, body.fields, every_row)
         examples = unpacked(body.uploads, reading)
         return body.vectors or [*body.texts, *(_within_limits(reading.reads, e) for e in examples)]
 
@@ -192,57 +232,20 @@ class Service:
             found.insert(n, Prediction.unread(printable(str(source)), printable(str(error))))
         return found
 
-    def learn(self, body: Body[LabelledExamples]) -> Taught:
-        fields = body.fields
-        labels = fields.label if fields.labels is None else fields.labels
-        reading = self.reading("learn", labels_given=labels is not None)
-        own_labels = any(upload.holds_examples(reading.reads) for upload in body.uploads)
-        if (labels is None and not own_labels) or None not in (fields.label, fields.labels):
-            raise EverkenError("give either one `label` for all, or `labels`, one each")
-        options = fields.model_dump(include={"relabel", "skip_bad", "message"})
-        with collecting() as notes:
-            inputs = body.vectors or [*body.texts, *unpacked(body.uploads, reading)]
-            taught = self.teach(inputs, labels, fields.expect, **options)
-        return replace(taught, notes=notes)
-
-    def teach(
-        self,
-        inputs: Vectors | Sequence[Item],
-        labels: str | list[str] | None,
-        expect: Expectation,
-        **options: Any,
-    ) -> Taught:
-        """`Classifier.learn`, keeping a thumbnail of each photo."""
-        thumbnails: dict[bytes, bytes] = {}
-        if isinstance(inputs, Vectors):
-            digests = list(map(inputs.digest_of, range(len(inputs.values))))
-        else:
-            digests, reads = [], self.reads
-            inputs = [_examined(reads, one, digests, thumbnails) for one in inputs]
-        with self.expecting(expect):
-            lesson = self.classifier.learn(inputs, labels, **options)
-        self._keep(thumbnails)
-        named = [labels] if isinstance(labels, str) else labels or lesson.added
-        ids = list(map(example_id, digests))
-        return Taught(**vars(lesson), ids=ids, class_ids=self.class_ids(*named))
-
-    def _keep(self, thumbnails: dict[bytes, bytes]) -> None:
-        if self.thumbnails is None or not thumbnails:
-            return
-        try:
-            for digest, jpeg in thumbnails.items():
-                self.thumbnails.put(example_id(digest), jpeg)
-            # Some may have been skipped, or forgotten since the lesson landed.
-            for digest, held in zip(thumbnails, self.model.is_taught([*thumbnails]), strict=True):
-                if not held:
-                    self.thumbnails.remove(example_id(digest))
-        except OSError as error:
-            logging.getLogger("uvicorn.error").warning("No thumbnail kept: %s", cause(error))
+    def inbox_picture(self, id_: str, large: bool = False) -> bytes:
+        (example,) = self.inbox.examples([id_])
+        if isinstance(example, Media) and (
+            jpeg := pictures.make_picture(self.reads, example.load(), example.source, large)
+        ):
+            return jpeg
+        raise NotFound("this item has no picture")
 
     def thumbnail(self, example: str) -> bytes:
-        """The one kept when it was taught here, or else one made from its original."""
+        """The one kept when it was taught here, or else one made from the inbox or an original."""
         if self.thumbnails and (jpeg := self.thumbnails.get(example)):
             return jpeg
+        with suppress(NotFound, BadExample):
+            return self.inbox_picture(example)
         for row in self.model.holders([example]).each() if self.picture_folders else ():
             if data := pictures.original(row.location, row.digest, self.picture_folders):
                 with suppress(BadExample):
@@ -261,25 +264,3 @@ def _within_limits(reads: str | None, example: Item) -> Item:
         return data
 
     return replace(example, load=load)
-
-
-def _examined(
-    reads: str | None, example: Item, digests: list[bytes], thumbnails: dict[bytes, bytes]
-) -> Item:
-    """Note its digest and make its thumbnail. A bad photo raises when it is loaded again, so that
-    the lesson refuses or skips it like any other."""
-    if isinstance(example, Text):
-        with suppress(UnicodeEncodeError):
-            digests.append(example.digest)
-        return example
-    try:
-        digests.append(digest_of(data := example.load()))
-        if jpeg := pictures.make_picture(reads, data, example.source):
-            thumbnails[digests[-1]] = jpeg
-    except BadExample as error:
-        return replace(example, load=partial(_raise, error))
-    return example
-
-
-def _raise(error: BadExample) -> None:
-    raise error

@@ -8,7 +8,12 @@ from everken.encoders import download_progress
 from everken.errors import Conflict, EverkenError
 from everken.model.model import Founding, Model
 
-ENCODER_FOR = {"things": "siglip2", "textures": "dinov2", "text": "text"}
+ENCODER_FOR = {
+    "things": "siglip2",
+    "textures": "dinov2",
+    "text": "text",
+    "languages": "multilingual",
+}
 
 
 @dataclass(frozen=True)

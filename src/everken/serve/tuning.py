@@ -1,12 +1,15 @@
 """Tuning the encoder in the background, one job at a time."""
 
 import threading
+from collections.abc import Callable
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from everken.classifier import Classifier, parts_of
 from everken.errors import Conflict, EverkenError, printable, require_extra
+from everken.model.model import Model
 from everken.serve.notes import collecting
+from everken.tune.clock import TuningProgress
 from everken.tune.results import Tuning
 
 
@@ -27,18 +30,18 @@ class _Cancelled(Exception):
 
 
 class Tuner:
-    def __init__(self, classifier: Classifier) -> None:
-        self._classifier, self.job = classifier, TuningJob()
+    def __init__(self, model: Model) -> None:
+        self._model, self.job = model, TuningJob()
         self._lock, self._cancelling = threading.Lock(), threading.Event()
 
-    def begin(self, minutes: float, message: str | None) -> TuningJob:
+    def begin(self, tune: Callable[[TuningProgress], Tuning]) -> TuningJob:
         require_extra("tuning", "torch")
         with self._lock:
             if self.job.status == "running":
                 raise Conflict("the model is being tuned already")
             self._cancelling.clear()
             self.job = job = TuningJob("running", "preparing")
-        threading.Thread(target=self._run, args=[minutes, message], daemon=True).start()
+        threading.Thread(target=copy_context().run, args=[self._run, tune], daemon=True).start()
         return job
 
     def cancel(self) -> None:
@@ -50,19 +53,17 @@ class Tuner:
             raise _Cancelled
         self.job = TuningJob("running", stage, share)
 
-    def _run(self, minutes: float, message: str | None) -> None:
+    def _run(self, tune: Callable[[TuningProgress], Tuning]) -> None:
         outcome = TuningJob("failed", problem="the server's log says why")
         with collecting() as notes:
             try:
-                result = self._classifier.tune(
-                    minutes=minutes, message=message, progress=self._report
-                )
-                parts_of(self._classifier)[0].keep_fit()
+                result = tune(self._report)
+                self._model.keep_fit()
                 outcome = TuningJob("done", progress=1.0, result=result)
             except _Cancelled:
                 outcome = replace(self.job, status="cancelled")
             except EverkenError as error:
-                path = self._classifier.path
+                path = self._model.path
                 problem = str(error).replace(str(path), path.name) if path else str(error)
                 outcome = TuningJob("failed", problem=printable(problem))
             finally:

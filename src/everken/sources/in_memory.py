@@ -14,7 +14,8 @@ from everken.sources.layouts.label_files import named_splits
 from everken.sources.log import Log
 from everken.sources.reading import Reading
 from everken.sources.splits import read_chosen
-from everken.sources.tables import LIST_SUFFIXES
+from everken.sources.tables import LIST_SUFFIXES, open_table
+from everken.sources.tables.table import Table
 from everken.sources.trees import Listing
 
 
@@ -48,6 +49,11 @@ def read_in_memory(name: str, data: bytes, reading: Reading, member_bytes: int) 
         remedies = (remedy for suffixes, remedy in REMEDIES.items() if suffix in suffixes)
         raise EverkenError(f"{name}: {next(remedies, 'not a zip file, or a list such as a CSV')}")
     return at_depth(read_chosen(name, splits, reading, log), reading)
+
+
+def table_in_memory(name: str, data: bytes, reading: Reading) -> Table:
+    folder, file = Path(name).parent, Path(name).name
+    return open_table(_InMemory(folder, [file], _only(file, data)), file, reading)
 
 
 def _only(name: str, data: bytes) -> Callable[[str], bytes]:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from itertools import islice
 from typing import Any
 
-from everken.errors import BadExample, EverkenError
+from everken.errors import BadExample, EverkenError, counted
 
 MAX_LABEL_LENGTH = 500
 UNKNOWN = "(none of these)"
@@ -74,3 +74,10 @@ def a_few(
     shown = [repr(name) if quoted else name for name in islice(names, limit)]
     more = (len(names) if total is None else total) - len(shown)
     return ", ".join(shown) + (f" and {more:,} more" if more else "")
+
+
+def size_of(classes: dict[str, int]) -> str:
+    """Of a model with these numbers of examples, in words."""
+    sizes = [size for label, size in classes.items() if label != UNKNOWN]
+    strangers = f", and {counted(classes[UNKNOWN], 'stranger')}" if UNKNOWN in classes else ""
+    return f"{counted(sum(sizes), 'example')} of {counted(len(sizes), 'class')}{strangers}"

@@ -46,10 +46,17 @@ def _names(model: Path | None) -> set[Path]:
     return {Path(os.path.realpath(model.parent), model.name), Path(os.path.realpath(model))}
 
 
+def inbox_items_among(model: Path | None, digests: Collection[bytes]) -> int:
+    ids = set(map(example_id, digests))
+    items = (path for name in _names(model) for path in Path(f"{name}.inbox").glob("*.json"))
+    return sum(path.stem in ids for path in items)
+
+
 def forget_outside(model: Path | None, digests: Collection[bytes]) -> list[str]:
     """Erase these contents' cached embeddings, pictures and inbox items, and the files that
     repairs and unfinished tunings kept. Returns what went that the user may miss."""
-    ids, waiting, damaged = set(map(example_id, digests)), 0, damaged_files(model)
+    ids, damaged = set(map(example_id, digests)), damaged_files(model)
+    waiting = inbox_items_among(model, digests)
     try:
         EmbeddingCache.shared().forget(digests)
         for path in damaged:
@@ -62,7 +69,6 @@ def forget_outside(model: Path | None, digests: Collection[bytes]) -> list[str]:
                 for path in Path(f"{name}.{folder}").glob("*"):
                     if path.name.lstrip(".")[:ID_DIGITS] in ids:
                         path.unlink(missing_ok=True)
-                        waiting += path.suffix == ".json"
     except OSError as error:
         raise StorageError(f"{error.filename}: cannot erase it ({cause(error)})") from error
     from_inbox = [f"{counted(waiting, 'item')} of the inbox"] if waiting else []

@@ -37,7 +37,7 @@ class Action(StrEnum):
 
 SHAPING = (Action.train, Action.check)
 PARTS = ("tuning", "requirement", "columns")
-HISTORY = ("changes", "steps", "dismissed", "parts")
+HISTORY = ("changes", "steps", "dismissed", "parts", "authors")
 
 
 class Step(NamedTuple):
@@ -66,11 +66,11 @@ class Log:
         """Oldest first."""
         return {row[0]: Entry(*row) for row in self.records.whole("changes")}
 
-    def undone(self, also: int | None = None) -> set[int]:
+    def undone(self, also: int | None = None, entries: dict[int, Entry] | None = None) -> set[int]:
         """The changes that an undo has taken back, given that `also` has been, and the tunings
         that have been erased."""
         undone = self.erased_tunings() | ({also} if also else set())
-        for entry in reversed(self.entries().values()):
+        for entry in reversed((entries or self.entries()).values()):
             if entry.undoes is not None and entry.id not in undone:
                 undone.add(entry.undoes)
         return undone
@@ -109,6 +109,12 @@ class Log:
         entry = Entry(change, time, kind, summary, message, undoes)
         self.records.insert("changes", [entry])
         return entry
+
+    def sign(self, change: int, author: str | None) -> None:
+        self.records.insert("authors", [(change, author)] if author else [])
+
+    def authors(self) -> dict[int, str]:
+        return dict(self.records.whole("authors"))
 
     def begin_afresh(self) -> list[bytes | None]:
         """Make the present state change 0, and erase all that only the history needed.
@@ -157,6 +163,19 @@ class Log:
         actions = ", ".join(f"'{action}'" for action in only)
         column = f"action IN ({actions}) AND {column}" if only else column
         return [Step(*row) for row in self.records.having("steps", column, set(values))]
+
+    def first_steps(self, change: int, only: Sequence[Action], count: int) -> list[Step]:
+        clause = f"WHERE change = ? AND action IN ({','.join('?' * len(only))}) LIMIT ?"
+        return [Step(*row) for row in self.records.select("steps", clause, change, *only, count)]
+
+    def still_placed(self, change: int) -> tuple[int, int]:
+        """How many examples a change put into classes, and how many those classes hold now."""
+        query = """SELECT count(*), coalesce(sum(EXISTS (
+                SELECT 1 FROM contents twin CROSS JOIN examples e ON e.content = twin.id
+                WHERE twin.digest = placed.digest AND +e.class = placed.class)), 0)
+            FROM (SELECT DISTINCT class, digest FROM steps JOIN contents c ON c.id = content
+                WHERE change = ? AND action IN ('teach', 'move')) AS placed"""
+        return self.records.connection.execute(query, (change,)).fetchone()
 
     def has_steps(self, class_id: int, before: int = 2**62) -> bool:
         """Whether any step up to then concerned the class."""

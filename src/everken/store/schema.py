@@ -9,6 +9,7 @@ FORMAT_VERSION = 3
 EXTRAS = ("tuned", "chosen", "windows", "tuned_windows")
 _SINCE_VERSION_3 = {
     "parts": ("id INTEGER PRIMARY KEY", "change INTEGER NOT NULL", "name TEXT", "value TEXT"),
+    "authors": ("change INTEGER PRIMARY KEY", "name TEXT NOT NULL"),
     "blobs": ("name TEXT PRIMARY KEY", "data BLOB NOT NULL"),
     **dict.fromkeys(EXTRAS, ("content INTEGER PRIMARY KEY", "data BLOB NOT NULL")),
 }

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from everken.store import schema
+from everken.store.ids import is_id
 from everken.store.records import CHUNK_ROWS, ROWS_AT_ONCE, Record, Records, in_chunks
 from everken.store.rows import Row, Rows, Windows
 
@@ -250,9 +251,12 @@ class Tables:
         """Those that a class holds, and those kept only so that a change can be undone."""
         return self._contents(self.records.having("contents", "digest", set(digests)))
 
-    def contents_starting_with(self, prefix: bytes) -> list[Content]:
-        clause, last = "WHERE digest BETWEEN ? AND ?", prefix + b"\xff" * 33
-        return self._contents(self.records.select("contents", clause, prefix, last))
+    def contents_with_ids(self, examples: Iterable[str]) -> list[Content]:
+        """By the examples' public ids. Any other text finds none."""
+        clause, found = "WHERE digest BETWEEN ? AND ?", []
+        for prefix in map(bytes.fromhex, filter(is_id, map(str.lower, examples))):
+            found += self.records.select("contents", clause, prefix, prefix + b"\xff" * 33)
+        return self._contents(found)
 
     def _contents(self, rows: Iterable[Record]) -> list[Content]:
         rows = list(rows)
@@ -299,6 +303,14 @@ class Tables:
         for some in in_chunks(set(digests)):
             marks = ",".join("?" * len(some))
             yield from self._members(f"{_BY_CONTENT} WHERE c.digest IN ({marks})", *some)
+
+    def held(self, digests: Iterable[bytes]) -> set[bytes]:
+        """Those that some class holds."""
+        found: set[bytes] = set()
+        for some in in_chunks(set(digests)):
+            query = f"SELECT c.digest {_BY_CONTENT} WHERE c.digest IN ({','.join('?' * len(some))})"
+            found.update(digest for (digest,) in self._run(query, some))
+        return found
 
     def rows_with(self, digests: Iterable[bytes]) -> Rows:
         return self._rows(self.members_with(digests))

@@ -1,5 +1,7 @@
 // Talking to the server. Addresses are relative, so that the page works under any prefix.
 import { update } from "./state.js";
+import { introduction } from "./tab.js";
+import { plain } from "./words.js";
 
 const BUSY_TRIES = 5;
 // What a proxy says when the server behind it is down or slow.
@@ -23,10 +25,11 @@ export const token = {
   clear: () => sessionStorage.removeItem("token"),
 };
 
-/** `body` is a FormData or goes as JSON. `as` is "json" or "blob". */
-export async function call(method, path, { query = {}, body, as = "json", signal } = {}) {
+/** `body` is a FormData or goes as JSON. `read` takes the answer out of the response. */
+export async function call(method, path, request = {}) {
+  const { query = {}, body, read = (response) => response.json(), signal, action } = request;
   const offered = token.get();
-  const headers = {};
+  const headers = introduction(action);
   // A header holds bytes, and the server compares them with the token's UTF-8.
   if (offered) {
     headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(offered))}`;
@@ -44,7 +47,7 @@ export async function call(method, path, { query = {}, body, as = "json", signal
       await pause(1000);
       response = await fetch(address, options);
     }
-    if (response.ok) return await response[as]();
+    if (response.ok) return await read(response);
   } catch {
     throw noAnswer();
   }
@@ -53,7 +56,7 @@ export async function call(method, path, { query = {}, body, as = "json", signal
     signOut(offered && "The server did not accept that token.");
   }
   const refusal = await response.json().catch(() => ({}));
-  throw new RequestFailed(refusal.detail ?? `Error ${response.status}.`, response.status);
+  throw new RequestFailed(plain(refusal.detail ?? `Error ${response.status}.`), response.status);
 }
 
 export function signOut(connectionProblem = null) {
@@ -66,7 +69,9 @@ export function form(files, fields = {}) {
   const data = new FormData();
   for (const { file, path } of files) data.append("files", file, path ?? file.name);
   for (const [name, value] of Object.entries(fields)) {
-    data.append(name, typeof value === "string" ? value : JSON.stringify(value));
+    for (const one of [value ?? []].flat()) {
+      data.append(name, typeof one === "string" ? one : JSON.stringify(one));
+    }
   }
   return data;
 }
@@ -75,8 +80,17 @@ export function form(files, fields = {}) {
 export const bodyOf = ({ file, text }, fields = {}) =>
   file ? form([{ file }], fields) : { texts: [text], ...fields };
 
-export async function download(path, name) {
-  const href = URL.createObjectURL(await call("GET", path, { as: "blob" }));
+export function save(blob, name) {
+  const href = URL.createObjectURL(blob);
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** Under the name that the server gives it. */
+export function download(path, query = {}) {
+  const read = async (response) => {
+    const [, name] = response.headers.get("Content-Disposition").split("UTF-8''");
+    save(await response.blob(), decodeURIComponent(name));
+  };
+  return call("GET", path, { query, read });
 }

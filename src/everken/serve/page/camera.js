@@ -72,8 +72,9 @@ export const viewfinder = ({ stream }) =>
     "aria-label": "Camera",
   });
 
-export const startButton = (camera) =>
-  camera.status === "off" && button("Start camera", startCamera);
+/** One button throughout, so that it keeps the focus. Once the camera is on, it does `action`. */
+export const cameraButton = ({ status }, words, action, props = {}) =>
+  status === "on" ? button(words, action, props) : button("Start camera", startCamera);
 
 /** It sits in the header, so that it is on screen wherever the page is scrolled to. */
 export const cameraBar = ({ camera }) =>

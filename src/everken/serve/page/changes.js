@@ -1,132 +1,120 @@
-// Changing the model, and saying truthfully how it went.
+// Changing the model or the inbox, and taking that back. Each action has a token, by which the
+// server says how it stands.
 import { call } from "./api.js";
-import { h } from "./dom.js";
 import { serial, state, update } from "./state.js";
 import { refresh } from "./sync.js";
-import { button, quiet } from "./widgets.js";
-import { note, quoted, sentence, shortName } from "./words.js";
+import { newToken } from "./tab.js";
+import { named, sentence, shortName } from "./words.js";
 
 /**
  * What the server must check before it acts: that each class still has the label and id that were
- * shown (a null id for a class that must be new), and that each example is still where it was shown
- * (a null label for one that must be untaught).
+ * shown, and that each example is still where it was shown (a null label for an untaught one). A new
+ * class has no id, and a colleague may have made it meanwhile.
  */
 export const expecting = (classes, examples = []) => ({
-  classes: Object.fromEntries(classes.map(({ label, id }) => [label, id])),
+  classes: Object.fromEntries(classes.filter(({ id }) => id).map(({ label, id }) => [label, id])),
   examples: Object.fromEntries(examples.map(({ id, label }) => [id, label])),
 });
 
-export function fail(text) {
-  update({ notice: null, failures: [...state.failures, { key: serial(), text }] });
+/** With the token of an `action`, the failure goes once the server turns out to have done it. */
+export function fail(text, action = null) {
+  const others = state.failures.filter((one) => one.text !== text);
+  update({ notice: null, remark: null, failures: [{ key: serial(), text, action }, ...others] });
+}
+
+export const say = (remark) => update({ notice: null, remark });
+
+/** Show how the action stands. */
+export function tell(action) {
+  update({ notice: action, remark: null });
+  return refresh();
+}
+
+let turn = Promise.resolve();
+
+/** Requests go one at a time, in the order of the person's actions. */
+function inTurn(work) {
+  update({ unanswered: state.unanswered + 1 });
+  const done = turn.then(work).finally(() => update({ unanswered: state.unanswered - 1 }));
+  turn = done.catch(() => null);
+  return done;
+}
+
+/** The last thing that the person tried, which may have failed or be under way. */
+let attempted = null;
+
+/** `withdraw` resolves to true if it has stopped the action before the server did any of it. */
+export function attempt(action, withdraw = null) {
+  attempted = { action, withdraw };
+}
+
+function refused(what, error, action) {
+  if (error.status) fail(`Could not ${what}. ${sentence(error.message)}`);
+  else fail(`No answer to the request to ${what}.`, action);
+  refresh();
 }
 
 /**
- * Make a change, named by `attempt`, as in "move a.jpg to “pear”". `succeeded` turns the server's
- * answer into a message. Resolves to that answer, or to null if it failed.
+ * Make the change `what`, as in "move a.jpg to “pear”". Resolves to the server's answer, or to null
+ * if it failed. `explain(error)` resolves to true if it has dealt with a refusal.
  */
-export async function change(attempt, send, succeeded) {
-  update({ unanswered: state.unanswered + 1 });
+export const change = (what, method, path, { explain, withdraw, ...request } = {}) =>
+  inTurn(async () => {
+    const action = newToken();
+    attempt(action, withdraw);
+    try {
+      const answer = await call(method, path, { ...request, action });
+      if (answer.change === null) say("That was so already, and nothing changed.");
+      else tell(action);
+      return answer;
+    } catch (error) {
+      if (!(await explain?.(error))) refused(what, error, action);
+      return null;
+    }
+  });
+
+async function turnAround(action, redo) {
   try {
-    const answer = await send();
-    const notes = answer.forgotten && answer.notes;
-    update({ notice: { key: serial(), text: succeeded(answer), change: answer.change, notes } });
-    return answer;
+    const answer = await call("POST", "actions/undo", { body: { action, redo } });
+    if (answer.item) update({ returning: answer.item });
+    if (redo) attempt(action);
+    tell(answer.action);
   } catch (error) {
-    fail(
-      error.status
-        ? `Could not ${attempt}. ${sentence(error.message)}`
-        : `No answer to the request to ${attempt}. History shows whether it was done.`,
-    );
-    return null;
-  } finally {
-    update({ unanswered: state.unanswered - 1 });
-    refresh();
+    if (error.status === 404 && action && !redo) say("Your last action left nothing to undo.");
+    else if (error.status) refused(redo ? "redo that" : "undo that", error);
+    else fail(`No answer to the request to ${redo ? "redo" : "undo"}. History shows what stands.`);
   }
 }
 
-export const undo = (id) =>
-  change(
-    `undo change ${id}`,
-    async () => {
-      const entry = await call("POST", "undo", { body: { id } });
-      return { summary: entry.summary, change: entry.id };
-    },
-    (answer) => sentence(answer.summary),
-  );
+export const redo = (action) => inTurn(() => turnAround(action, true));
 
-export const learned = (lesson) => Object.values(lesson.added).reduce((sum, n) => sum + n, 0);
+export const undo = (action) =>
+  inTurn(() => {
+    if (attempted?.action === action) attempted = null;
+    return turnAround(action, false);
+  });
+
+/** After an action that failed, this must not reach past it to an earlier one. */
+export const undoLast = () =>
+  inTurn(async () => {
+    const last = attempted;
+    attempted = null;
+    if (!(await last?.withdraw?.())) await turnAround(last?.action ?? null, false);
+  });
 
 /** Take `example` out of the class `from` only, though others may hold it too. */
 export function move(example, from, to) {
   const expect = expecting([from, to], [{ id: example.id, label: from.label }]);
   const body = { id: example.id, label: to.label, old: from.label, expect };
-  return change(
-    `move ${shortName(example)} to ${quoted(to.label)}`,
-    () => call("POST", "relabel", { body }),
-    ({ label }) => `Moved ${shortName(example)} from ${quoted(from.label)} to ${quoted(label)}.`,
-  );
-}
-
-export function forget(example, from) {
-  const expect = JSON.stringify(expecting([from], [{ id: example.id, label: from.label }]));
-  return change(
-    `forget ${shortName(example)}`,
-    () => call("DELETE", `examples/${example.id}`, { query: { label: from.label, expect } }),
-    () => `Forgot ${shortName(example)} from ${quoted(from.label)}.`,
-  );
+  return change(`move ${shortName(example)} to ${named(to)}`, "POST", "relabel", { body });
 }
 
 export function rename(old, to) {
-  const merge = to.id !== null;
-  const body = { old: old.label, new: to.label, merge, expect: expecting([to, old]) };
-  return change(
-    `rename ${quoted(old.label)}`,
-    () => call("POST", "rename", { body }),
-    (answer) =>
-      merge
-        ? `Joined ${quoted(old.label)} to ${quoted(answer.new)}.`
-        : `Renamed ${quoted(old.label)} to ${quoted(answer.new)}.`,
-  );
-}
-
-export function notices({ notice, failures }) {
-  const dismiss = (action) => button("×", action, { "aria-label": "Dismiss", class: "plain" });
-  const without = (gone) => update({ failures: state.failures.filter((one) => one !== gone) });
-  const undoNotice = () => {
-    update({ notice: null });
-    undo(notice.change);
+  const body = {
+    old: old.label,
+    new: to.label,
+    merge: Boolean(to.id),
+    expect: expecting([to, old]),
   };
-  return h(
-    "aside",
-    { id: "notices", "aria-label": "Messages" },
-    h(
-      "div",
-      { role: "alert", id: "failures" },
-      failures.map((failure) =>
-        h(
-          "div",
-          { key: failure.key, class: "notice failed" },
-          h("p", {}, failure.text),
-          dismiss(() => without(failure)),
-        ),
-      ),
-    ),
-    h(
-      "div",
-      { role: "status" },
-      notice &&
-        h(
-          "div",
-          { key: notice.key, class: "notice done" },
-          h(
-            "div",
-            {},
-            h("p", {}, notice.text),
-            notice.notes?.map((one) => quiet(note(one))),
-          ),
-          Boolean(notice.change) && button("Undo", undoNotice),
-          dismiss(() => update({ notice: null })),
-        ),
-    ),
-  );
+  return change(`${to.id ? "merge" : "rename"} ${named(old)}`, "POST", "rename", { body });
 }

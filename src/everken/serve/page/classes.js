@@ -1,17 +1,19 @@
 // The list of classes, and the opened one with its examples.
 import { bodyOf, call } from "./api.js";
-import { grabFrame, startButton, viewfinder } from "./camera.js";
-import { change, expecting, forget, learned, move, rename } from "./changes.js";
+import { cameraButton, grabFrame, viewfinder } from "./camera.js";
+import { change, expecting, move, rename } from "./changes.js";
 import { askText, choose, pickClass } from "./dialogs.js";
 import { h } from "./dom.js";
+import { teachClass, teachLabelled } from "./dropping.js";
+import { askToDelete, askToForget } from "./erasing.js";
 import { dropZone, filePicker } from "./files.js";
-import { examplePicture } from "./pictures.js";
+import { exists } from "./holdings.js";
+import { openClass, setOpened } from "./navigation.js";
+import { examplePicture, greyHint } from "./pictures.js";
 import { state, update } from "./state.js";
 import { keepLoaded, refresh } from "./sync.js";
-import { teachClass, teachLabelled } from "./uploads.js";
 import {
   button,
-  focusSoon,
   inView,
   longList,
   oneField,
@@ -21,25 +23,13 @@ import {
   row,
   textField,
 } from "./widgets.js";
-import { counted, matching, noun, quoted, shortName } from "./words.js";
+import { asLabel, counted, matching, named, noun, quoted, shortName } from "./words.js";
 
 const CLASS_HEIGHT = 40;
 const FETCH_STEP = 60;
 
-function setOpened(one) {
-  const opened = one && { id: one.id, label: one.label };
-  sessionStorage.setItem("opened", JSON.stringify(opened));
-  update({ opened });
-}
-
-export function openClass(one) {
-  setOpened(one);
-  update({ tab: "classes" });
-  focusSoon(one ? "class-title" : "find-class");
-}
-update({ opened: JSON.parse(sessionStorage.getItem("opened")) });
-
-const openedClass = ({ classes, opened }) => classes.find(({ id }) => id === opened?.id);
+const openedClass = ({ classes, opened }) =>
+  opened && exists(classes, opened) && classes.find(({ id }) => id === opened.id);
 
 const gridShape = ({ model }, one) => ({
   id: "examples",
@@ -67,63 +57,57 @@ keepLoaded(
 );
 
 async function create(classes, typed) {
-  const existing = classes.find(({ label }) => label === typed.trim());
-  if (existing) return openClass(existing);
+  const label = asLabel(typed);
+  const find = (among) => among.find((one) => one.label === label);
+  if (find(classes)) return openClass(find(classes));
   const { opened, tab } = state;
-  const body = { label: typed, expect: expecting([{ label: typed, id: null }]) };
-  const made = await change(
-    `create ${quoted(typed)}`,
-    () => call("POST", "describe", { body }),
-    ({ label }) => `Created ${quoted(label)}.`,
-  );
+  const body = { label, expect: { classes: { [label]: null } } };
+  // A colleague who has just made the same class is no reason to fail.
+  const explain = ({ status }) => status === 409 && refresh().then(() => find(state.classes));
+  await change(`create ${quoted(label)}`, "POST", "describe", { body, explain });
   await refresh();
   // Someone who has moved on, or is typing the next name, is left where they are.
   const movedOn = state.opened !== opened || state.tab !== tab || state.dialog;
+  const made = find(state.classes);
   if (made && !movedOn && !document.getElementById("new-class")?.value) {
-    setOpened({ id: made.class_id, label: made.label });
+    openClass(made, false);
     update({ search: "" });
+  }
+  return made ?? null;
+}
+
+async function giveTo(one, to) {
+  const renamed = await rename(one, to);
+  await refresh();
+  if (renamed && state.opened?.id === one.id) {
+    setOpened({ id: renamed.class_id, label: renamed.new });
   }
 }
 
 async function askToRename(one, classes) {
-  const label = (await askText(`Rename ${quoted(one.label)} to:`, "Rename", one.label))?.trim();
+  const label = asLabel((await askText(`Rename ${named(one)} to:`, "Rename", one.label)) ?? "");
   if (!label || label === one.label) return;
   const taken = classes.find((other) => other.label === label);
-  if (taken && !(await choose(`${quoted(label)} exists. Join the two classes?`, "Join"))) return;
-  const renamed = await rename(one, taken ?? { label, id: null });
-  await refresh();
-  if (renamed && state.opened?.id === one.id)
-    setOpened({ id: renamed.class_id, label: renamed.new });
+  if (taken && !(await choose(`${quoted(label)} exists. Merge the two?`, ["Merge"]))) return;
+  await giveTo(one, taken ?? { label });
+}
+
+async function askToMerge(one, classes) {
+  const others = classes.filter(({ id }) => id !== one.id);
+  const to = await pickClass(`Merge ${named(one)} into:`, others, null, false);
+  if (to) await giveTo(one, to);
 }
 
 async function askToDescribe(one) {
-  const question = `Describe ${quoted(one.label)} in a few plain words:`;
+  const question = `Describe ${named(one)} in a few plain words:`;
   const text = await askText(question, "Save", one.description ?? one.label);
   if (text === null) return;
   const body = { label: one.label, text: text.trim() || one.label, expect: expecting([one]) };
-  await change(
-    `describe ${quoted(one.label)}`,
-    () => call("POST", "describe", { body }),
-    () => `Described ${quoted(one.label)}.`,
-  );
+  await change(`describe ${named(one)}`, "POST", "describe", { body });
 }
 
-async function askToDelete(one, model) {
-  const question = `Delete ${quoted(one.label)} and forget its ${counted(one.count, noun(model))}?`;
-  if (!(await choose(`${question} This cannot be undone.`, "Delete"))) return;
-  const expect = { ...expecting([one]), sizes: { [one.label]: one.count } };
-  const query = { label: one.label, expect: JSON.stringify(expect) };
-  const done = await change(
-    `delete ${quoted(one.label)}`,
-    () => call("DELETE", "classes", { query }),
-    () => `Deleted ${quoted(one.label)}.`,
-  );
-  if (done && state.opened?.id === one.id) setOpened(null);
-}
-
-export async function askToForget(example, from) {
-  const question = `Forget ${shortName(example)} from ${quoted(from.label)}? This cannot be undone.`;
-  return (await choose(question, "Forget")) && forget(example, from);
+async function remove(one, model) {
+  if ((await askToDelete(one, model)) && state.opened?.id === one.id) setOpened(null);
 }
 
 export async function askToMove(example, from, classes) {
@@ -135,14 +119,7 @@ export async function askToMove(example, from, classes) {
 /** A typed text or a camera frame. Files go through the queue of uploads. */
 function teachOne(example, one) {
   const body = bodyOf(example, { label: one.label, expect: expecting([one]) });
-  return change(
-    `teach ${shortName(example)} as ${quoted(one.label)}`,
-    () => call("POST", "learn", { body }),
-    (lesson) =>
-      learned(lesson)
-        ? `Taught ${shortName(example)} as ${quoted(one.label)}.`
-        : `${quoted(one.label)} already holds ${shortName(example)}.`,
-  );
+  return change(`teach ${shortName(example)} as ${named(one)}`, "POST", "learn", { body });
 }
 
 export function classList({ model, classes, search, opened, viewports }) {
@@ -167,7 +144,6 @@ export function classList({ model, classes, search, opened, viewports }) {
       Math.max(list.scrollTop, top + CLASS_HEIGHT - list.clientHeight),
     );
   };
-  const receive = (files) => teachLabelled(classes, files);
   const photos = model.reads !== "text";
   return panel(
     "class-list",
@@ -191,9 +167,9 @@ export function classList({ model, classes, search, opened, viewports }) {
       model.reads !== "vectors" &&
       dropZone(
         "labelled-drop",
-        receive,
-        quiet(photos ? "Drop class folders, or a zip." : "Drop a CSV of texts and labels."),
-        filePicker(photos ? "Choose a folder" : "Choose a file", receive, { folder: photos }),
+        teachLabelled,
+        quiet(photos ? "Drop class folders, or a zip." : "Drop a table of texts and labels."),
+        filePicker(photos ? "Choose a folder" : "Choose a file", teachLabelled, { folder: photos }),
       ),
     found.length > 0 && longList(viewports, shape, "All classes", item),
     openedPlace >= 0 &&
@@ -202,11 +178,15 @@ export function classList({ model, classes, search, opened, viewports }) {
   );
 }
 
-function teaching({ model, classes, camera }, one) {
-  const receive = (files) => teachClass(one, classes, files);
+function teaching({ model, camera }, one) {
+  const receive = (files) => teachClass(one, files);
   if (model.reads === "text") {
     const field = textField("An example of this class");
-    return oneField(field, "Teach", (text) => teachOne({ text }, one), { key: one.id });
+    return dropZone(
+      "teach-drop",
+      receive,
+      oneField(field, "Teach", (text) => teachOne({ text }, one), { key: one.id }),
+    );
   }
   const capture = async () => {
     const file = await grabFrame(camera);
@@ -218,7 +198,7 @@ function teaching({ model, classes, camera }, one) {
     receive,
     on ? viewfinder(camera) : quiet(`Drop photos of ${quoted(one.label)} here.`),
     filePicker("Add photos", receive, { kind: "primary" }),
-    on ? button("Capture", capture) : startButton(camera),
+    cameraButton(camera, "Capture", capture, { repeats: true }),
   );
 }
 
@@ -273,8 +253,9 @@ export function classDetail(state) {
         title(one.label),
         !model.read_only && [
           button("Rename", () => askToRename(one, classes)),
+          classes.length > 1 && button("Merge", () => askToMerge(one, classes)),
           model.reads_names && button("Describe", () => askToDescribe(one)),
-          button("Delete class", () => askToDelete(one, model), { class: "danger" }),
+          button("Delete class", () => remove(one, model), { class: "danger" }),
         ],
       ),
       quiet(
@@ -285,5 +266,6 @@ export function classDetail(state) {
     ),
     one.count > 0 && problem(loadProblems.examples),
     one.count > 0 && exampleGrid(state, one),
+    model.reads === "photos" && greyHint(),
   );
 }

@@ -1,20 +1,20 @@
 // Questions. Each resolves to its answer, or to null if it is cancelled.
-import { h } from "./dom.js";
+import { h, holdFocus } from "./dom.js";
 import { serial, state, update } from "./state.js";
 import { button, quiet, textField } from "./widgets.js";
-import { counted, matching, quoted } from "./words.js";
+import { asLabel, counted, matching, quoted } from "./words.js";
 
 const OPTIONS_SHOWN = 40;
 
-function open(dialog) {
+/** `dialog.body(dialog)` draws what stands under its `question`. */
+export function open(dialog) {
   state.dialog?.answer(null);
-  const opener = document.activeElement;
+  const refocus = holdFocus();
   return new Promise((resolve) => {
     const answer = (value) => {
       update({ dialog: null });
       queueMicrotask(() => {
-        const home = opener.isConnected ? opener : document.querySelector("main");
-        home?.focus({ preventScroll: true });
+        refocus();
         resolve(value);
       });
     };
@@ -22,16 +22,20 @@ function open(dialog) {
   });
 }
 
-/** Resolves to one of `choices`. Enter alone cancels, so that nothing is destroyed by accident. */
-export const choose = (question, ...choices) => open({ body: choicesBody, question, choices });
+export const edit = (changes) => update({ dialog: { ...state.dialog, ...changes } });
 
-export const askText = (question, verb, text) => open({ body: textBody, question, verb, text });
+/** Resolves to one of `choices`. Enter alone cancels, so that nothing is destroyed by accident. */
+export const choose = (question, choices, preview = null) =>
+  open({ body: choicesBody, question, choices, preview });
+
+export const askText = (question, verb, text, maxlength = null) =>
+  open({ body: textBody, question, verb, text, maxlength });
 
 /** Resolves to a class, or to {label, id: null} for a new one. The list holds still while open. */
-export const pickClass = (question, classes, preview = null) =>
-  open({ body: pickerBody, question, classes, preview, typed: "", place: 0 });
+export const pickClass = (question, classes, preview = null, mayBeNew = true) =>
+  open({ body: pickerBody, question, classes, preview, mayBeNew, typed: "", place: 0 });
 
-const actions = (answer, ...others) =>
+export const actions = (answer, ...others) =>
   h(
     "div",
     { class: "row end" },
@@ -45,7 +49,7 @@ const choicesBody = ({ choices, answer }) =>
     choices.map((choice) => button(choice, () => answer(choice), { class: "primary" })),
   );
 
-function textBody({ verb, text, answer }) {
+function textBody({ verb, text, maxlength, answer }) {
   const onsubmit = (event) => {
     event.preventDefault();
     answer(event.target.elements[0].value);
@@ -54,18 +58,24 @@ function textBody({ verb, text, answer }) {
   return h(
     "form",
     { onsubmit },
-    h("input", { "aria-labelledby": "question", value: text, autocomplete: "off", mounted }),
+    h("input", {
+      "aria-labelledby": "question",
+      value: text,
+      maxlength,
+      autocomplete: "off",
+      mounted,
+    }),
     actions(answer, h("button", { class: "primary" }, verb)),
   );
 }
 
 function pickerBody(dialog) {
-  const { classes, preview, typed, place, answer } = dialog;
-  const label = typed.trim();
+  const { classes, mayBeNew, typed, place, answer } = dialog;
+  const label = asLabel(typed);
   const found = matching(classes, label);
   const options = found.slice(0, OPTIONS_SHOWN);
-  if (label && !classes.some((one) => one.label === label)) options.push({ label, id: null });
-  const edit = (changes) => update({ dialog: { ...dialog, ...changes } });
+  const isNew = mayBeNew && label && !classes.some((one) => one.label === label);
+  if (isNew) options.push({ label, id: null });
   const onkeydown = (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (event.isComposing || !options.length || !(step || event.key === "Enter")) return;
@@ -86,7 +96,7 @@ function pickerBody(dialog) {
       },
       one.id === null ? h("b", {}, `New class ${quoted(one.label)}`) : one.label,
     );
-  const field = textField("Find or name a class", {
+  const field = textField(mayBeNew ? "Find or name a class" : "Find a class", {
     role: "combobox",
     "aria-controls": "options",
     "aria-expanded": options.length > 0,
@@ -100,7 +110,6 @@ function pickerBody(dialog) {
   return h(
     "div",
     {},
-    preview,
     field,
     h("ul", { ...list, hidden: !options.length }, options.map(option)),
     hidden > 0 && quiet(`Type to search ${counted(hidden, "more class", "more classes")}.`),
@@ -112,7 +121,7 @@ export function dialogView({ dialog }) {
   if (!dialog) return null;
   const mounted = (node) => {
     node.showModal();
-    node.querySelector("input, button").focus();
+    node.querySelector(dialog.wide ? ".primary:enabled" : "input, button")?.focus();
   };
   const oncancel = (event) => {
     event.preventDefault();
@@ -120,8 +129,15 @@ export function dialogView({ dialog }) {
   };
   return h(
     "dialog",
-    { key: dialog.key, "aria-labelledby": "question", mounted, oncancel },
+    {
+      key: dialog.key,
+      class: dialog.wide ? "wide" : null,
+      "aria-labelledby": "question",
+      mounted,
+      oncancel,
+    },
     h("p", { id: "question" }, dialog.question),
+    dialog.preview,
     dialog.body(dialog),
   );
 }

@@ -1,6 +1,7 @@
 // Describing elements, and bringing the document into line with a description.
 
-const PROPERTIES = new Set(["value", "checked", "muted", "srcObject"]);
+const PROPERTIES = new Set(["value", "checked", "muted", "selected", "srcObject"]);
+const DRAWING = new Set(["svg", "line", "polyline", "circle", "text"]);
 
 /**
  * Describe an element. Children that are null or false are left out.
@@ -14,16 +15,18 @@ export function h(tag, props, ...children) {
 }
 
 export function render(root, children) {
+  const [focused, refocus, created] = [document.activeElement, holdFocus(), []];
+  patchChildren(root, children, created);
+  if (focused && !focused.isConnected) refocus();
+  for (const node of created) node.described.mounted?.(node);
+}
+
+/** Returns what gives the focus back: to its element or, if that has gone, to the nearest place. */
+export function holdFocus() {
   const ancestors = [];
   for (let node = document.activeElement; node; node = node.parentElement) ancestors.push(node);
-  const created = [];
-  patchChildren(root, children, created);
-  // Focus would otherwise fall back to the top of the page when its element goes.
-  if (ancestors.length && !ancestors[0].isConnected) {
-    const home = ancestors.find((node) => node.isConnected && node.hasAttribute("tabindex"));
-    home?.focus({ preventScroll: true });
-  }
-  for (const node of created) node.described.mounted?.(node);
+  const takesFocus = (node, place) => node.isConnected && (!place || node.hasAttribute("tabindex"));
+  return () => ancestors.find(takesFocus)?.focus({ preventScroll: true });
 }
 
 function patchChildren(parent, children, created) {
@@ -38,7 +41,9 @@ function patchChildren(parent, children, created) {
       if (node.data !== String(child)) node.data = child;
     } else {
       if (!node) {
-        node = document.createElement(child.tag);
+        node = DRAWING.has(child.tag)
+          ? document.createElementNS("http://www.w3.org/2000/svg", child.tag)
+          : document.createElement(child.tag);
         created.push(node);
       }
       patchProps(node, child.props);

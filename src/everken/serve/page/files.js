@@ -1,6 +1,7 @@
 // Files from drops and pickers, as [{file, path}]. A path starts at what was dropped.
-import { fail } from "./changes.js";
+import { fail, say } from "./changes.js";
 import { h } from "./dom.js";
+import { state } from "./state.js";
 import { button } from "./widgets.js";
 
 async function walk(entry, above) {
@@ -29,32 +30,52 @@ async function dropped(transfer) {
   return (await Promise.all(entries.map((entry) => walk(entry, "")))).flat();
 }
 
-export function dropZone(id, receive, ...children) {
-  const ondragover = (event) => event.currentTarget.classList.add("over");
-  const ondragleave = (event) => event.currentTarget.classList.remove("over");
-  const ondrop = (event) => {
-    ondragleave(event);
-    dropped(event.dataTransfer).then(
-      (files) => files.length && receive(files),
-      (error) => fail(`Could not read what was dropped. ${error.message}`),
-    );
-  };
-  return h("div", { id, class: "drop", ondragover, ondragleave, ondrop }, ...children);
+export const dropZone = (id, onreceive, ...children) =>
+  h("div", { id, class: "drop", onreceive }, ...children);
+
+/** The zone of the panel that a drop lands on, or else the only one on show. */
+function zoneFor({ target }) {
+  const zones = [...document.querySelectorAll(".drop")].filter((zone) => zone.offsetParent);
+  const own = zones.find((zone) => zone.closest("section").contains(target));
+  return state.dialog ? null : (own ?? (zones.length === 1 ? zones[0] : null));
 }
+
+const hasFiles = ({ dataTransfer }) => dataTransfer.types.includes("Files");
+
+function highlight(chosen) {
+  for (const zone of document.querySelectorAll(".drop")) {
+    zone.classList.toggle("over", zone === chosen);
+  }
+}
+
+addEventListener("dragleave", () => highlight(null));
+addEventListener("dragover", (event) => {
+  if (!hasFiles(event)) return;
+  event.preventDefault();
+  highlight(zoneFor(event));
+});
+addEventListener("drop", (event) => {
+  if (!hasFiles(event)) return;
+  event.preventDefault();
+  highlight(null);
+  const receive = zoneFor(event)?.onreceive;
+  if (!receive) return say("Files cannot go there. Drop them on a panel that has a dashed frame.");
+  dropped(event.dataTransfer).then(
+    (files) => (files.length ? receive(files) : say("What was dropped holds no files.")),
+    (error) => fail(`Could not read what was dropped. ${error.message}`),
+  );
+});
 
 // The input lives outside the views. So the files go to the `receive` that was drawn when the button
 // was pressed, whatever the page has drawn while the system's picker was open.
 const input = Object.assign(document.createElement("input"), { type: "file", hidden: true });
 document.body.append(input);
 
-export function filePicker(text, receive, { folder = false, multiple = true, kind = null } = {}) {
+export function filePicker(text, receive, { folder = false, kind = null } = {}) {
   const pick = () => {
-    Object.assign(input, { value: "", multiple, webkitdirectory: folder });
+    Object.assign(input, { value: "", multiple: true, webkitdirectory: folder });
     input.onchange = () => input.files.length && receive(listed(input.files));
     input.click();
   };
   return button(text, pick, { class: kind });
 }
-
-// A drop that misses its zone would otherwise replace the page with the file.
-for (const name of ["dragover", "drop"]) addEventListener(name, (event) => event.preventDefault());

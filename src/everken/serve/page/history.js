@@ -1,7 +1,8 @@
 // The list of changes, newest first.
 import { call } from "./api.js";
-import { undo } from "./changes.js";
+import { change } from "./changes.js";
 import { h } from "./dom.js";
+import { smallPicture } from "./pictures.js";
 import { state, update } from "./state.js";
 import { keepLoaded } from "./sync.js";
 import { button, panel, problem, quiet, row } from "./widgets.js";
@@ -12,32 +13,44 @@ const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyl
 
 keepLoaded(
   "history",
-  ({ tab, model, history }) => tab === "history" && [history?.before ?? null, model.revision],
+  ({ tab, model, history }) =>
+    tab === "history" && [history?.before ?? null, model.revision, !history?.changes],
   async ([before]) => {
     const { changes } = await call("GET", "history", { query: { before, limit: PAGE + 1 } });
     if ((state.history?.before ?? null) === before) update({ history: { before, changes } });
   },
 );
 
-function changeRow(model, { id, time, summary, message, undone, final }) {
-  const mayUndo = !(model.read_only || undone || final);
+const turnTo = (before) => update({ history: { before } });
+
+async function undo({ id, time }) {
+  const undone = await change(`undo change ${id}`, "POST", "history/undo", { body: { id, time } });
+  if (undone && state.history?.before) turnTo(null);
+}
+
+function changeRow(model, told) {
+  const { id, time, sentence, examples, author, message, undone, final } = told;
+  const about = [`Change ${id}`, clock.format(new Date(time)), author, message && quoted(message)];
+  // A sentence quotes the start of a lone text, and no more is needed of a short one.
+  const shown = examples.filter(({ text }) => !(text && sentence.includes(quoted(text))));
   return h(
     "li",
-    { key: id, class: "row", tabindex: -1 },
+    { key: `${id} ${time}`, class: "row", tabindex: -1 },
     h(
       "div",
-      { class: "grow" },
-      h("p", {}, undone ? h("s", {}, summary) : summary),
-      quiet(`Change ${id} · ${clock.format(new Date(time))}`, message && ` · ${quoted(message)}`),
+      { class: "grow stack" },
+      h("p", {}, undone ? h("s", {}, sentence) : sentence),
+      shown.length > 0 && h("div", { class: "row" }, shown.map(smallPicture)),
+      quiet(about.filter(Boolean).join(" · ")),
     ),
-    mayUndo && button("Undo", () => undo(id), { "aria-label": `Undo change ${id}` }),
+    !(model.read_only || undone || final) &&
+      button("Undo", () => undo(told), { "aria-label": `Undo change ${id}` }),
     (undone || final) && h("span", { class: "quiet" }, undone ? "Undone" : "Final"),
   );
 }
 
 export function historyView({ model, history, loadProblems }) {
   const changes = history?.changes;
-  const turnTo = (before) => () => update({ history: { before } });
   return panel(
     "history",
     "History",
@@ -51,8 +64,8 @@ export function historyView({ model, history, loadProblems }) {
       (changes ?? []).slice(0, PAGE).map((one) => changeRow(model, one)),
     ),
     row(
-      Boolean(history?.before) && button("Newest", turnTo(null)),
-      changes?.length > PAGE && button("Older", turnTo(changes[PAGE - 1].id)),
+      Boolean(history?.before) && button("Newest", () => turnTo(null)),
+      changes?.length > PAGE && button("Older", () => turnTo(changes[PAGE - 1].id)),
     ),
   );
 }

@@ -1,38 +1,29 @@
 // The inbox: filling it, its progress, and its two ways of labelling.
-import { call, download } from "./api.js";
+import { download } from "./api.js";
 import { cardsView } from "./cards.js";
 import { change, fail } from "./changes.js";
-import { choose } from "./dialogs.js";
 import { h } from "./dom.js";
+import { addToInbox } from "./dropping.js";
+import { askToEmpty } from "./erasing.js";
 import { dropZone, filePicker } from "./files.js";
 import { groupsView, sortInbox } from "./groups.js";
 import { update } from "./state.js";
-import { addToInbox } from "./uploads.js";
 import { button, panel, problem, quiet, row } from "./widgets.js";
-import { counted, megabytes, noun } from "./words.js";
+import { counted, megabytes, noun, plain, sentence } from "./words.js";
 
-async function askToEmpty(model) {
-  const question = `Remove every ${noun(model)} from the inbox? What was taught stays in the model.`;
-  if (!(await choose(question, "Empty"))) return;
-  const emptied = await change(
-    "empty the inbox",
-    () => call("DELETE", "inbox"),
-    () => "Emptied the inbox.",
-  );
-  if (emptied) update({ cards: null, groups: null, inboxView: "cards" });
+async function empty(model) {
+  if (await askToEmpty(model)) update({ cards: null, groups: null, inboxView: "cards" });
 }
 
-const bringBack = () =>
-  change(
-    "bring back what was skipped",
-    () => call("DELETE", "inbox/skip"),
-    ({ restored }) => `Brought back ${restored}.`,
-  );
+const bringBack = () => change("bring back what was skipped", "DELETE", "inbox/skip");
 
-const saveCsv = () =>
-  download("inbox/csv", "inbox.csv").catch((error) =>
-    fail(`Could not make the CSV. ${error.message}`),
+function saveCsv(table = null) {
+  // Spreadsheets expect semicolons wherever a comma is the decimal mark.
+  const separator = (0.5).toLocaleString().includes(",") ? ";" : ",";
+  download("inbox/csv", { table, separator }).catch((error) =>
+    fail(`Could not make the CSV. ${sentence(error.message)}`),
   );
+}
 
 function filling(model) {
   const { bytes, byte_limit: limit } = model.inbox;
@@ -43,7 +34,7 @@ function filling(model) {
     quiet(
       photos
         ? "Drop unlabelled photos, folders or a zip here."
-        : "Drop a CSV, JSON Lines or text file here.",
+        : "Drop a table here: CSV, Excel, JSON Lines or lines of text.",
       ` The inbox holds ${megabytes(bytes)} of its ${megabytes(limit)}.`,
     ),
     filePicker(photos ? "Add photos or a zip" : "Add a file", addToInbox),
@@ -53,7 +44,7 @@ function filling(model) {
 
 export function inboxView(state) {
   const { model, inboxView: view } = state;
-  const { total, waiting, encoding, skipped, labelled, problems } = model.inbox;
+  const { total, waiting, encoding, skipped, labelled, problems, tables, loose } = model.inbox;
   const frame = (...children) => panel("inbox", "Inbox", ...children);
   if (model.reads === "vectors") {
     return frame(quiet("This model reads vectors. Use /v1/suggest and /v1/sort in the API."));
@@ -80,14 +71,15 @@ export function inboxView(state) {
         ),
     total > 0 &&
       h("div", { class: "stack" }, view === "cards" ? cardsView(state) : groupsView(state)),
-    h("div", {}, problems.map(problem)),
+    h("div", {}, problems.map(plain).map(problem)),
     !model.read_only && filling(model),
-    total > 0 &&
+    total + tables.length > 0 &&
       row(
-        button("Download CSV", saveCsv),
+        tables.map(({ id, name }) => button(`Download ${name}`, () => saveCsv(id), { key: id })),
+        loose > 0 && button("Download CSV", () => saveCsv()),
         !model.read_only && [
           skipped > 0 && button("Bring back skipped", bringBack),
-          button("Empty the inbox", () => askToEmpty(model), { class: "danger" }),
+          button("Empty the inbox", () => empty(model), { class: "danger" }),
         ],
       ),
   );

@@ -1,36 +1,51 @@
 // The whole page as a function of the state.
 import { download, signOut, token } from "./api.js";
 import { cameraBar } from "./camera.js";
-import { fail, notices } from "./changes.js";
+import { fail } from "./changes.js";
 import { classDetail, classList } from "./classes.js";
-import { dialogView } from "./dialogs.js";
+import { askText, dialogView } from "./dialogs.js";
 import { h, render } from "./dom.js";
 import { historyView } from "./history.js";
 import { inboxView } from "./inbox.js";
+import "./keys.js";
+import { messages } from "./messages.js";
+import { VIEWS } from "./navigation.js";
 import { publicView } from "./public.js";
 import { qualityView } from "./quality.js";
 import { loadingScreen, offlineScreen, signInScreen, startScreen } from "./screens.js";
-import { onUpdate, state, update } from "./state.js";
+import { onUpdate, state } from "./state.js";
 import { poll } from "./sync.js";
+import { isReplaced, setAuthor } from "./tab.js";
 import { tryView } from "./trying.js";
-import { uploading, uploadsView } from "./uploads.js";
+import { uploading } from "./uploads.js";
+import { endedUploads } from "./uploads-view.js";
 import { button, quiet } from "./widgets.js";
-import { counted, noun, STRANGERS } from "./words.js";
+import { asLabel, counted, noun, STRANGERS } from "./words.js";
 
+const NAME_LENGTH = 100;
 const SCREENS = { loading: loadingScreen, "signed-out": signInScreen, offline: offlineScreen };
 const TABS = {
-  classes: ["Classes", (state) => [classList(state), classDetail(state), tryView(state)]],
-  try: ["Try", tryView],
-  inbox: ["Inbox", inboxView],
-  quality: ["Quality", qualityView],
-  history: ["History", historyView],
+  classes: (state) => [classList(state), classDetail(state), tryView(state)],
+  try: tryView,
+  inbox: inboxView,
+  quality: qualityView,
+  history: historyView,
 };
 
-const saveModel = (name) =>
-  download("model", name).catch((error) => fail(`Could not download the model. ${error.message}`));
+const saveModel = () =>
+  download("model").catch((error) => fail(`Could not download the model. ${error.message}`));
+
+async function askForName(author) {
+  const question = "Your name, which History shows beside your changes:";
+  const name = await askText(question, "Save", author, NAME_LENGTH);
+  if (name !== null) setAuthor(asLabel(name));
+}
+
+const nameButton = ({ author }) =>
+  button(author || "Your name…", () => askForName(author), { id: "author", class: "plain" });
 
 function tabLinks({ tab, model }) {
-  const link = ([name, [title]]) => {
+  const link = ([name, title]) => {
     const waiting = name === "inbox" && model.inbox.waiting;
     return h(
       "a",
@@ -39,7 +54,7 @@ function tabLinks({ tab, model }) {
       waiting > 0 && h("span", { class: "badge" }, waiting),
     );
   };
-  return h("nav", { "aria-label": "Views" }, Object.entries(TABS).map(link));
+  return h("nav", { "aria-label": "Views" }, Object.entries(VIEWS).map(link));
 }
 
 function summary({ model, classes }) {
@@ -67,10 +82,7 @@ function page(state) {
     : isPublic
       ? "public"
       : "screen";
-  const view = screen || (isPublic ? publicView : TABS[tab][1]);
-  const showsUploads = ready
-    ? ["classes", "inbox"].includes(tab) || uploading(state)
-    : connection === "offline" && model;
+  const view = screen || (isPublic ? publicView : TABS[tab]);
   return [
     h(
       "header",
@@ -78,43 +90,25 @@ function page(state) {
       h("h1", {}, "everken"),
       full && tabLinks(state),
       full && summary(state),
+      full && !model.read_only && nameButton(state),
       isPublic && quiet("Nothing that you try here is kept."),
       cameraBar(state),
     ),
-    h(
-      "main",
-      { class: layout, tabindex: -1 },
-      view(state),
-      showsUploads && !model.public && uploadsView(state),
-    ),
+    h("main", { class: layout, tabindex: -1 }, view(state), full && endedUploads(state)),
     h(
       "footer",
       { class: "row" },
-      full && classes.length > 0 && button("Download model", () => saveModel(model.name)),
+      full && classes.length > 0 && button("Download model", saveModel),
       ready && token.get() && button("Sign out", () => signOut()),
       h("a", { href: "docs" }, "API reference"),
     ),
-    notices(state),
+    messages(state),
     dialogView(state),
   ];
 }
 
-function followAddress() {
-  const name = state.model?.public ? "try" : location.hash.slice(1);
-  update({ tab: Object.hasOwn(TABS, name) ? name : "classes", notice: null });
-  scrollTo(0, 0);
-}
-
-let shownTab = null;
-onUpdate((state) => {
-  render(document.getElementById("app"), page(state));
-  // A link changes the address before its event comes, and a render in between must not undo it.
-  if (state.tab !== shownTab) history.replaceState(null, "", `#${state.tab}`);
-  shownTab = state.tab;
-});
-addEventListener("hashchange", followAddress);
+onUpdate((state) => render(document.getElementById("app"), page(state)));
 addEventListener("beforeunload", (event) => {
-  if (state.unanswered || uploading(state)) event.preventDefault();
+  if ((state.unanswered || uploading(state)) && !isReplaced()) event.preventDefault();
 });
-followAddress();
 poll();

@@ -15,7 +15,10 @@ let loading = 0;
 export function fetchPicture(path) {
   if (!addresses.has(path)) {
     const [route, query] = path.split("?");
-    const options = { as: "blob", query: Object.fromEntries(new URLSearchParams(query)) };
+    const options = {
+      read: (response) => response.blob(),
+      query: Object.fromEntries(new URLSearchParams(query)),
+    };
     const address = call("GET", route, options).then(URL.createObjectURL, () => {
       addresses.delete(path);
       return null;
@@ -33,6 +36,7 @@ export function fetchPicture(path) {
 async function show(frame) {
   const src = await fetchPicture(frame.dataset.path);
   if (src) frame.append(Object.assign(new Image(), { src, alt: "" }));
+  else frame.classList.add("missing");
 }
 
 async function showWaiting() {
@@ -58,8 +62,8 @@ const comingIntoView = new IntersectionObserver(
 );
 
 /** An example's text, or its picture over its name. The element is never reused for another. */
-function framed(example, path, large = false) {
-  const kind = large ? "picture large" : "picture";
+function framed(example, path, size = "") {
+  const [kind, large] = [`picture ${size}`, size === "large"];
   if (example.text) {
     const props = { key: path, class: `${kind} text`, title: example.text };
     return h("div", { ...props, tabindex: large ? 0 : null }, h("span", {}, example.text));
@@ -71,8 +75,20 @@ function framed(example, path, large = false) {
   return h("div", { ...props, role: "img", "aria-label": name }, h("span", {}, name));
 }
 
-export const examplePicture = (example) => framed(example, `examples/${example.id}/thumbnail`);
+const thumbnail = ({ id }) => `examples/${id}/thumbnail`;
+export const examplePicture = (example) => framed(example, thumbnail(example));
+export const smallPicture = (example) => framed(example, thumbnail(example), "small");
+
+/** It shows only in a panel that lacks a picture. */
+export const greyHint = () =>
+  h(
+    "p",
+    { class: "quiet grey-hint" },
+    "The server has no picture for a grey tile. It shows the originals if it is started with ",
+    h("code", {}, "--pictures FOLDER"),
+    ".",
+  );
 
 export const largePath = (item) => `inbox/${item.id}/picture?large=true`;
 export const inboxPicture = (item) => framed(item, `inbox/${item.id}/picture`);
-export const largeInboxPicture = (item) => framed(item, largePath(item), true);
+export const largeInboxPicture = (item) => framed(item, largePath(item), "large");

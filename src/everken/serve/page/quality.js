@@ -1,160 +1,39 @@
-// The audit. Its findings hold still while they are worked through, and are renewed on request.
+// How good the model is. A check holds still while it is worked through, and is renewed on request.
 import { call } from "./api.js";
-import { change, move, rename } from "./changes.js";
-import { askToForget, askToMove, openClass } from "./classes.js";
-import { choose } from "./dialogs.js";
+import { curveView } from "./curve.js";
 import { h } from "./dom.js";
-import { examplePicture } from "./pictures.js";
+import { findingsView } from "./findings.js";
+import { openClass } from "./navigation.js";
+import { greyHint } from "./pictures.js";
+import { precisionView, publishView } from "./shipping.js";
 import { onUpdate, serial, state, update } from "./state.js";
+import { tuningView } from "./tuning.js";
 import { button, longList, panel, problem, quiet, row } from "./widgets.js";
-import { counted, note, noun, percent, quoted, shortName } from "./words.js";
+import { counted, note, noun, percent, STRANGERS } from "./words.js";
 
-const AT_ONCE = 10;
 const FETCHED = 1000;
 
-const canAudit = ({ classes }) => classes.some(({ count }) => count > 0);
+const canCheck = ({ classes }) => classes.some(({ label, count }) => count && label !== STRANGERS);
 
-async function runAudit() {
-  const running = { key: serial(), revision: state.model.revision, shown: {}, settled: {} };
-  update({ audit: running });
-  const outcome = await call("GET", "audit", { query: { top: FETCHED } }).then(
-    (found) => ({ found }),
-    (error) => ({ problem: error.message }),
-  );
-  if (state.audit === running) update({ audit: { ...running, ...outcome } });
+async function check() {
+  const key = serial();
+  update({ audit: { key, revision: state.model.revision, shown: {} }, chosenPrecision: null });
+  const load = async (name, path, query) => {
+    const outcome = await call("GET", path, { query }).catch((error) => ({ error: error.message }));
+    if (state.audit.key === key) update({ audit: { ...state.audit, [name]: outcome } });
+  };
+  await load("found", "audit", { top: FETCHED });
+  await load("outlook", "outlook");
 }
 
-let wasOpen = false;
+let checked = null;
 onUpdate((state) => {
-  const open = state.connection === "ready" && state.tab === "quality" && canAudit(state);
-  if (open && !wasOpen && state.audit?.revision !== state.model.revision) runAudit();
-  wasOpen = open;
+  const open = state.connection === "ready" && state.tab === "quality" && canCheck(state);
+  // A tuning changes every figure here.
+  const now = open ? JSON.stringify(state.model.tuned) : null;
+  if (open && now !== checked && state.audit?.revision !== state.model.revision) check();
+  checked = now;
 });
-
-function amend(audit, field, changes) {
-  if (state.audit.key !== audit.key) return;
-  update({ audit: { ...state.audit, [field]: { ...state.audit[field], ...changes } } });
-}
-
-const dismiss = (finding) =>
-  change(
-    "dismiss the finding",
-    () => call("POST", "dismiss", { body: { id: finding.id } }),
-    () => "Dismissed the finding.",
-  );
-
-const captioned = (example) =>
-  h("figure", {}, examplePicture(example), h("figcaption", {}, example.label));
-
-// Each kind of finding gives its examples, its words, and its fixes as [button, outcome, work].
-// `named` turns a label into the class that had it when the audit was made.
-
-function suspect(one, { named, classes }) {
-  const [from, to] = [named(one.label), named(one.suggested)];
-  const fixes = {
-    relabel: [`Move to ${quoted(to.label)}`, "Moved.", () => move(one, from, to)],
-    forget: ["Forget it", "Forgotten.", () => askToForget(one, from)],
-  };
-  const complaint =
-    one.reason === "scale" ? "is scaled unlike the rest" : `looks like ${quoted(one.suggested)}`;
-  return {
-    examples: [one],
-    text: `${shortName(one)} is taught as ${quoted(one.label)}, but ${complaint}.`,
-    fixes: [fixes[one.action.verb], ["Move…", "Moved.", () => askToMove(one, from, classes)]],
-    dismissal: "This one is right",
-  };
-}
-
-const duplicate = ({ first, second, action }, { named }) => ({
-  examples: [first, second],
-  text: `${shortName(first)} and ${shortName(second)} are nearly the same.`,
-  fixes: [
-    action.verb === "forget" && [
-      "Forget the second",
-      "Forgotten.",
-      () => askToForget(second, named(second.label)),
-    ],
-  ],
-  dismissal: "Keep both",
-});
-
-function confusion({ first, second, rate, examples, action }, { named }) {
-  const { old, new: kept } = action.arguments;
-  const join = async () =>
-    (await choose(`Join ${quoted(old)} to ${quoted(kept)}?`, "Join")) &&
-    rename(named(old), named(kept));
-  return {
-    examples,
-    text: `${quoted(first)} and ${quoted(second)} are taken for each other ${percent(rate)} of the time.`,
-    fixes: [action.verb === "rename" && ["Join them", "Joined.", join]],
-    opens: [named(first), named(second)],
-  };
-}
-
-const needy = ({ label, count }, { named, model }) => ({
-  examples: [],
-  text: `${quoted(label)} has ${counted(count, noun(model))}.`,
-  fixes: [],
-  opens: [named(label)],
-});
-
-const KINDS = {
-  suspects: ["Likely wrong labels", suspect],
-  confused: ["Confused pairs", confusion],
-  duplicates: ["Near-duplicates", duplicate],
-  hard: ["Hard, but probably right", suspect],
-  needs_more: ["In need of more examples", needy],
-};
-
-function findingRow({ model, audit }, key, finding, shown) {
-  const { examples, text, fixes, opens = [], dismissal = "Dismiss" } = shown;
-  const settled = audit.settled[key];
-  const fixButton = ([words, outcome, work]) =>
-    button(words, async () => {
-      if (await work()) amend(audit, "settled", { [key]: outcome });
-    });
-  const all = [...fixes, [dismissal, "Dismissed.", () => dismiss(finding)]];
-  return h(
-    "li",
-    { key, class: "finding", tabindex: -1 },
-    examples.length > 0 && h("div", { class: "tiles" }, examples.map(captioned)),
-    h(
-      "div",
-      { class: "stack" },
-      h("p", {}, text),
-      settled
-        ? h("p", {}, h("b", {}, settled))
-        : row(
-            ...opens.map((one) => button(`Open ${quoted(one.label)}`, () => openClass(one))),
-            !model.read_only && all.filter(Boolean).map(fixButton),
-          ),
-    ),
-  );
-}
-
-function findingsOfKind(state, kind) {
-  const { model, classes, audit } = state;
-  const [title, describe] = KINDS[kind];
-  const { [kind]: findings, totals, class_ids: ids } = audit.found;
-  const named = (label) => ({ label, id: ids[label] ?? null });
-  const shown = audit.shown[kind] ?? AT_ONCE;
-  const rows = findings
-    .slice(0, shown)
-    .map((one, place) =>
-      findingRow(state, `${kind} ${place}`, one, describe(one, { named, classes, model })),
-    );
-  const showMore = () => amend(audit, "shown", { [kind]: shown + 4 * AT_ONCE });
-  return h(
-    "div",
-    { key: `${audit.key} ${kind}`, id: kind, tabindex: -1 },
-    h("h3", {}, title, " ", h("span", { class: "badge" }, totals[kind])),
-    h("ul", { class: "ruled" }, rows),
-    findings.length > shown && button(`Show more (${findings.length - shown})`, showMore),
-    findings.length <= shown &&
-      totals[kind] > findings.length &&
-      quiet("Settle these and check again for the rest."),
-  );
-}
 
 function accuracyByClass({ audit, viewports, model }) {
   const { classes, class_ids: ids } = audit.found;
@@ -176,32 +55,51 @@ function accuracyByClass({ audit, viewports, model }) {
     "by-class",
     "Accuracy by class",
     h("h2", {}, scored ? `${percent(right / scored)} right, held out` : "Accuracy by class"),
-    quiet(`Each ${noun(model)} is judged as if it had never been taught.`),
+    quiet(
+      `Each ${noun(model)} is judged as if it had never been taught`,
+      model.tuned ? ", and without the tuning." : ".",
+    ),
     longList(viewports, shape, "Classes, worst first", item),
   );
 }
 
+function currency({ model, audit }) {
+  if (!audit?.found) return `Checking every ${noun(model)}…`;
+  if (audit.found.error) return "The check failed.";
+  const isCurrent = audit.revision === model.revision;
+  return isCurrent ? "This is the model as it stands." : "The model has changed since this check.";
+}
+
 export function qualityView(state) {
   const { model, audit } = state;
-  const frame = (...children) => panel("audit", "Audit", ...children);
-  if (!canAudit(state)) {
-    return frame(h("h2", {}, "Audit"), quiet(`Teach some ${noun(model)}s first.`));
-  }
-  const { found, problem: why } = audit ?? {};
-  if (!(found || why)) return frame(h("h2", {}, "Audit"), quiet("Checking every example…"));
+  const top = (...children) => panel("check", "Check", ...children);
+  if (!canCheck(state)) return top(quiet(`Teach some ${noun(model)}s first.`));
+  const [found, outlook] = [audit?.found, audit?.outlook].map((one) => !one?.error && one);
   return [
-    frame(
-      row(h("h2", {}, "Audit"), button("Check again", runAudit)),
-      problem(why),
-      quiet(
-        audit.revision === model.revision
-          ? "This is the model as it stands."
-          : "The model has changed since this check.",
-        found?.dismissed > 0 && ` It leaves out ${counted(found.dismissed, "dismissed finding")}.`,
-        found?.notes.map((one) => ` ${note(one)}`),
-      ),
-      found && Object.keys(KINDS).map((kind) => findingsOfKind(state, kind)),
+    top(
+      row(quiet(currency(state)), button("Check again", check, { disabled: !audit?.found })),
+      problem(audit?.found?.error ?? audit?.outlook?.error),
     ),
+    outlook &&
+      h(
+        "div",
+        { id: "outlook" },
+        curveView(model, outlook.curve),
+        !model.read_only && tuningView(state, outlook.tunable),
+        precisionView(state, outlook.precisions),
+        publishView(model),
+      ),
+    found &&
+      panel(
+        "audit",
+        "Audit",
+        h("h2", {}, "Audit"),
+        found.dismissed > 0 &&
+          quiet(`It left out ${counted(found.dismissed, "dismissed finding")}.`),
+        found.notes.map((one) => quiet(note(one))),
+        greyHint(),
+        ...findingsView(state),
+      ),
     found && accuracyByClass(state),
   ];
 }

@@ -5,12 +5,13 @@ import { h } from "./dom.js";
 import { update } from "./state.js";
 import { refresh } from "./sync.js";
 import { button, oneField, panel, problem, quiet, textField } from "./widgets.js";
-import { megabytes } from "./words.js";
+import { megabytes, note } from "./words.js";
 
 const PURPOSES = {
   things: ["Photos of things", "Products, animals, scenes. Class names alone are enough to start."],
   textures: ["Textures and parts", "Surfaces, defects, and whatever else words describe poorly."],
-  text: ["Text", "Tickets, messages and other short texts."],
+  text: ["Text in English", "Tickets, e-mails and other messages."],
+  languages: ["Text in other languages", "About fifty languages, English too, alone or mixed."],
 };
 
 const screen = (id, title, ...children) => panel(id, title, h("h2", {}, title), ...children);
@@ -68,7 +69,8 @@ export function startScreen({ model }) {
       ),
     );
   }
-  if (!choices.length) return screen("start", "This model has no encoder yet", problem(why));
+  if (!choices.length)
+    return screen("start", "This model has no encoder yet", problem(why && note(why)));
   const choice = ({ purpose, encoder, downloaded_bytes: done, download_bytes: total }) => {
     const [title, about] = PURPOSES[purpose];
     const cost = done < total ? `${megabytes(total - done)} to download` : "already downloaded";
@@ -83,7 +85,7 @@ export function startScreen({ model }) {
     "start",
     "What is this model for?",
     quiet("The answer picks its encoder, the network that turns each example into numbers."),
-    problem(why),
+    problem(why && note(why)),
     h("div", { class: "stack" }, choices.map(choice)),
   );
 }

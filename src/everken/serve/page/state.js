@@ -13,9 +13,17 @@ export const state = {
   classes: [],
   tab: "classes",
   dialog: null,
-  /** The last change that succeeded, and every one that failed and has not been dismissed. */
+  author: "",
+  /** The token of the action to tell of. The server says how it stands, in `model.actions`. */
   notice: null,
+  /** Or a message about something that did not reach the server. */
+  remark: null,
+  /** Newest first. */
   failures: [],
+  /** Each is {item, to}: a label that came after a colleague's. */
+  disputes: [],
+  /** By id, where the examples on screen stand. */
+  holdings: {},
   unanswered: 0,
   /** Why a panel's contents could not be fetched, by the panel's name. */
   loadProblems: {},
@@ -33,8 +41,13 @@ export const state = {
   inboxView: "cards",
   /** The first is on show. Null until they are fetched. */
   cards: null,
+  /** The id of an item that an undo has brought back, until its card has been fetched. */
+  returning: null,
+  /** How many items others have been lent. */
+  elsewhere: 0,
   groups: null,
   audit: null,
+  chosenPrecision: null,
   history: null,
 };
 

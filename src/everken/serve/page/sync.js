@@ -2,9 +2,10 @@
 // can never overtake a new one.
 import { call, pause } from "./api.js";
 import { onUpdate, state, update } from "./state.js";
+import { recognise } from "./tab.js";
 
-const POLL_MS = 3000;
-const BUSY_POLL_MS = 700;
+const POLL_MS = 800;
+const PUBLIC_POLL_MS = 3000;
 const POLL_TIMEOUT_MS = 30_000;
 const RETRY_MS = 1500;
 
@@ -28,20 +29,22 @@ export function refresh() {
 
 async function fetchState() {
   if (state.connection === "signed-out") return;
-  const ask = () =>
-    call("GET", "state", {
-      query: { since: state.model?.revision },
-      signal: AbortSignal.timeout(POLL_TIMEOUT_MS),
-    });
+  const { notice, failures, uploads, tab } = state;
+  const actions = [notice, ...[...uploads, ...failures.slice(0, 5)].map(({ action }) => action)];
+  const query = {
+    since: state.model?.revision,
+    actions: actions.filter(Boolean).join(),
+    labelling: tab === "inbox" && !document.hidden,
+  };
+  const ask = () => call("GET", "state", { query, signal: AbortSignal.timeout(POLL_TIMEOUT_MS) });
   try {
     // One lost answer does not mean that the server is down.
     const { classes, ...model } = await ask().catch((error) => {
       if (error.status) throw error;
       return ask();
     });
-    if (state.connection === "signed-out") return;
-    update({ connection: "ready", connectionProblem: null, model });
-    if (model.public) update({ tab: "try" });
+    if (state.connection === "signed-out" || !recognise(model.identity ?? "")) return;
+    update({ connection: "ready", connectionProblem: null, model: { ...model, notice } });
     if (classes) update({ classes });
   } catch (error) {
     if (state.connection === "signed-out") return;
@@ -53,8 +56,7 @@ export async function poll() {
   document.addEventListener("visibilitychange", refresh);
   for (;;) {
     if (!document.hidden || !state.model) await refresh();
-    const busy = state.model?.start?.preparing || state.model?.inbox?.encoding;
-    await pause(busy ? BUSY_POLL_MS : POLL_MS);
+    await pause(state.model?.public ? PUBLIC_POLL_MS : POLL_MS);
   }
 }
 
@@ -69,6 +71,7 @@ export function keepLoaded(name, wanted, load) {
   onUpdate(async () => {
     const request = state.connection === "ready" && wanted(state);
     const key = JSON.stringify(request);
+    if (!request) loaded = null;
     if (!request || busy || key === loaded) return;
     busy = true;
     try {

@@ -1,17 +1,19 @@
 // Trying a photo, a text or the camera, and correcting the answer.
 //
-// A verdict is one object: the file or text, its picture, the model's answer, and what has been done
-// about it. Its buttons are drawn from it and act on it alone. The live camera has no such buttons:
-// a frame must be held first, and then it is a verdict like any other.
+// A verdict is one object: the file or text, its picture and the model's answer. Its buttons are
+// drawn from it and act on it alone. The live camera has no such buttons: a frame must be held first,
+// and then it is a verdict like any other.
 import { bodyOf, call, pause } from "./api.js";
-import { grabFrame, startButton, viewfinder } from "./camera.js";
+import { cameraButton, grabFrame, stopCamera, viewfinder } from "./camera.js";
 import { change, expecting, move } from "./changes.js";
 import { pickClass } from "./dialogs.js";
 import { h } from "./dom.js";
 import { dropZone, filePicker } from "./files.js";
+import { exists, labelsOf, watch } from "./holdings.js";
 import { onUpdate, serial, state, update } from "./state.js";
+import { keepLoaded } from "./sync.js";
 import { button, oneField, panel, problem, quiet, row, textField } from "./widgets.js";
-import { noun, percent, quoted, shortName } from "./words.js";
+import { named, noun, percent, shortName } from "./words.js";
 
 const LIVE_PAUSE_MS = 250;
 
@@ -19,35 +21,43 @@ function amend(verdict, changes) {
   if (state.verdict?.key === verdict.key) update({ verdict: { ...state.verdict, ...changes } });
 }
 
-async function judge({ file, text, fromCamera }) {
-  const verdict = { key: serial(), file, text, fromCamera, source: file?.name };
-  update({ verdict });
-  try {
-    amend(verdict, { answer: await call("POST", "verdict", { body: bodyOf(verdict) }) });
-  } catch (error) {
-    amend(verdict, { problem: error.message });
-  }
-}
+/** `others` are the files that wait their turn. */
+const judge = ({ file, text, fromCamera, others = [] }) =>
+  update({ verdict: { key: serial(), file, text, fromCamera, others, source: file?.name } });
+
+const judgeFirst = ([file, ...others]) => file && judge({ file, others });
+
+const isOnShow = ({ tab }) => ["classes", "try"].includes(tab);
+
+watch((state) => isOnShow(state) && state.verdict?.answer?.id && [state.verdict.answer.id]);
+
+// The model is asked again whenever it changes, or the answer on show would not be its own.
+keepLoaded(
+  "verdict",
+  (state) => isOnShow(state) && state.verdict && [state.verdict.key, state.model.revision],
+  async () => {
+    const { verdict } = state;
+    try {
+      const answer = await call("POST", "verdict", { body: bodyOf(verdict) });
+      amend(verdict, { answer, problem: null });
+    } catch (error) {
+      amend(verdict, { answer: null, problem: error.message });
+    }
+  },
+);
 
 /** Teach the verdict's example as `to`. If one class holds it already, it moves from there. */
-async function correct(verdict, to) {
-  const { id, holders } = verdict.answer;
-  const expect = expecting([to], [{ id, label: null }]);
+async function correct(verdict, from, to) {
+  const { id } = verdict.answer;
+  const body = bodyOf(verdict, { label: to.label, expect: expecting([to], [{ id, label: null }]) });
   amend(verdict, { busy: true });
-  const answer = holders.length
-    ? await move({ ...verdict, id }, holders[0], to)
-    : await change(
-        `teach ${shortName(verdict)} as ${quoted(to.label)}`,
-        () => call("POST", "learn", { body: bodyOf(verdict, { label: to.label, expect }) }),
-        ({ added }) => `Taught ${shortName(verdict)} as ${quoted(Object.keys(added)[0])}.`,
-      );
-  if (!answer) return amend(verdict, { busy: false, outdated: true });
-  const now = [{ label: to.label, id: answer.class_id ?? answer.class_ids[to.label] }];
-  amend(verdict, { busy: false, answer: { ...verdict.answer, holders: now } });
+  if (from) await move({ ...verdict, id }, from, to);
+  else await change(`teach ${shortName(verdict)} as ${named(to)}`, "POST", "learn", { body });
+  amend(verdict, { busy: false });
 }
 
-const isLive = ({ camera, verdict, tab, connection }) =>
-  connection === "ready" && camera.status === "on" && !verdict && ["classes", "try"].includes(tab);
+const isLive = (state) =>
+  state.connection === "ready" && state.camera.status === "on" && !state.verdict && isOnShow(state);
 let watching = false;
 
 onUpdate(async () => {
@@ -55,7 +65,8 @@ onUpdate(async () => {
   watching = true;
   while (isLive(state)) {
     const { camera } = state;
-    const file = !document.hidden && (await grabFrame(camera));
+    const isSeen = !document.hidden && document.getElementById("live")?.offsetParent;
+    const file = isSeen && (await grabFrame(camera));
     if (file) {
       const liveGuess = await call("POST", "verdict", { body: bodyOf({ file }) }).then(
         (answer) => ({ answer }),
@@ -87,14 +98,19 @@ function marked(text, window) {
   return [part(0, window[0]), h("mark", {}, part(...window)), part(window[1])];
 }
 
-function findings({ candidates, unknown, unsure, window }, model, action = () => null) {
+/** `taught` is the labels that the model holds the example under, which count for more than a guess. */
+function findings({ model, classes }, answer, taught = "", action = () => null) {
+  const candidates = answer.candidates.filter((one) => exists(classes, one));
   if (!candidates.length) return [quiet("The model has nothing to choose from yet.")];
+  const { unknown, unsure, window } = taught ? { window: answer.window } : answer;
+  const guess = unknown ? "Unknown" : unsure ? "Unsure" : candidates[0].label;
   return [
     h(
       "p",
       { id: "verdict", class: unknown || unsure ? "failed" : null },
-      unknown ? "Unknown" : unsure ? "Unsure" : candidates[0].label,
+      taught ? `Taught as ${taught}` : guess,
     ),
+    taught && quiet("The model's own guesses:"),
     unknown && quiet("This is like nothing it was taught. The nearest classes:"),
     unsure && quiet("No class is sure enough for the required precision. The likeliest:"),
     window && quiet(`The ${window.length > 2 ? "framed" : "marked"} part decided.`),
@@ -107,27 +123,32 @@ function findings({ candidates, unknown, unsure, window }, model, action = () =>
   ];
 }
 
-function verdictView({ model, classes, camera }, verdict) {
-  const { answer, busy, outdated, fromCamera } = verdict;
-  const holders = answer?.holders ?? [];
-  const mayTeach = answer && !model.read_only && holders.length < 2 && !outdated;
+function verdictView(state, verdict) {
+  const { model, classes, camera, holdings } = state;
+  const { answer, busy, fromCamera, others: later } = verdict;
+  const holders = holdings[answer?.id]?.classes ?? answer?.holders ?? [];
+  const mayTeach = answer && !model.read_only && holders.length < 2;
   const picture = verdict.text
     ? h("blockquote", {}, marked(verdict.text, answer?.window))
     : answer && h("img", { src: answer.picture, alt: `The photo being tried: ${verdict.source}` });
   const teachButton = (one) =>
     mayTeach &&
     one.id !== holders[0]?.id &&
-    button(holders.length ? "Move here" : "Teach as this", () => correct(verdict, one), {
-      "aria-label": `${holders.length ? "Move here" : "Teach as this"}: ${one.label}`,
-      disabled: Boolean(busy),
-    });
+    button(
+      holders.length ? "Move here" : "Teach as this",
+      () => correct(verdict, holders[0], one),
+      {
+        "aria-label": `${holders.length ? "Move here" : "Teach as this"}: ${one.label}`,
+        disabled: Boolean(busy),
+      },
+    );
   const other = async () => {
     const others = classes.filter(({ id }) => id !== holders[0]?.id);
     const to = await pickClass(`Teach ${shortName(verdict)} as:`, others, picture);
-    if (to) await correct(verdict, to);
+    if (to) await correct(verdict, holders[0], to);
   };
   const caption = fromCamera ? "Held frame" : verdict.source;
-  const taughtAs = holders.map(({ label }) => quoted(label)).join(" and ");
+  const taughtAs = labelsOf({ classes: holders });
   return h(
     "div",
     { key: verdict.key, id: "tried", class: "stack" },
@@ -139,12 +160,13 @@ function verdictView({ model, classes, camera }, verdict) {
     ),
     !(answer || verdict.problem) && quiet("Looking…"),
     problem(verdict.problem),
-    answer && h("div", { class: "stack" }, findings(answer, model, teachButton)),
-    taughtAs && quiet(`Taught as ${taughtAs}.`),
+    answer && h("div", { class: "stack" }, findings(state, answer, taughtAs, teachButton)),
     holders.length > 1 && quiet("To move it, open the class that should not hold it."),
     row(
       mayTeach && button("Another class…", other, { disabled: Boolean(busy) }),
-      (outdated || verdict.problem) && button("Look again", () => judge(verdict)),
+      verdict.problem && button("Look again", () => judge(verdict)),
+      later.length > 0 &&
+        button(`Next photo (${later.length} more)`, () => judgeFirst(later), { class: "primary" }),
       button(camera.status === "on" ? "Back to the camera" : "Clear", () =>
         update({ verdict: null }),
       ),
@@ -152,10 +174,11 @@ function verdictView({ model, classes, camera }, verdict) {
   );
 }
 
-function liveView({ model, camera, liveGuess }) {
+function liveView(state) {
+  const { camera, liveGuess } = state;
   const hold = async () => {
     const file = await grabFrame(camera);
-    if (file) await judge({ file, fromCamera: true });
+    if (file) judge({ file, fromCamera: true });
   };
   return h(
     "div",
@@ -163,13 +186,14 @@ function liveView({ model, camera, liveGuess }) {
     h("figure", {}, viewfinder(camera), h("figcaption", {}, "Live")),
     button("Hold this frame", hold, { class: "primary" }),
     liveGuess?.problem && quiet(liveGuess.problem),
-    liveGuess?.answer && h("div", { class: "stack" }, findings(liveGuess.answer, model)),
+    liveGuess?.answer && h("div", { class: "stack" }, findings(state, liveGuess.answer)),
   );
 }
 
 export function tryView(state) {
   const { model, camera, verdict } = state;
-  const receive = ([{ file }]) => file && judge({ file });
+  const isVisible = (file) => file && !file.name.startsWith(".");
+  const receive = (files) => judgeFirst(files.map(({ file }) => file).filter(isVisible));
   const inputs = {
     text: () => oneField(textField("A text to try"), "Try", (text) => judge({ text })),
     vectors: () => quiet("This model reads vectors. Try them through the API."),
@@ -180,8 +204,8 @@ export function tryView(state) {
         !verdict &&
           camera.status !== "on" &&
           quiet("Drop a photo to see what the model makes of it."),
-        filePicker("Try a photo", receive, { multiple: false }),
-        startButton(camera),
+        filePicker("Try a photo", receive),
+        cameraButton(camera, "Stop camera", () => stopCamera()),
       ),
   };
   return panel(

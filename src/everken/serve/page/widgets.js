@@ -4,9 +4,12 @@ import { state, update } from "./state.js";
 
 const SPARE_ROWS = 2;
 
-/** The second click of a double click is dropped: something else may be under the pointer by then. */
-export function button(content, action, props = {}) {
-  const onclick = (event) => event.detail < 2 && action();
+/**
+ * The second click of a double click is dropped, unless the button `repeats`: something else may be
+ * under the pointer by then.
+ */
+export function button(content, action, { repeats = false, ...props } = {}) {
+  const onclick = (event) => (repeats || event.detail < 2) && action();
   return h("button", { type: "button", onclick, ...props }, content);
 }
 
@@ -17,14 +20,14 @@ export const row = (...children) => h("div", { class: "row" }, ...children);
 export const panel = (id, label, ...children) =>
   h("section", { key: id, id, "aria-label": label, tabindex: -1 }, ...children);
 
-/** A form with one field, `input`, whose text goes to `action` and is then cleared. */
+/** A form with one field, `input`. Its text goes to `action`, and comes back if that gives null. */
 export function oneField(input, verb, action, props = {}) {
-  const onsubmit = (event) => {
+  const onsubmit = async (event) => {
     event.preventDefault();
     const field = event.target.elements[0];
     const text = field.value;
     field.value = "";
-    if (text.trim()) action(text);
+    if (text.trim() && (await action(text)) === null) field.value ||= text;
   };
   return h("form", { class: "row", onsubmit, ...props }, input, h("button", {}, verb));
 }

@@ -11,13 +11,51 @@ export const noun = (model) => NOUNS[model.reads] ?? "example";
 
 export const counted = (count, one, many = `${one}s`) =>
   `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
-export const percent = (share) => `${Math.round(100 * share)}%`;
+export const percent = (share, decimals = 0) => `${(100 * share).toFixed(decimals)}%`;
 export const megabytes = (bytes) => `${Math.ceil(bytes / 1e6).toLocaleString("en")} MB`;
 export const quoted = (text) => `“${text}”`;
+export const named = ({ label }) => (label === STRANGERS ? "none of these" : quoted(label));
+export const listed = (parts) => new Intl.ListFormat("en-GB").format(parts);
 export const sentence = (text) => (/[.?!]$/.test(text) ? text : `${text}.`);
 
+/** A typed name as the server will store it. */
+export const asLabel = (typed) =>
+  typed
+    .replace(/[\u00a0\u202f]/g, " ")
+    .replace(/[\u200b\ufeff]/g, "")
+    .normalize("NFC")
+    .trim();
+
+/** The server's account of an action. */
+export const standing = ({ status, sentence }) =>
+  status === "undone" || status === "removed" ? `Undone: ${sentence}` : sentence;
+
+/** What to do here, where the server's advice is an option of the command. The first fit counts. */
+const REMEDIES = [
+  [/`root`/, "add those photos to the inbox, where tuning finds them"],
+  [/`minutes`/, "allow more time"],
+  [/`merge`/, "Merge joins the two"],
+  [/`split`/, "drop just the folder that you mean"],
+  [/`(text|path|label)_column`/, "head its columns text or path, and label"],
+  [/`label_depth`/, "Merge joins classes that are the same"],
+  [/`label`/, "drop it on its class"],
+  [/`reencode`/, "other languages need a model that was started for them"],
+  [/`on`/, "teach it more"],
+  [/try again/, "try again"],
+];
+
+/** One of the server's messages, without the options and commands that only it and Python have. */
+export const plain = (text) =>
+  text
+    .replace(/; [^;]*the `\w+` option[^;]*/g, (advice) => {
+      const remedy = REMEDIES.find(([pattern]) => pattern.test(advice));
+      return remedy ? `; ${remedy[1]}` : "";
+    })
+    .replace(/ with `learn`$/, "")
+    .replace(/`(tune|audit|sort|undo)`/g, "$1");
+
 /** The server's notes start in lower case. */
-export const note = (text) => sentence(text[0].toUpperCase() + text.slice(1));
+export const note = (text) => sentence(text[0].toUpperCase() + plain(text).slice(1));
 
 export function shortName({ source, text }) {
   if (!text) return source.split(/[\\/]/).pop();

@@ -6,17 +6,19 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.params import Depends as Dependency
 
 from everken.errors import printable
+from everken.serve.callers import admit
 from everken.serve.service import Service
 
 
 async def _service(request: Request) -> Service:
+    admit(request.headers)
     return request.app.state.service
 
 
 async def _writable(request: Request) -> Service:
     if request.app.state.service.read_only:
         raise HTTPException(403, "the server is read-only")
-    return request.app.state.service
+    return await _service(request)
 
 
 Reader = Annotated[Service, Depends(_service)]

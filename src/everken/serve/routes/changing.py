@@ -12,6 +12,8 @@ from everken.errors import EverkenError, NotFound
 from everken.inference.results import Requirement
 from everken.model.require import require as require_precision
 from everken.results import Change
+from everken.serve import lessons
+from everken.serve.actions import deleted
 from everken.serve.bodies import (
     Changing,
     Expectation,
@@ -22,7 +24,7 @@ from everken.serve.bodies import (
 )
 from everken.serve.notes import collecting
 from everken.serve.routes.access import Reader, Writer, taking_only
-from everken.serve.service import Taught
+from everken.serve.telling import noun_of, quoted, short_name
 from everken.sources.labels import normalised
 
 router = APIRouter()
@@ -91,6 +93,18 @@ class Erased:
 
 
 @dataclass(frozen=True)
+class Erasure:
+    """What forgetting would erase: examples per class, more that only the history or the sample
+    of traffic has, items of the inbox, and perhaps the tuning."""
+
+    examples: dict[str, int]
+    from_history: int
+    from_inbox: int
+    tuning: bool
+    fingerprint: str
+
+
+@dataclass(frozen=True)
 class Required:
     """`requirement` is null while no precision is required."""
 
@@ -118,9 +132,10 @@ _NOTHING_ELSE = taking_only("label", "message", "expect")
 
 
 @router.post("/v1/learn", openapi_extra=openapi_body(LabelledExamples))
-async def learn(request: Request, service: Writer) -> Taught:
+async def learn(request: Request, service: Writer) -> lessons.Taught:
     """Teach examples, all or none. They are on disk when this answers."""
-    return await run_in_threadpool(service.learn, await read_body(request, LabelledExamples))
+    body = await read_body(request, LabelledExamples)
+    return await run_in_threadpool(lessons.learn, service, body)
 
 
 @router.post("/v1/describe")
@@ -196,11 +211,23 @@ def undo(service: Writer, body: Undoing | None = None) -> Change:
         return service.classifier.undo(body.id, message=body.message)
 
 
+@router.get("/v1/erasure", dependencies=taking_only("label", "example"))
+def erasure(service: Writer, label: str | None = None, example: str | None = None) -> Erasure:
+    """What deleting a class, or one example, would erase. Send the `fingerprint` in `expect`."""
+    examples = None if example is None else [example]
+    with service.expecting(Expectation()):
+        gone = service.classifier.forget(label=label, examples=examples, dry_run=True)
+    erases_tuning = gone.tuning == "erased"
+    return Erasure(dict(gone), gone.from_history, gone.from_inbox, erases_tuning, gone.fingerprint)
+
+
 @router.delete("/v1/classes", dependencies=_NOTHING_ELSE, response_model_exclude_none=True)
 def forget_class(label: str, service: Writer, given: InQuery) -> Erased:
     """Forget a whole class, and its pictures."""
-    with service.expecting(given.expect), collecting() as notes:
+    with service.expecting(given.expect) as action, collecting() as notes:
         gone = service.classifier.forget(label=label, message=given.message)
+        action.sentence = deleted(normalised(label), sum(gone.values()), noun_of(service.reads))
+        action.remarks += notes
     return Erased(dict(gone), notes or None)
 
 
@@ -212,8 +239,12 @@ def forget_example(
     label: Annotated[str | None, Query(description="Only from this class.")] = None,
 ) -> Erased:
     """Forget one example, and its pictures."""
-    with service.expecting(given.expect), collecting() as notes:
+    names = [short_name(row) for row in service.model.holders([id]).each()]
+    with service.expecting(given.expect) as action, collecting() as notes:
         gone = service.classifier.forget(examples=[id], label=label, message=given.message)
+        if names and gone:
+            action.sentence = f"Forgot {names[0]} from {' and '.join(map(quoted, gone))}."
+        action.remarks += notes
     if gone.spared and not (gone or gone.from_history):
         raise NotFound(f"that example is labelled {gone.spared[0].label!r}, not {label!r}")
     return Erased(dict(gone), notes or None)

@@ -1,23 +1,21 @@
 """Routes of the inbox."""
 
-import io
-from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from everken.errors import Conflict, NotFound
-from everken.pile.sheets import write_sorted
-from everken.pile.sort import sort
-from everken.serve import limits, offers, pictures
-from everken.serve.bodies import Changing, Examples, Strict, openapi_body, read_body
+from everken.serve import dealing, lessons, limits
+from everken.serve.actions import Emptying, Filling, Skipping
+from everken.serve.bodies import Changing, Pile, Strict, openapi_body, read_body
+from everken.serve.callers import caller
+from everken.serve.download import spreadsheet
 from everken.serve.inbox import Arrival, InboxStatus
 from everken.serve.notes import collecting
 from everken.serve.routes.access import Reader, Writer, taking_only
-from everken.serve.service import Taught
-from everken.sources.items import Media, Vectors
+from everken.serve.routes.listing import attachment
+from everken.sources.items import Vectors
 
 router = APIRouter()
 
@@ -28,11 +26,9 @@ class Items(Strict):
 
 class Labelling(Changing, Items):
     label: str
-
-
-@dataclass(frozen=True)
-class Cards:
-    items: list[offers.Card]
+    declined: list[str] = Field(
+        [], max_length=limits.ROWS, description="Other items, for which this label is wrong."
+    )
 
 
 @router.get("/v1/inbox")
@@ -41,24 +37,36 @@ def status(service: Reader) -> InboxStatus:
     return service.inbox.status()
 
 
-@router.post("/v1/inbox", openapi_extra=openapi_body(Examples))
+@router.post("/v1/inbox", openapi_extra=openapi_body(Pile))
 async def add(request: Request, service: Writer) -> Arrival:
     """Add unlabelled photos or texts. They are encoded in the background."""
-    body = await read_body(request, Examples)
+    body, who = await read_body(request, Pile), caller()
 
     def answer() -> Arrival:
         with collecting() as notes:
-            inputs = service.inputs(body)
+            inputs = service.inputs(body, every_row=True)
         parts = [inputs] if isinstance(inputs, Vectors) else inputs
-        return replace(service.inbox.add(parts, room=limits.INBOX_BYTES), notes=notes)
+        added = service.inbox.add(parts, room=limits.INBOX_BYTES)
+        action = service.journal.of(who).get(who.action or "")
+        action = action if isinstance(action, Filling) and not action.removed else Filling()
+        action.ids += added.items
+        action.tables += added.tables
+        action.known.update(added.known)
+        service.journal.record(who, action)
+        return Arrival(len(added.items), len(added.known), added.skipped, notes)
 
     return await run_in_threadpool(answer)
 
 
-@router.delete("/v1/inbox", dependencies=taking_only())
-def empty(service: Writer) -> dict[str, int]:
+@router.delete("/v1/inbox", dependencies=taking_only("fingerprint"))
+def empty(
+    service: Writer,
+    fingerprint: Annotated[str | None, Query(description="As the status gave it.")] = None,
+) -> dict[str, int]:
     """Remove every item, and give the number `removed`. What was taught stays in the model."""
-    return {"removed": service.inbox.empty()}
+    removed = service.inbox.empty(fingerprint)
+    service.journal.record(caller(), Emptying(removed))
+    return {"removed": removed}
 
 
 @router.get("/v1/inbox/next")
@@ -66,50 +74,53 @@ def next_cards(
     service: Reader,
     count: Annotated[int, Query(ge=1, le=100, description="How many items.")] = 20,
     top: Annotated[int, Query(ge=1, le=100, description="How many labels for each.")] = 3,
-    keep: Annotated[str, Query(description="Also these items' ids, with commas between.")] = "",
-) -> Cards:
-    """The items most worth labelling, best first, each with its likeliest labels."""
-    return Cards(offers.cards(service.model, service.inbox.rows(), count, top, keep.split(",")))
+    keep: Annotated[str, Query(description="First these items' ids, with commas between.")] = "",
+) -> dealing.Cards:
+    """The items most worth labelling that nobody else has, each with its likeliest labels."""
+    return service.dealer.cards(caller().tab, count, top, [*dict.fromkeys(keep.split(","))])
 
 
 @router.get("/v1/inbox/groups")
-def groups(service: Reader) -> offers.Groups:
+def groups(service: Reader) -> dealing.Groups:
     """The unlabelled items in groups: by their likely class, or as possible new classes."""
-    return offers.groups(service.model, service.inbox.rows())
+    return service.dealer.groups(caller().tab)
 
 
 @router.post("/v1/inbox/label")
-def label(body: Labelling, service: Writer) -> Taught:
-    """Teach items as one class, all or none. It is refused if any has been labelled meanwhile."""
-    expect = body.expect.model_copy(update={"examples": dict.fromkeys(body.ids)})
-    return service.teach(service.inbox.examples(body.ids), body.label, expect, message=body.message)
+def label(body: Labelling, service: Writer) -> lessons.Labelled:
+    """Teach items as one class, but for any that have gone or have another label by now. It is
+    refused if that leaves none."""
+    ids = [*dict.fromkeys(body.ids)]
+    return lessons.label_items(service, ids, body.label, body.declined, body.expect, body.message)
 
 
 @router.post("/v1/inbox/skip")
 def skip(body: Items, service: Writer) -> Items:
     """Stop offering these items."""
-    service.inbox.skip(body.ids)
+    service.inbox.mark_skipped([item.id for item in service.inbox.items(body.ids)], True)
+    service.loans.note_activity(caller().tab)
+    service.journal.record(caller(), Skipping(body.ids))
     return body
 
 
 @router.delete("/v1/inbox/skip", dependencies=taking_only())
 def restore_skipped(service: Writer) -> dict[str, int]:
     """Offer the skipped items again, and give the number `restored`."""
-    return {"restored": service.inbox.restore_skipped()}
+    ids = sorted(service.inbox.folder.contents().skipped)
+    service.inbox.mark_skipped(ids, False)
+    service.journal.record(caller(), Skipping(ids, skips=False))
+    return {"restored": len(ids)}
 
 
 @router.get("/v1/inbox/csv", response_class=Response)
-def spreadsheet(service: Reader) -> Response:
-    """Every item with its label, or the model's guess at it, as `everken sort` writes them."""
-    if service.inbox.status().encoding:
-        raise Conflict("the inbox is still being encoded; try again when it is done")
-    if not (pile := service.inbox.rows(with_skipped=True)).digests:
-        raise Conflict("the inbox is empty")
-    file = io.StringIO()
-    write_sorted(sort(*service.model.beside(pile), pile), file)
-    headers = {"Content-Disposition": 'attachment; filename="inbox.csv"'}
-    # Without the byte order mark, Excel takes the file for its local code page.
-    return Response(file.getvalue().encode("utf-8-sig"), 200, headers, "text/csv")
+def download(
+    service: Reader,
+    table: Annotated[str | None, Query(description="The id of one of the inbox's tables.")] = None,
+    separator: Annotated[Literal[",", ";"], Query(description="Unless it was a CSV.")] = ",",
+) -> Response:
+    """A table as it came, or else every item, with a person's label or the model's guess."""
+    name, data = spreadsheet(service.inbox, table, separator)
+    return Response(data, 200, attachment(name), "text/csv")
 
 
 @router.get("/v1/inbox/{id}/picture", response_class=Response)
@@ -119,9 +130,4 @@ def picture(
     large: Annotated[bool, Query(description="The whole photo, not a small square.")] = False,
 ) -> Response:
     """A JPEG of an item."""
-    (example,) = service.inbox.examples([id])
-    if isinstance(example, Media) and (
-        jpeg := pictures.make_picture(service.reads, example.load(), example.source, large)
-    ):
-        return Response(jpeg, media_type="image/jpeg")
-    raise NotFound("this item has no picture")
+    return Response(service.inbox_picture(id, large), media_type="image/jpeg")

@@ -12,10 +12,12 @@ from fastapi.responses import StreamingResponse
 
 from everken.audit.findings import Audit
 from everken.errors import StorageError, cause
-from everken.results import Change, Example
+from everken.model.model import Model
+from everken.results import Example
 from everken.serve.notes import collecting
 from everken.serve.routes.access import Reader
 from everken.serve.routes.public import ClassNames, class_names
+from everken.serve.telling import Told
 
 router = APIRouter()
 
@@ -43,7 +45,7 @@ class Audited(Audit):
 
 @dataclass(frozen=True)
 class History:
-    changes: list[Change]
+    changes: list[Told]
 
 
 @router.get("/v1/classes")
@@ -86,31 +88,37 @@ def history(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> History:
     """A page of changes, newest first."""
-    changes = service.classifier.history()
-    return History([one for one in changes if before is None or one.id < before][:limit])
+    with service.history() as history:
+        ids = [id_ for id_ in reversed(history.entries) if before is None or id_ < before]
+        return History(list(map(history.told, ids[:limit])))
 
 
 @router.get("/v1/model", response_class=StreamingResponse)
 def download(service: Reader) -> Response:
     """A consistent copy of the model file, even while it is being taught."""
     service.model.require_spec()
+    return copy_of(service.model, service.path.name)
+
+
+def attachment(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
+
+
+def copy_of(model: Model, name: str) -> Response:
     try:
         with ExitStack() as on_failure:
             # It has no name, so that neither a stalled client nor a kill leaves a copy behind.
             file = on_failure.enter_context(tempfile.TemporaryFile())
-            service.model.database.write_copy(file)
+            model.database.write_copy(file)
             file.flush()
             on_failure.pop_all()
     except OSError as error:
-        raise StorageError(f"{service.path.name}: cannot make a copy ({cause(error)})") from error
+        raise StorageError(f"{name}: cannot make a copy ({cause(error)})") from error
 
     def blocks() -> Iterator[bytes]:
         with file:
             file.seek(0)
             yield from iter(lambda: file.read(2**20), b"")
 
-    headers = {
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(service.path.name, safe='')}",
-        "Content-Length": str(file.tell()),
-    }
+    headers = attachment(name) | {"Content-Length": str(file.tell())}
     return StreamingResponse(blocks(), 200, headers, "application/vnd.sqlite3")

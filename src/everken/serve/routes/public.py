@@ -17,6 +17,7 @@ from everken import results
 from everken.errors import BadExample
 from everken.inference.decide import DEFAULT_REJECT_RATE
 from everken.inference.predict import Question
+from everken.model.expecting import class_ids
 from everken.model.verify import spec_of
 from everken.serve import offers, pictures
 from everken.serve.bodies import Body, Examples, about_the_request, openapi_body, read_body
@@ -139,7 +140,7 @@ def class_names(service: Reader) -> ClassNames:
             examples=sum(counts.values()),
             head=tables.settings.get("head"),
             width=spec.dim if spec else None,
-            class_ids={one.label: one.id for one in tables.existing()},
+            class_ids=class_ids(tables),
         )
 
 
@@ -149,7 +150,7 @@ def state(service: Reader, since: Since = None) -> PublicState:
     with service.model.reading() as tables:
         revision, spec, classes = tables.settings.get("revision", "new"), spec_of(tables), None
         if revision != since:
-            classes = [offers.NamedClass(one.id, one.label) for one in tables.existing()]
+            classes = [offers.NamedClass(id_, label) for label, id_ in class_ids(tables).items()]
             classes = [one for one in classes if one.label != UNKNOWN]
     return PublicState(True, True, revision, spec.reads if spec else None, classes)
 

@@ -3,9 +3,11 @@
 from fastapi import APIRouter
 from pydantic import Field
 
-from everken.serve.bodies import Strict
+from everken.serve.bodies import Expectation, Strict
 from everken.serve.routes.access import Reader, Writer, taking_only
 from everken.serve.tuning import TuningJob
+from everken.tune.clock import TuningProgress
+from everken.tune.results import Tuning
 
 router = APIRouter()
 
@@ -18,9 +20,14 @@ class Tune(Strict):
 @router.post("/v1/tune")
 def begin(service: Writer, body: Tune | None = None) -> TuningJob:
     """Start training the encoder on the model's examples. Photos need their original files."""
-    body = body or Tune.model_validate({})
+    asked, root = body or Tune.model_validate({}), next(iter(service.picture_folders), None)
+
+    def tune(progress: TuningProgress) -> Tuning:
+        with service.expecting(Expectation()):
+            return service.classifier.tune(**asked.model_dump(), root=root, progress=progress)
+
     service.model.require_examples()
-    return service.tuner.begin(body.minutes, body.message)
+    return service.tuner.begin(tune)
 
 
 @router.get("/v1/tune")
