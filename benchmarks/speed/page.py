@@ -1,5 +1,6 @@
 """How quickly the page answers in Chromium, against a server that this script starts."""
 
+import math
 import shutil
 import tempfile
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from everken import Classifier
 
 REPEATS = 30
 LABELS, PAUSE_MS = 100, 300
+PEOPLE, TEAM_SECONDS = 4, 120
 
 # Milliseconds from just before `act` until the first frame is painted in which `done` holds.
 TIMER = """
@@ -41,16 +43,49 @@ window.filled = (list) => {
 """
 
 
+# A key each second, whatever the server is doing. Notes what was pressed, when the next item was
+# painted, and when the count of labelled items rose.
+LABELLER = """async (seconds) => {
+    const [presses, counts, start] = [[], [], performance.now() + 1000 * Math.random()];
+    const labelled = () => Number(one("#inbox-counts").textContent.replace(/,/g, "").split(" ")[3]);
+    const watcher = new MutationObserver(() => counts.push([Date.now(), labelled()]));
+    watcher.observe(one("#inbox-counts"), { characterData: true, subtree: true });
+    const isReady = () => one("#card img")?.naturalWidth || one("#card .text");
+    for (let second = 0; second < seconds; second++) {
+        await new Promise((done) => setTimeout(done, start + 1000 * second - performance.now()));
+        await timed(() => {}, () => one("#card li button"));
+        const [shown, first] = [one("#card"), one("#card li button")];
+        const source = one("#card figcaption").firstChild.data;
+        const label = first.querySelector(".label").textContent;
+        const key = { key: first.firstChild.textContent, bubbles: true };
+        const press = () => document.body.dispatchEvent(new KeyboardEvent("keydown", key));
+        const at = Date.now();
+        const ms = await timed(press, () => one("#card") !== shown && isReady());
+        presses.push({ source, label, at, ms });
+    }
+    await new Promise((done) => setTimeout(done, 5000));
+    return { presses, counts };
+}"""
+
+
 @contextmanager
-def tab(model, *options):
+def tabs(count, model, *options):
     with server(model, *options) as (port, _), sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.set_default_timeout(3_600_000)
-        page.add_init_script(TIMER)
-        page.goto(f"http://127.0.0.1:{port}")
-        yield page
+        pages = [browser.new_page(viewport={"width": 1440, "height": 900}) for _ in range(count)]
+        for page in pages:
+            page.set_default_timeout(3_600_000)
+            page.add_init_script(TIMER)
+            page.goto(f"http://127.0.0.1:{port}")
+        yield pages
         browser.close()
+
+
+def open_inbox(page):
+    page.click("nav a[href='#inbox']")
+    page.wait_for_selector("#inbox-counts:not(:has-text('still to read'))")
+    page.reload()
+    page.wait_for_selector("#card img, #card .text")
 
 
 def summary(milliseconds):
@@ -86,7 +121,7 @@ def large_model(options):
     }
     with tempfile.TemporaryDirectory() as folder:
         Classifier(path := Path(folder) / "m.ken").learn(rng.normal(size=(5999, 384)), labels)
-        with tab(path) as page:
+        with tabs(1, path) as (page,):
             page.add_init_script("ready = timed(() => {}, () => one('#classes button'))")
             times = {"open the page": []}
             for _ in range(REPEATS):
@@ -111,11 +146,8 @@ def inbox(options):
     with tempfile.TemporaryDirectory() as folder:
         model = Classifier(Path(folder) / "m.ken", encoder="siglip2", names=False)
         model.learn(options.data / "grocery/catalogue")
-        with tab(model.path, "--inbox", options.data / "grocery/train") as page:
-            page.click("nav a[href='#inbox']")
-            page.wait_for_selector("#inbox-counts:not(:has-text('still to read'))")
-            page.reload()
-            page.wait_for_selector("#card img")
+        with tabs(1, model.path, "--inbox", options.data / "grocery/train") as (page,):
+            open_inbox(page)
             times = []
             for _ in range(LABELS):
                 page.wait_for_timeout(PAUSE_MS)
@@ -124,5 +156,49 @@ def inbox(options):
     return {"labels": LABELS, "pause_ms": PAUSE_MS, **summary(times)}
 
 
+def team(model, pile):
+    """Each of four people takes the first label on offer, once a second for two minutes."""
+    before, statuses = {one.id for one in model.examples()}, []
+    with tabs(PEOPLE, model.path, "--inbox", pile) as pages:
+        for page in pages:
+            open_inbox(page)
+            page.on("response", lambda one: "/label" in one.url and statuses.append(one.status))
+        for page in pages:
+            page.evaluate(f"void (window.result = ({LABELLER})({TEAM_SECONDS}))")
+        logs = [page.evaluate("result") for page in pages]
+    presses = sorted((one for log in logs for one in log["presses"]), key=lambda one: one["at"])
+    held = {(one.source, one.label) for one in model.examples() if one.id not in before}
+    # From the nth key press, by anyone, until each tab counts n labelled items.
+    delays = [
+        next((at for at, count in log["counts"] if count >= n), math.inf) - press["at"]
+        for log in logs
+        for n, press in enumerate(presses[: len(held)], 1)
+    ]
+    return {
+        "presses": len(presses),
+        "lost": sum((one["source"], one["label"]) not in held for one in presses),
+        "refused": sum(status != 200 for status in statuses),
+        "offered_twice": len(presses) - len({one["source"] for one in presses}),
+        "next item": summary([one["ms"] for one in presses]),
+        "until every tab shows it": summary(delays),
+    }
+
+
+def team_photos(options):
+    """Grocery's 1,215 training photos, with one catalogue picture of each product taught."""
+    with tempfile.TemporaryDirectory() as folder:
+        model = Classifier(Path(folder) / "m.ken", encoder="siglip2")
+        model.learn(options.data / "grocery/catalogue")
+        return team(model, options.data / "grocery/train")
+
+
+def team_texts(options):
+    """Banking77's 10,003 training queries, with its 3,080 test queries taught."""
+    with tempfile.TemporaryDirectory() as folder:
+        model = Classifier(Path(folder) / "m.ken", encoder="text")
+        model.learn(options.data / "banking77/test.csv")
+        return team(model, options.data / "banking77/train.csv")
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, "page", large_model, inbox)
+    run_parts(__doc__, "page", large_model, inbox, team_photos, team_texts)

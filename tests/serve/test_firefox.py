@@ -5,11 +5,27 @@ that is built into every Firefox.
 """
 
 import json
+import os
 import shutil
 import socket
 import subprocess
 
 import pytest
+
+# It stands in for a file manager: a box in the browser's own window, from which a folder is dragged.
+DRAG_SOURCE = """
+const folder = Cc["@mozilla.org/file/local;1"].createInstance(Ci.nsIFile);
+folder.initWithPath(arguments[0]);
+const box = document.body.appendChild(document.createElement("div"));
+Object.assign(box.style, { position: "fixed", zIndex: 9999, width: "99px", height: "40px" });
+box.draggable = true;
+box.addEventListener("dragstart", ({ dataTransfer }) => {
+  dataTransfer.mozSetDataAt("application/x-moz-file", folder, 0);
+});
+const { x, y } = box.getBoundingClientRect();
+const { screenX, screenY } = gBrowser.selectedBrowser;
+return [[mozInnerScreenX + x + 9, mozInnerScreenY + y + 9], [screenX, screenY]];
+"""
 
 
 class Firefox:
@@ -22,8 +38,8 @@ class Firefox:
         length = b"".join(iter(lambda: self.stream.read(1) or b":", b":"))
         return json.loads(self.stream.read(int(length)))
 
-    def ask(self, command, **arguments):
-        message = json.dumps([0, 1, f"WebDriver:{command}", arguments]).encode()
+    def ask(self, command, family="WebDriver", **arguments):
+        message = json.dumps([0, 1, f"{family}:{command}", arguments]).encode()
         self.stream.write(b"%d:%s" % (len(message), message))
         self.stream.flush()
         *_, error, result = self.receive()
@@ -50,13 +66,27 @@ class Firefox:
 
 
 @pytest.fixture
-def firefox(tmp_path, until):
+def screen():
+    """An X display in memory, since a headless Firefox has no drags."""
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        pytest.skip("needs Xvfb and xdotool on the PATH")
+    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1440x900x24"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        yield os.environ | {"DISPLAY": f":{int(process.stdout.readline())}"}
+        process.terminate()
+
+
+@pytest.fixture
+def firefox(tmp_path, until, request):
     if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
         pytest.skip("needs Firefox on the PATH")
     (profile := tmp_path / "profile").mkdir()
     (profile / "user.js").write_text('user_pref("marionette.port", 0);')
-    command = [program, "--headless", "--marionette", "--no-remote", "--profile", profile]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    environment = request.getfixturevalue("screen") if "screen" in request.fixturenames else None
+    command = [program, "--marionette", "--no-remote", "--profile", profile]
+    command.append("--remote-allow-system-access" if environment else "--headless")
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen(command, env=environment, **quiet)
     try:
         announced = profile / "MarionetteActivePort"
         port = until(lambda: announced.exists() and announced.read_text())
@@ -96,3 +126,30 @@ def test_teach_try_label_and_undo(firefox, live, model, photos):
     firefox.press(f"Undo change {model.history()[0].id}")
     firefox.shows("Undid this: Taught 5.png")
     assert model.classes == {"blue": 4, "red": 5}
+
+
+def test_a_dropped_folder_is_read_to_its_end(screen, firefox, live, model, photos, until):
+    for number in range(110):  # a browser may list a folder a hundred files at a time
+        (photos / f"red/more-{number}.png").write_bytes(
+            (photos / "red/0.png").read_bytes() + bytes(number + 1)
+        )
+    firefox.ask("Navigate", url=live().url)
+    box = firefox.ask("GetElementRect", id=firefox.find("//*[@id='class-list']/h2"))
+    firefox.ask("SetContext", "Marionette", value="chrome")
+    start, (x, y) = firefox.ask("ExecuteScript", script=DRAG_SOURCE, args=[str(photos)])["value"]
+    firefox.ask("SetContext", "Marionette", value="content")
+
+    def mouse(*words):
+        subprocess.run(["xdotool", *map(str, words), "sleep", "0.2"], env=screen, check=True)
+
+    def is_over_the_zone():
+        for step in (5, 15):
+            mouse("mousemove", int(x + box["x"] + step), int(y + box["y"] + step))
+        return firefox.ask("FindElements", using="css selector", value="#labelled-drop.over")
+
+    mouse("mousemove", *map(int, start), "mousedown", 1)
+    mouse("mousemove_relative", 20, 10)
+    until(is_over_the_zone)
+    mouse("mouseup", 1)
+    firefox.shows("Taught 128 photos of “blue”, “green” and “red”.")
+    assert (model.classes["red"], len(model.history())) == (116, 1)

@@ -640,7 +640,7 @@ def test_a_ticket_export_is_asked_about_and_a_failed_text_stays_typed(page, live
     expect(page.locator("#question")).to_have_text("Which columns of tickets.csv should be read?")
     expect(page.locator("dialog td").first).to_have_text("card")
     expect(button(page, "Teach")).to_be_disabled()
-    page.get_by_label("Labels").select_option("Queue")
+    page.get_by_label("Column of labels").select_option("Queue")
     press(page, "Teach")
     says(page, "Taught 2 texts of “cards” and “fees”.")
     model = Classifier(tmp_path / "m.ken")
@@ -698,7 +698,7 @@ def test_quality_sets_a_precision_tunes_and_publishes(page, live, tmp_path, monk
     page.get_by_role("slider").fill("2")
     press(page, "Require 80%")
     expect(page.locator("#precision")).to_contain_text("The model now requires 80%.")
-    answered = f"It answers {model.requirement().answered:.0%} of held-out texts."
+    answered = f"It would answer {model.requirement().answered:.0%} of held-out texts."
     expect(page.locator("#precision")).to_contain_text(answered)
     press(page, "Tune")
     expect(page.locator("#tuning progress")).to_have_js_property("value", 0.4)

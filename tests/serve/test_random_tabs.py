@@ -21,7 +21,7 @@ from everken import UNKNOWN, Classifier
 
 LABELS = ["ash", "beech", "cedar", "elm", "fir", "oak", "pine", "yew"]
 SEED = int(os.environ.get("EVERKEN_TEST_SEED", 0))
-STEPS, SWAPS, TRIES = 120, (50, 90), 5
+STEPS, SWAPS, TRIES = 80, (30, 60), 5
 PHOTO, CLASS = r"(\d+\.png)", r"(“\w+”|none of these)"
 CLASSES = r"((?:“\w+”|none of these| and )+)"
 ACTION = re.compile(

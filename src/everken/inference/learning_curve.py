@@ -73,7 +73,8 @@ def held_out_curve(fitted: FittedModel, taught: Rows) -> list[LearningStep]:
     variance = usual_variance(moments) * near_duplicate_allowance(z, moments.count)
     folds = assign_folds(moments.count, z, y, FOLDS, variance * nearness_of(fitted.spec))
     tallies: dict[int, np.ndarray] = {}
-    most = max(int(moments.count.max() * (1 - 1 / FOLDS)), 1)
+    # Beyond this, only a few classes would still grow.
+    most = max(int(np.quantile(moments.count[present], 0.75) * (1 - 1 / FOLDS)), 1)
     sizes = [*(2**n for n in range(most.bit_length()) if 1.5 * 2**n <= most), most]
     scored = 0
     for fold in np.unique(folds[folds >= 0]):

@@ -249,18 +249,18 @@ export function classDetail(state) {
     h(
       "div",
       { key: `${one.id} ${one.label}`, class: "stack" },
+      title(one.label),
       row(
-        title(one.label),
+        quiet(
+          counted(one.count, noun(model)),
+          one.description && one.description !== one.label && ` · ${quoted(one.description)}`,
+        ),
         !model.read_only && [
           button("Rename", () => askToRename(one, classes)),
           classes.length > 1 && button("Merge", () => askToMerge(one, classes)),
           model.reads_names && button("Describe", () => askToDescribe(one)),
           button("Delete class", () => remove(one, model), { class: "danger" }),
         ],
-      ),
-      quiet(
-        counted(one.count, noun(model)),
-        one.description && one.description !== one.label && ` · ${quoted(one.description)}`,
       ),
       !model.read_only && model.reads !== "vectors" && teaching(state, one),
     ),

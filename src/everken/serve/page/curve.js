@@ -38,7 +38,7 @@ export function curveView(model, steps) {
   return frame(
     chart(steps, steps.map(told).join(", ")),
     quiet(
-      `Held-out accuracy with at most so many ${noun(model)}s a class`,
+      `Accuracy with so many ${noun(model)}s a class, on ones unlike any that it saw`,
       model.tuned ? ", without the tuning. " : ". ",
       rises ? "It is still rising." : "It has levelled off.",
     ),

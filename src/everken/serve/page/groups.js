@@ -118,7 +118,8 @@ export function groupsView(state) {
       quiet(
         list?.length ? "Untick any that do not belong." : "The sorting found no groups to offer.",
         elsewhere > 0 && " It left out what others were labelling.",
-        accuracy && ` About ${accuracy.map(percent).join(" to ")} of its guesses are right.`,
+        accuracy &&
+          ` About ${accuracy.map((share) => percent(share)).join(" to ")} of its guesses are right.`,
       ),
       button("Sort again", sortInbox),
     ),

@@ -2,7 +2,7 @@
 import { call } from "./api.js";
 import { change } from "./changes.js";
 import { h } from "./dom.js";
-import { smallPicture } from "./pictures.js";
+import { smallPicture, unquoted } from "./pictures.js";
 import { state, update } from "./state.js";
 import { keepLoaded } from "./sync.js";
 import { button, panel, problem, quiet, row } from "./widgets.js";
@@ -29,10 +29,9 @@ async function undo({ id, time }) {
 }
 
 function changeRow(model, told) {
-  const { id, time, sentence, examples, author, message, undone, final } = told;
+  const { id, time, sentence, author, message, undone, final } = told;
   const about = [`Change ${id}`, clock.format(new Date(time)), author, message && quoted(message)];
-  // A sentence quotes the start of a lone text, and no more is needed of a short one.
-  const shown = examples.filter(({ text }) => !(text && sentence.includes(quoted(text))));
+  const shown = unquoted(told);
   return h(
     "li",
     { key: `${id} ${time}`, class: "row", tabindex: -1 },

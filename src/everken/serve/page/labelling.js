@@ -65,11 +65,12 @@ export function disputeView({ disputes, holdings }) {
   return h(
     "div",
     { key: item.id, id: "dispute", class: "notice failed" },
-    smallPicture(item),
+    !item.text && smallPicture(item),
     h(
       "div",
       { class: "grow" },
       h("p", {}, `${theirs} You chose ${named(to)}.`),
+      item.text && smallPicture(item),
       disputes[1] && h("p", { class: "quiet" }, `${disputes.length - 1} more to settle.`),
     ),
     button(`Keep ${labelsOf(holding)}`, () => drop([item.id])),

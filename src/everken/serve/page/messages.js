@@ -2,7 +2,7 @@
 import { redo, undo } from "./changes.js";
 import { h } from "./dom.js";
 import { disputeView } from "./labelling.js";
-import { smallPicture } from "./pictures.js";
+import { smallPicture, unquoted } from "./pictures.js";
 import { onUpdate, state, update } from "./state.js";
 import { runningUploads } from "./uploads-view.js";
 import { button, quiet } from "./widgets.js";
@@ -38,7 +38,8 @@ function noticeView({ model, notice, uploads }) {
   const action = model?.actions?.[notice] ? notice : model?.notice;
   const account = notice && model?.actions?.[action];
   if (!account) return null;
-  const { status, examples, remarks } = account;
+  const { status, remarks } = account;
+  const [shown] = unquoted(account);
   const { leftOut = [], notes = [] } = uploads.find((one) => one.action === action) ?? {};
   const more = [
     leftOut.length > 0 && `${leftOut.length.toLocaleString("en")} left out`,
@@ -48,11 +49,12 @@ function noticeView({ model, notice, uploads }) {
   return h(
     "div",
     { key: `${action} ${status}`, class: "notice done" },
-    examples.slice(0, 1).map(smallPicture),
+    shown && !shown.text && smallPicture(shown),
     h(
       "div",
       { class: "grow" },
       h("p", {}, standing(account)),
+      shown?.text && smallPicture(shown),
       remarks.map((one) => quiet(note(one))),
     ),
     more.length > 0 && button(more.join(", "), reveal),

@@ -1,7 +1,7 @@
 // Pictures come by fetch, since an <img> cannot send the token.
 import { call } from "./api.js";
 import { h } from "./dom.js";
-import { shortName } from "./words.js";
+import { quoted, shortName } from "./words.js";
 
 // Browsers open six connections to a server, and changes should not wait behind pictures.
 const AT_ONCE = 3;
@@ -78,6 +78,10 @@ function framed(example, path, size = "") {
 const thumbnail = ({ id }) => `examples/${id}/thumbnail`;
 export const examplePicture = (example) => framed(example, thumbnail(example));
 export const smallPicture = (example) => framed(example, thumbnail(example), "small");
+
+/** Those of an action's examples that its sentence does not already quote in full. */
+export const unquoted = ({ sentence, examples }) =>
+  examples.filter(({ text }) => !(text && sentence.includes(quoted(text))));
 
 /** It shows only in a panel that lacks a picture. */
 export const greyHint = () =>

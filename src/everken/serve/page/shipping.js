@@ -16,9 +16,10 @@ const demand = (precision) =>
 
 function consequence(model, { answered, threshold, evidence, more_needed: more }) {
   const judged = evidence === "sample" ? "the sample of traffic" : `held-out ${noun(model)}s`;
-  if (threshold !== null) return `It answers ${percent(answered)} of ${judged}.`;
-  if (more === null) return "It answers nothing, as even its surest answers are wrong too often.";
-  return `It answers nothing until it has about ${counted(more, `more ${noun(model)}`)}.`;
+  if (threshold !== null) return `It would answer ${percent(answered)} of ${judged}.`;
+  if (more === null)
+    return "It would answer nothing, as even its surest answers are too often wrong.";
+  return `It would answer nothing until it has about ${counted(more, `more ${noun(model)}`)}.`;
 }
 
 export function precisionView({ model, chosenPrecision }, steps) {
@@ -34,7 +35,9 @@ export function precisionView({ model, chosenPrecision }, steps) {
     h("input", { ...slider, "aria-label": "Precision", "aria-valuetext": exactly(precision) }),
     h("p", { role: "status" }, consequence(model, steps[place])),
     quiet(
-      model.precision ? `The model now requires ${exactly(model.precision)}.` : "None is required.",
+      model.precision
+        ? `The model now requires ${exactly(model.precision)}.`
+        : "The model now requires no precision.",
     ),
     !model.read_only &&
       row(

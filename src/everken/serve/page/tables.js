@@ -59,7 +59,7 @@ function body(dialog) {
       h(
         "label",
         { class: "row" },
-        "Labels",
+        "Column of labels",
         h(
           "select",
           { onchange },

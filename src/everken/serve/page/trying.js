@@ -110,10 +110,10 @@ function findings({ model, classes }, answer, taught = "", action = () => null) 
       { id: "verdict", class: unknown || unsure ? "failed" : null },
       taught ? `Taught as ${taught}` : guess,
     ),
+    window && quiet(`The ${window.length > 2 ? "framed" : "marked"} part decided.`),
     taught && quiet("The model's own guesses:"),
     unknown && quiet("This is like nothing it was taught. The nearest classes:"),
     unsure && quiet("No class is sure enough for the required precision. The likeliest:"),
-    window && quiet(`The ${window.length > 2 ? "framed" : "marked"} part decided.`),
     unknown === null && quiet(`Too few ${noun(model)}s so far to recognise strangers.`),
     h(
       "ol",

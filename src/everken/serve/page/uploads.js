@@ -64,6 +64,8 @@ async function sendPart({ action, inbox, waiting, parts, leftOut, notes }) {
   const batch = nextBatch(waiting);
   const rest = waiting.slice(batch.length);
   const labels = inbox ? [] : batch.map(({ label }) => label ?? "");
+  // The person has just been shown which columns are taken.
+  const isNews = (line) => !(batch[0].columns && line.includes(": taking texts from "));
   const body = form(batch, { ...batch[0].columns, labels });
   try {
     const answer = await call("POST", inbox ? "inbox" : `lessons/${action}/${parts}`, {
@@ -74,7 +76,7 @@ async function sendPart({ action, inbox, waiting, parts, leftOut, notes }) {
       waiting: rest,
       parts: parts + 1,
       leftOut: [...leftOut, ...answer.skipped.map(plain)],
-      notes: [...new Set([...notes, ...answer.notes.map(plain)])],
+      notes: [...new Set([...notes, ...answer.notes.filter(isNews).map(plain)])],
     };
   } catch (error) {
     if (!REFUSED_FOR_CONTENT.includes(error.status)) throw error;

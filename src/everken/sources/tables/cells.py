@@ -48,7 +48,9 @@ def unguarded(row: Row, table: Table) -> Row:
     """Without the apostrophes that keep a spreadsheet from running everken's cells as formulas."""
     # The first of everken's columns. The inbox's tables have `labelled_by`, and no `source`.
     own = [f"{prefix}source" for prefix in table.answers]
-    own += [f"{prefix}label" for prefix in table.answers if f"{prefix}labelled_by" in table.headings]
+    own += [
+        f"{prefix}label" for prefix in table.answers if f"{prefix}labelled_by" in table.headings
+    ]
     return row | {
         column: re.sub(r"""(^|;)'(?=[ "']*[=+\-@])""", r"\1", row[column])
         for column in dropwhile(lambda heading: heading.lower() not in own, table.headings)
