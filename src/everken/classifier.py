@@ -70,6 +70,8 @@ from everken.tune.results import Tuning
 from everken.tune.run import tune
 
 PathLike = str | os.PathLike[str]
+# Beside encoding so many, it costs little to spare the next process a fit.
+_ENCODED_TO_FIT = 200
 
 
 class Classifier:
@@ -218,6 +220,8 @@ class Classifier:
             draft.gather(parts, job)
             lesson = draft.land(message, relabel, taken)
         self._head = None
+        if self.path and lesson.encoded >= _ENCODED_TO_FIT:
+            self._model.keep_fit()
         return lesson
 
     def describe(
@@ -593,7 +597,10 @@ class Classifier:
         the stage and the share that is done.
         """
         folder = None if root is None else Path(root)
-        return tune(self._model, self._embedder, minutes, folder, message, progress)
+        tuning = tune(self._model, self._embedder, minutes, folder, message, progress)
+        if self.path:
+            self._model.keep_fit()
+        return tuning
 
     def reencode(
         self,

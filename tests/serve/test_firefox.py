@@ -12,7 +12,7 @@ import subprocess
 
 import pytest
 
-# It stands in for a file manager: a box in the browser's own window, from which a folder is dragged.
+# It stands in for a file manager: a box in the browser's own window that offers a folder.
 DRAG_SOURCE = """
 const folder = Cc["@mozilla.org/file/local;1"].createInstance(Ci.nsIFile);
 folder.initWithPath(arguments[0]);

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from everken import UNKNOWN, Classifier
+from everken.classifier import parts_of
 from everken.serve import starting
 from everken.serve.pictures import make_picture
 
@@ -213,3 +214,18 @@ def test_a_null_text_keeps_its_place_and_the_metrics_count_strangers_apart(conne
     assert client.post("/v1/learn", json={"texts": [None], "label": "a"}).status_code == 422
     sizes = {"everken_classes 2.0", "everken_examples 2.0", "everken_strangers 1.0"}
     assert sizes <= set(client.get("/metrics").text.splitlines())
+
+
+def test_a_slow_fit_is_stored_after_a_large_lesson_and_in_a_pause(connect, tmp_path, until):
+    def is_stored():
+        with parts_of(model)[0].reading() as tables:
+            return bool(tables.blob("fit"))
+
+    model = Classifier(tmp_path / "m.ken", encoder="words")
+    model.learn([f"{tmp_path} {word} {n}" for n in range(100) for word in "ab"], list("ab") * 100)
+    assert is_stored()
+    model.learn("one more", "a")
+    assert not is_stored()
+    with connect(encoder="words") as client:
+        client.post("/v1/learn", json={"texts": ["and another"], "label": "b"})
+        until(is_stored)

@@ -53,6 +53,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
     app.state.service.inbox.stop_encoding()
     app.state.service.tuner.cancel()
+    app.state.service.refitter.cancel()
     app.state.uploads.close()
 
 

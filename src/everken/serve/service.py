@@ -29,6 +29,7 @@ from everken.serve.dealing import Dealer
 from everken.serve.inbox import Inbox
 from everken.serve.loans import Loans
 from everken.serve.metrics import Metrics
+from everken.serve.refitting import Refitter
 from everken.serve.starting import Starter
 from everken.serve.telling import History, Remembered
 from everken.serve.thumbnails import Thumbnails
@@ -79,9 +80,9 @@ class Service:
             Inbox(self.model, self.embedder),
             Starter(self.model, self.embedder),
         )
-        self.metrics, self.tuner = Metrics(), Tuner(self.model)
+        self.metrics, self.tuner = Metrics(), Tuner(self.path)
         self.journal, self.loans, self.labelling = Journal(), Loans(), threading.Lock()
-        self.dealer = Dealer(self.inbox, self.loans)
+        self.dealer, self.refitter = Dealer(self.inbox, self.loans), Refitter(self.model)
         self._remembered: Remembered | None = None
         self.embedder.observe_batch = self.metrics.batch.observe
         if not read_only:
@@ -158,6 +159,7 @@ class Service:
             with self.model.reading() as tables:
                 action.identity = expecting.identity_of(tables)
             self.journal.record(who, action)
+        self.refitter.schedule()
         self._narrow_side_folders()
 
     def _narrow_side_folders(self) -> None:

@@ -4,10 +4,10 @@ import threading
 from collections.abc import Callable
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 from everken.errors import Conflict, EverkenError, printable, require_extra
-from everken.model.model import Model
 from everken.serve.notes import collecting
 from everken.tune.clock import TuningProgress
 from everken.tune.results import Tuning
@@ -30,8 +30,8 @@ class _Cancelled(Exception):
 
 
 class Tuner:
-    def __init__(self, model: Model) -> None:
-        self._model, self.job = model, TuningJob()
+    def __init__(self, model: Path) -> None:
+        self._path, self.job = model, TuningJob()
         self._lock, self._cancelling = threading.Lock(), threading.Event()
 
     def begin(self, tune: Callable[[TuningProgress], Tuning]) -> TuningJob:
@@ -57,14 +57,11 @@ class Tuner:
         outcome = TuningJob("failed", problem="the server's log says why")
         with collecting() as notes:
             try:
-                result = tune(self._report)
-                self._model.keep_fit()
-                outcome = TuningJob("done", progress=1.0, result=result)
+                outcome = TuningJob("done", progress=1.0, result=tune(self._report))
             except _Cancelled:
                 outcome = replace(self.job, status="cancelled")
             except EverkenError as error:
-                path = self._model.path
-                problem = str(error).replace(str(path), path.name) if path else str(error)
+                problem = str(error).replace(str(self._path), self._path.name)
                 outcome = TuningJob("failed", problem=printable(problem))
             finally:
                 self.job = replace(outcome, notes=notes)
