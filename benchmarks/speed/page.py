@@ -48,7 +48,8 @@ window.filled = (list) => {
 LABELLER = """async (seconds) => {
     const [presses, counts, start] = [[], [], performance.now() + 1000 * Math.random()];
     const labelled = () => Number(one("#inbox-counts").textContent.replace(/,/g, "").split(" ")[3]);
-    const watcher = new MutationObserver(() => counts.push([Date.now(), labelled()]));
+    const before = labelled();
+    const watcher = new MutationObserver(() => counts.push([Date.now(), labelled() - before]));
     watcher.observe(one("#inbox-counts"), { characterData: true, subtree: true });
     const isReady = () => one("#card img")?.naturalWidth || one("#card .text");
     for (let second = 0; second < seconds; second++) {

@@ -29,7 +29,8 @@ def server(model, *options):
     command = [sys.executable, "-m", "everken", "serve", model, "--port=0", *options]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     try:
-        port = int(re.search(r"127\.0\.0\.1:(\d+)", process.stderr.readline())[1])
+        announcement = next(line for line in process.stderr if "serving" in line)
+        port = int(re.search(r"127\.0\.0\.1:(\d+)", announcement)[1])
         Client(port).send("GET", "/healthz")
         yield port, process
     finally:

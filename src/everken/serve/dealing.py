@@ -1,23 +1,16 @@
 """Which items of the inbox each person is offered next, as cards or in groups."""
 
-import threading
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-from everken.inference.fitted import FittedModel
-from everken.model.expecting import identity_of
 from everken.pile.results import SortedItem
 from everken.pile.sort import sort
-from everken.pile.suggest import suggest
 from everken.serve.inbox import Inbox
 from everken.serve.loans import Loans
 from everken.serve.offers import InboxItem, NamedClass, Opinion, opinions
+from everken.serve.ranking import Ranker
 
-_GROUP_SHOWN, _GROUPS_LENT, _DEEPEST = 24, 3, 500
-# A team changes the model faster than a large pile is ranked, so that may take a third of the time.
-_REST = 2
+_GROUP_SHOWN, _GROUPS_LENT = 24, 3
 
 
 @dataclass(frozen=True)
@@ -54,40 +47,16 @@ class Groups:
     elsewhere: int
 
 
-class _Basis(NamedTuple):
-    model: tuple[str, str | None]
-    """Its identity and encoder."""
-    revision: str | None
-    waiting: frozenset[str]
-
-
-class _Ranking(NamedTuple):
-    basis: _Basis
-    fitted: FittedModel | None
-    class_ids: dict[str, int]
-    stands_for: dict[str, int]
-    """Best first."""
-    depth: int
-    serves_until: float
-
-
 class Dealer:
     def __init__(self, inbox: Inbox, loans: Loans) -> None:
         self.inbox, self.loans, self.model = inbox, loans, inbox.model
-        self._ranking: _Ranking | None = None
-        self._ranking_lock = threading.Lock()
-
-    def drop_ranking(self) -> None:
-        self._ranking = None
+        self.ranker = Ranker(inbox)
 
     def cards(self, tab: str | None, count: int, top: int, keep: Sequence[str]) -> Cards:
         """Those of `keep` that still wait, and then the items most worth labelling."""
-        depth = min(count * self.loans.people(tab), _DEEPEST)
-        with self._ranking_lock:  # so that people who ask together share the work
-            basis, ranking = self._basis(), self._ranking
-            if not (ranking and self._serves(ranking, basis, depth, may_lag=bool(tab))):
-                ranking = self._ranking = self._ranked(basis, depth)
-        basis = self._basis()
+        ranker = self.ranker
+        ranking = ranker.recent(count, self.loans.people(tab)) if tab else ranker.exact(count)
+        basis = ranker.basis()
         ids = self.loans.lend(tab, keep, [*ranking.stands_for], count, basis.waiting)
         items, rows, declined = [], self.inbox.rows(ids), self.inbox.declined()
         if rows.digests and basis.model == ranking.basis.model:
@@ -99,28 +68,6 @@ class Dealer:
                 stands_for = ranking.stands_for.get(item.id, 1)
                 items.append(Card(**vars(item), **vars(opinion), stands_for=stands_for))
         return Cards(items, ranking.basis != basis, len(self.loans.elsewhere(tab) & basis.waiting))
-
-    def _basis(self) -> _Basis:
-        with self.model.reading() as tables:
-            model = identity_of(tables), tables.settings.get("encoder")
-            revision = tables.settings.get("revision")
-        return _Basis(model, revision, self.inbox.waiting())
-
-    def _serves(self, ranking: _Ranking, basis: _Basis, depth: int, may_lag: bool) -> bool:
-        if ranking.basis == basis:
-            return ranking.depth >= depth if may_lag else ranking.depth == depth
-        left = len(basis.waiting.intersection(ranking.stands_for))
-        is_recent = ranking.basis.model == basis.model and time.monotonic() < ranking.serves_until
-        return may_lag and is_recent and 2 * left >= min(depth, len(basis.waiting))
-
-    def _ranked(self, basis: _Basis, depth: int) -> _Ranking:
-        started, pile, class_ids = time.monotonic(), self.inbox.rows(), self.model.class_ids()
-        fitted, chosen = None, {}
-        if pile.digests:
-            fitted, taught = self.model.beside(pile)
-            chosen = {one.id: one.stands_for for one in suggest(fitted, taught, pile, depth)}
-        now = time.monotonic()
-        return _Ranking(basis, fitted, class_ids, chosen, depth, now + _REST * (now - started))
 
     def groups(self, tab: str | None) -> Groups:
         """The unlabelled items of each class, largest first, and then each possible new class."""

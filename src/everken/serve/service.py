@@ -154,7 +154,7 @@ class Service:
         action.change, self.had_model = signature.made[-1], True
         if action.change.kind == "forget":  # so that nothing of it stays in memory
             self._remembered = None
-            self.dealer.drop_ranking()
+            self.dealer.ranker.drop()
         if is_action and who.action:
             with self.model.reading() as tables:
                 action.identity = expecting.identity_of(tables)
