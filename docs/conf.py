@@ -24,7 +24,8 @@ PARTS = {
         docs/how-to/choose-an-encoder docs/how-to/measure-and-improve docs/how-to/tune
         docs/how-to/classify-a-table docs/how-to/sort-a-pile
         docs/how-to/route-tickets docs/how-to/inspect-parts
-        docs/how-to/undo-and-forget docs/how-to/merge-and-back-up docs/how-to/serve
+        docs/how-to/undo-and-forget docs/how-to/merge-and-back-up
+        docs/how-to/use-the-page docs/how-to/serve
         docs/how-to/export docs/how-to/install docs/how-to/extend docs/how-to/*""",
     "Concepts": """
         docs/concepts/how-it-works docs/concepts/probabilities docs/concepts/sorting
