@@ -60,6 +60,10 @@ class Facts:
             self.held = {
                 (name[c], label[k]) for k, c in rows("SELECT class, content FROM examples")
             }
+            self.dismissed = dict(
+                rows("""SELECT change, source FROM dismissed JOIN contents
+                    ON finding = lower(substr(hex(digest), 1, 16))""")
+            )
             self.authors = dict(rows("SELECT change, name FROM authors"))
             self.changes = {
                 r[0]: r[1:] for r in rows("SELECT id, kind, undoes, summary FROM changes")
@@ -117,6 +121,8 @@ class Facts:
         elif kind == "rename":
             form = "Renamed {} to {}." if first[1] == "rename" else "Merged {} into {}."
             words = form.format(shown(first[4]), shown(first[3]))
+        elif root in self.dismissed:
+            words = f"Dismissed the finding on {self.dismissed[root]}."
         else:
             words = f"Created {shown(first[3])}." if kind == "description" else f"{summary}."
         return f"{'Undid' if undos % 2 else 'Redid'} this: {words}" if undos else words

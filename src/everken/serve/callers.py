@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from everken.errors import EverkenError, printable
+from everken.errors import BadExample, printable
 from everken.serve import limits
 from everken.sources.labels import normalised
 
@@ -36,6 +36,6 @@ def admit(headers: Mapping[str, str]) -> None:
     for name in Caller._fields:
         written = headers.get(f"everken-{name}", "").encode("latin-1").decode(errors="replace")
         if len(value := normalised(unquote(written))) > limits.NAME_LENGTH:
-            raise EverkenError(f"the {name} has more than {limits.NAME_LENGTH} characters")
+            raise BadExample(f"the {name} has more than {limits.NAME_LENGTH} characters")
         values.append(printable(value) or None)
     _caller.set(Caller(*values))

@@ -5,6 +5,7 @@ An item's files are named by its example id, so that `forget` can erase them wit
 """
 
 import json
+import math
 import os
 import threading
 import time
@@ -24,8 +25,9 @@ from everken.store.ids import ID_DIGITS, is_id
 
 VERSION = 2
 _DECLINED = "declined-"
-# A folder's time moves in ticks, of up to two seconds, so a recent one may hide a later change.
-_SETTLED_SECONDS = 3
+# A folder's time moves in ticks, of up to two seconds, so a recent one may hide another process's
+# change. Until it is this old, a listing serves only for a moment.
+_SETTLED_SECONDS, _MOMENT_SECONDS = 3, 0.5
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class InboxFolder(SideFolder):
 
     def __init__(self, model: Path) -> None:
         super().__init__(model, "inbox")
-        self._listed: tuple[int | None, Contents] = None, Contents({}, set(), [], [])
+        self._contents, self._stamp, self._good_until = Contents({}, set(), [], []), 0, 0.0
         self._rewritten: dict[str, Item] = {}
         self._listing = threading.Lock()
 
@@ -66,8 +68,8 @@ class InboxFolder(SideFolder):
         """The same object, for as long as nothing changes."""
         with self._listing, self._reporting():
             stamp = self.path.stat().st_mtime_ns if self.path.exists() else 0
-            settled, before = self._listed
-            if stamp == settled and not self._rewritten:
+            before = self._contents
+            if stamp == self._stamp and time.monotonic() < self._good_until:
                 return before
             is_settled = time.time() - stamp / 1e9 > _SETTLED_SECONDS
             names = [name.partition(".") for name in sorted(os.listdir(self.path) if stamp else [])]
@@ -80,24 +82,23 @@ class InboxFolder(SideFolder):
             items = {id_: item for id_ in ids if (item := known.get(id_) or self._read(id_))}
             marks = [(i, e.removeprefix(_DECLINED)) for i, _, e in names if e.startswith(_DECLINED)]
             contents = Contents(items, set(skipped), marks, tables)
-            contents, self._rewritten = before if contents == before else contents, {}
-            self._listed = stamp if is_settled and len(items) == len(ids) else None, contents
-            return contents
+            self._contents = before if contents == before else contents
+            lasts = math.inf if is_settled and len(items) == len(ids) else _MOMENT_SECONDS
+            self._stamp, self._good_until, self._rewritten = stamp, time.monotonic() + lasts, {}
+            return self._contents
 
     def put(self, item: Item, photo: bytes | None) -> None:
         record = {"version": VERSION, **vars(item), "digest": item.digest.hex()}
-        with self._reporting():
+        with self._changing():
             if photo is not None:
                 self.write(f"{item.id}.photo", photo)
             self.write(f"{item.id}.json", json.dumps(record).encode())
-        with self._listing:
             self._rewritten[item.id] = item
 
     def put_table(self, table: KeptTable) -> None:
-        with self._reporting():
-            self.write(
-                f"{table.id}.table", json.dumps({"version": VERSION, **vars(table)}).encode()
-            )
+        record = {"version": VERSION, **vars(table)}
+        with self._changing():
+            self.write(f"{table.id}.table", json.dumps(record).encode())
 
     def table(self, id_: str) -> KeptTable | None:
         if id_ in self.contents().tables:
@@ -107,19 +108,19 @@ class InboxFolder(SideFolder):
         return None
 
     def mark_skipped(self, id_: str, skipped: bool) -> None:
-        with self._reporting():
+        with self._changing():
             if skipped:
                 self.write(f"{id_}.skipped", b"")
             else:
                 self._file(id_, "skipped").unlink(missing_ok=True)
 
     def mark_declined(self, id_: str, lesson: str) -> None:
-        with self._reporting():
+        with self._changing():
             self.write(f"{id_}.{_DECLINED}{lesson}", b"")
 
     def remove(self, ids: Collection[str]) -> None:
         """Items and tables."""
-        with self._reporting():
+        with self._changing():
             for file in self.path.glob("*"):
                 if file.name.partition(".")[0] in ids:
                     file.unlink(missing_ok=True)
@@ -152,6 +153,12 @@ class InboxFolder(SideFolder):
 
     def _file(self, id_: str, ending: str) -> Path:
         return self.path / f"{id_}.{ending}"
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._listing, self._reporting():
+            self._good_until = 0.0
+            yield
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

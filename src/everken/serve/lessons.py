@@ -194,11 +194,13 @@ class Uploads:
 
     def receive(self, token: str, number: int, body: Body[LessonPart]) -> Received:
         service, fields = self._service, body.fields
-        if fields.labels and len(fields.labels) != len(body.uploads):
-            raise EverkenError("give as many `labels` as files")
+        if not body.uploads or (fields.labels and len(fields.labels) != len(body.uploads)):
+            raise EverkenError("send `files`, and either no `labels` or one for each")
         with self._using(token, parts=number, begin=not number) as upload, collecting() as notes:
             if number < len(upload.parts):
                 return upload.parts[number]
+            if upload.landed:
+                raise Conflict("that lesson has been taught already")
             examples: list[Item] = []
             first = len(skipped := upload.draft.skipped)
             for place, file in enumerate(body.uploads):

@@ -1,7 +1,7 @@
 """The history in the page's words, which name the class and the photo or text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -12,7 +12,7 @@ from everken.model.history import change_of
 from everken.results import Change, example_id
 from everken.sources.labels import UNKNOWN
 from everken.store.log import Action, Entry, Log, Step
-from everken.store.tables import Tables
+from everken.store.tables import Content, Tables
 
 SHOWN_EXAMPLES = 4
 _SHOWN_LABELS, _SHOWN_CHARACTERS, _SENT_CHARACTERS = 3, 40, 300
@@ -71,6 +71,11 @@ def short_name(example: Named) -> str:
 
 def noun_of(reads: str | None) -> str:
     return _NOUNS.get(reads or "", "example")
+
+
+def _shown(contents: Iterable[Content]) -> list[Shown]:
+    distinct = {one.digest: Shown.of(example_id(one.digest), one) for one in contents}
+    return list(distinct.values())[:SHOWN_EXAMPLES]
 
 
 class History:
@@ -132,8 +137,7 @@ class History:
 
     def _words(self, entry: Entry) -> tuple[str, list[Shown]]:
         steps = self.log.first_steps(entry.id, (Action.teach, Action.move), SHOWN_EXAMPLES)
-        contents = self.tables.contents(step.content for step in steps).values()
-        examples = list({c.digest: Shown.of(example_id(c.digest), c) for c in contents}.values())
+        examples = _shown(self.tables.contents(step.content for step in steps).values())
         if steps and entry.kind in ("lesson", "relabel"):
             return self._placing(entry, steps[0], examples[0]), examples
         if entry.kind == "rename":
@@ -144,6 +148,11 @@ class History:
         if entry.kind == "description":
             verb = "Created" if self.created(entry.id) else "Described"
             return f"{verb} {self._labels(self.log.tally(entry.id)[0])}.", []
+        if entry.kind == "dismissal":  # a finding about one example goes by that example's id
+            found = self.tables.records.select("dismissed", "WHERE change = ? LIMIT 9", entry.id)
+            examples = _shown(self.tables.contents_with_ids(row[1] for row in found))
+            if len(found) == len(examples) == 1:
+                return f"Dismissed the finding on {short_name(examples[0])}.", examples
         return f"{entry.summary}.", examples
 
     def _placing(self, entry: Entry, first: Step, example: Shown) -> str:
