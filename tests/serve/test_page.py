@@ -373,7 +373,7 @@ def tab_to(page, name):
     """Press Tab until the control of that name has the focus."""
     names = """() => {
         const node = document.activeElement;
-        return node.matches("a, button, input") ? node.ariaLabel ?? node.textContent : "";
+        return node.matches("a, button, input, textarea") ? node.ariaLabel ?? node.textContent : "";
     }"""
     for _ in range(80):
         if page.evaluate(names).startswith(name):
@@ -614,6 +614,14 @@ def test_u_takes_back_the_last_action_of_any_kind_and_no_other(page, live, taugh
     says(page, f"Undone: Taught {stranger} as none of these.")
     assert taught.classes == {"blue": 6, "red": 6}
 
+    page.keyboard.press("s")
+    page.keyboard.press("n")
+    holds(page, "1 stranger")
+    taught.undo()
+    expect(page.locator("#undo-last")).to_contain_text(f"Undo: Skipped {stranger}.")
+    page.keyboard.press("u")
+    shows(stranger)
+
 
 def test_a_swapped_model_gets_nothing_that_was_meant_for_the_last(page, live, taught, photos):
     other = Classifier(taught.path.with_name("other.ken"), encoder="colours")
@@ -624,12 +632,17 @@ def test_a_swapped_model_gets_nothing_that_was_meant_for_the_last(page, live, ta
     give_files(page, "Add photos", photos / "green/0.png")
     expect(button(page, "Retry")).to_be_visible()
     other.path.replace(taught.path)
-    says(page, "Another model has taken the place")
+    says(page, "Another model, or an earlier copy")
     expect(button(page, "Retry")).to_have_count(0)
     expect(page.locator("#class-title")).to_have_count(0)
     page.keyboard.press("u")
     says(page, "nothing left to undo")
     assert len(taught.history()) == 1
+
+    taught.save(other.path)
+    create_class(page, "later")
+    other.path.replace(taught.path)
+    says(page, "Another model, or an earlier copy")
 
 
 def test_a_ticket_export_is_asked_about_and_a_failed_text_stays_typed(page, live, tmp_path):
@@ -649,10 +662,10 @@ def test_a_ticket_export_is_asked_about_and_a_failed_text_stays_typed(page, live
 
     open_class(page, "fees")
     page.route("**/v1/learn?*", lambda route: route.abort(), times=1)
-    (field := page.get_by_label("An example of this class")).fill("too dear")
+    (field := page.get_by_label("An example of this class")).fill("too\ndear")
     page.keyboard.press("Enter")
     says(page, "No answer")
-    expect(field).to_have_value("too dear")
+    expect(field).to_have_value("too\ndear")
     press(page, "Merge")
     page.keyboard.press("Enter")
     says(page, "Merged “fees” into “cards”.")

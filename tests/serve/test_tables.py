@@ -64,9 +64,10 @@ def test_a_table_comes_back_whole_and_says_who_labelled(client, round_trip, sepa
     assert [row[4:6] for row in rows[1::3]] == [["'=lost", "person"]] * 2
     assert {row[5] for row in rows[2::3]} <= {"model", ""} and rows[3][-1] == "the text is empty"
     (tmp_path / "back.csv").write_bytes(data)
-    with pytest.warns():
+    with pytest.warns() as notes:
         lesson = Classifier(encoder="words").learn(tmp_path / "back.csv")
     assert lesson.added["=lost"] == 1
+    assert any("own guesses" in str(note.message) for note in notes)
 
 
 def test_a_forgotten_text_takes_its_rows_with_it(client, round_trip, tmp_path):

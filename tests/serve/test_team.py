@@ -130,7 +130,7 @@ def test_an_upload_to_the_inbox_is_undone_whole_or_not_at_all(connect, photos):
     (id_,) = [one["id"] for one in person.get("state", actions="pile")["undoable"]["examples"][:1]]
     person.label([id_], "red")
     assert (person.undo("pile").status_code, person.get("inbox")["total"]) == (409, 12)
-    assert person.undo().is_success and person.undo().is_success
+    assert person.undo().is_success and person.undo("pile").is_success
     assert (person.told("pile")[0], person.get("inbox")["total"]) == ("removed", 0)
 
 
@@ -141,7 +141,8 @@ def test_undoing_a_new_class_is_refused_while_it_would_stay(team, model):
     entry = {"id": 1, "time": model.history()[-1].time}
     for refusal in (first.undo(), second.do("history/undo", json=entry)):
         assert "“new” holds 2 photos by now" in refusal.json()["detail"]
-    assert second.undo().is_success and first.undo().is_success
+    assert first.get("state")["undoable"] is None  # or it would bar the way to earlier actions
+    assert second.undo().is_success and first.undo(first.last).is_success
     assert model.classes == {}
 
 
@@ -235,3 +236,22 @@ def test_names_go_with_the_history_and_a_long_one_is_refused(team, model):
     model.forget_history()
     assert person.name.encode() not in model.path.read_bytes()
     assert Person(person.client, "x" * 101).do("describe", json={"label": "b"}).status_code == 422
+
+
+def test_a_required_precision_hides_no_group_from_people(team, model, photos):
+    model.learn(
+        [photos / f"{c}/{n}.png" for n in range(3) for c in ("red", "blue")], ["r", "b"] * 3
+    )
+    before = team[0].get("inbox/groups")["groups"]
+    with pytest.warns(match="answers nothing"):
+        model.require(0.995)
+    assert team[0].get("inbox/groups")["groups"] == before and before[0]["guess"]
+
+
+def test_deleting_a_class_says_nothing_of_an_example_that_had_left_it(team, model):
+    person, (moved, *others) = team[0], team[0].cards()
+    person.label([moved, *others], "a")
+    model.relabel(moved, "b")
+    assert person.do("classes?label=a", "DELETE").json()["notes"] == [
+        "also erased 5 items of the inbox"
+    ]

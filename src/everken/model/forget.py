@@ -173,7 +173,9 @@ def _forget(
     left = {member.content.digest for member in members}
     staying = list(tables.members_with(named | left))
     kept = {member.content.digest: member.content.id for member in staying}
-    gone.spared = [_example(tables, member) for member in staying]
+    # One that was moved out of a class is no longer among its examples.
+    spared = [member for member in staying if not doomed or member.content.digest in left]
+    gone.spared = [_example(tables, member) for member in spared]
     shared = [member for member in members if member.content.digest in kept]
     log.add_steps(edit.id, Action.drop, [(m.class_id, m.content.id, None) for m in shared])
     # Their steps stay, but only as steps of the copy that another class keeps.

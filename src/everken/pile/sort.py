@@ -43,12 +43,16 @@ def check_min_probability(min_probability: float | None) -> None:
 
 
 def sort(
-    fitted: FittedModel | None, taught: Rows, pile: Rows, min_probability: float | None = None
+    fitted: FittedModel | None,
+    taught: Rows,
+    pile: Rows,
+    min_probability: float | None = None,
+    for_review: bool = False,
 ) -> Sorting:
     """An item whose best guess is less likely than `min_probability` is set aside as unsure.
 
-    Under a required precision, it files just what `predict` would answer. `fitted` is None for a
-    model with no classes, which can only group the pile.
+    Under a required precision, it files just what `predict` would answer, unless that is
+    `for_review` by a person. `fitted` is None for a model with no classes, which can only group.
     """
     check_min_probability(min_probability)
     decided = deciding(fitted, pile)
@@ -63,7 +67,7 @@ def sort(
     if len(sample.untaught):
         guesses = _guess(fitted, sample, pile, decided.support[sample.untaught])
         grouped = float(np.mean(guesses.new_group > 0))
-        if fitted and fitted.requirement:
+        if fitted and fitted.requirement and not for_review:
             guesses, filed = _as_required(fitted, whole.pick(sample.untaught.tolist()), guesses)
             filed &= guesses.probabilities >= (min_probability or 0.0)
         else:

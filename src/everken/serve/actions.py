@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
+from weakref import WeakSet
 
 from everken.errors import Conflict, counted
 from everken.results import Change
@@ -47,7 +48,7 @@ class Action(Protocol):
     def repeat(self, means: Means) -> None: ...
 
 
-@dataclass
+@dataclass(eq=False)
 class ModelChange:
     change: Change | None = None
     identity: str = ""
@@ -83,7 +84,7 @@ class ModelChange:
         means.redo(self.change)
 
 
-@dataclass
+@dataclass(eq=False)
 class Skipping:
     ids: Sequence[str]
     skips: bool = True
@@ -108,7 +109,7 @@ class Skipping:
         self.taken_back = False
 
 
-@dataclass
+@dataclass(eq=False)
 class Filling:
     """All the parts of one upload to the inbox."""
 
@@ -139,7 +140,7 @@ class Filling:
         raise Conflict("the inbox no longer has those files; add them again")
 
 
-@dataclass
+@dataclass(eq=False)
 class Emptying:
     count: int
 
@@ -174,7 +175,12 @@ class Journal:
 
     def __init__(self) -> None:
         self._tabs: dict[str, dict[str, Action]] = {}
+        self._blocked: WeakSet[Action] = WeakSet()
         self._lock = threading.Lock()
+
+    def pass_over(self, action: Action) -> None:
+        """Others have built on it, which must not keep its owner from their earlier actions."""
+        self._blocked.add(action)
 
     def record(self, who: Caller, action: Action) -> None:
         if not (who.tab and who.action):
@@ -198,6 +204,6 @@ class Journal:
         """What `U` comes to next. It never passes an action that is final."""
         for token, action in reversed(self.of(who).items()):
             account = action.account(history, inbox)
-            if account and account.status in ("done", "final"):
+            if account and account.status in ("done", "final") and action not in self._blocked:
                 return token, account
         return None

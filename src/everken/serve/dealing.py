@@ -73,7 +73,7 @@ class Dealer:
         """The unlabelled items of each class, largest first, and then each possible new class."""
         if not (pile := self.inbox.rows()).digests:
             return Groups([], None, None, 0)
-        ids, sorting = self.model.class_ids(), sort(*self.model.beside(pile), pile)
+        ids, sorting = self.model.class_ids(), sort(*self.model.beside(pile), pile, for_review=True)
         self.loans.note_activity(tab)
         waiting, declined = self.inbox.waiting(), self.inbox.declined()
         free = waiting - self.loans.elsewhere(tab)

@@ -130,9 +130,16 @@ def _teach(
 
 
 def _known(lesson: Lesson, examiner: _Examiner) -> list[str]:
-    if not (new := sum(lesson.added.values())):
-        return [f"{'It' if len(set(examiner.digests)) == 1 else 'They'} had that label already."]
-    return [f"{new:,} {'was' if new == 1 else 'were'} new."] if lesson.already_known else []
+    """Remarks on what the model held before."""
+    new, is_one = sum(lesson.added.values()), len(set(examiner.digests)) == 1
+    remarks = []
+    if not new:
+        remarks.append(f"{'It' if is_one else 'They'} had that label already.")
+    elif lesson.already_known:
+        remarks.append(f"{new:,} {'was' if new == 1 else 'were'} new.")
+    if twice := len(lesson.conflicts):
+        remarks.append(f"{'It' if is_one else f'{twice:,} of them'} had another label too.")
+    return remarks
 
 
 def label_items(

@@ -44,7 +44,12 @@ def take_back(service: Service, token: str | None, redo: bool = False) -> TakenB
         raise Conflict("it has been done again already")
     if not redo and account.status != "done":
         raise Conflict(_REFUSALS[account.status])
-    (action.repeat if redo else action.take_back)(means)
+    try:
+        (action.repeat if redo else action.take_back)(means)
+    except Conflict:
+        if not redo:
+            service.journal.pass_over(action)
+        raise
     service.loans.note_activity(who.tab)
     again = account.examples if isinstance(action, ModelChange | Skipping) else []
     waiting = inbox.waiting()

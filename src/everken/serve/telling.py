@@ -16,6 +16,7 @@ from everken.store.tables import Content, Tables
 
 SHOWN_EXAMPLES = 4
 _SHOWN_LABELS, _SHOWN_CHARACTERS, _SENT_CHARACTERS = 3, 40, 300
+_STRANGERS = "none of these"
 _NOUNS = {"photos": "photo", "text": "text"}
 
 
@@ -166,10 +167,11 @@ class History:
     def _labels(self, classes: Sequence[int]) -> str:
         *others, last = names = sorted(set(map(self._label, classes)))
         if len(names) > _SHOWN_LABELS:
-            return counted(len(names), "class")
+            strangers = _STRANGERS in names
+            return counted(len(names) - strangers, "class") + f" and {_STRANGERS}" * strangers
         return f"{', '.join(others)} and {last}" if others else last
 
     def _label(self, class_id: int) -> str:
         if (label := self.tables.classes[class_id].label) is None:
             return "a deleted class"
-        return "none of these" if label == UNKNOWN else quoted(label)
+        return _STRANGERS if label == UNKNOWN else quoted(label)

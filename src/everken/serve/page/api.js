@@ -1,5 +1,5 @@
 // Talking to the server. Addresses are relative, so that the page works under any prefix.
-import { update } from "./state.js";
+import { state, update } from "./state.js";
 import { introduction } from "./tab.js";
 import { plain } from "./words.js";
 
@@ -56,7 +56,10 @@ export async function call(method, path, request = {}) {
     signOut(offered && "The server did not accept that token.");
   }
   const refusal = await response.json().catch(() => ({}));
-  throw new RequestFailed(plain(refusal.detail ?? `Error ${response.status}.`), response.status);
+  const message = plain(refusal.detail ?? `Error ${response.status}.`);
+  const aboutModel = `${state.model?.name}: `;
+  const cause = message.startsWith(aboutModel) ? message.slice(aboutModel.length) : message;
+  throw new RequestFailed(cause, response.status);
 }
 
 export function signOut(connectionProblem = null) {

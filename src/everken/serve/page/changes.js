@@ -1,10 +1,12 @@
 // Changing the model or the inbox, and taking that back. Each action has a token, by which the
 // server says how it stands.
 import { call } from "./api.js";
-import { serial, state, update } from "./state.js";
+import { onUpdate, serial, state, update } from "./state.js";
 import { refresh } from "./sync.js";
 import { newToken } from "./tab.js";
 import { named, sentence, shortName } from "./words.js";
+
+const FAILURE_READ_MS = 8000;
 
 /**
  * What the server must check before it acts: that each class still has the label and id that were
@@ -19,14 +21,19 @@ export const expecting = (classes, examples = []) => ({
 /** With the token of an `action`, the failure goes once the server turns out to have done it. */
 export function fail(text, action = null) {
   const others = state.failures.filter((one) => one.text !== text);
-  update({ notice: null, remark: null, failures: [{ key: serial(), text, action }, ...others] });
+  update({
+    notice: null,
+    remark: null,
+    failures: [{ key: serial(), text, action, at: Date.now() }, ...others],
+  });
 }
 
 export const say = (remark) => update({ notice: null, remark });
 
-/** Show how the action stands. */
+/** Show how the action stands, in place of any failure that there has been time to read. */
 export function tell(action) {
-  update({ notice: action, remark: null });
+  const failures = state.failures.filter(({ at }) => Date.now() - at < FAILURE_READ_MS);
+  update({ notice: action, remark: null, failures });
   return refresh();
 }
 
@@ -48,10 +55,15 @@ export function attempt(action, withdraw = null) {
   attempted = { action, withdraw };
 }
 
+onUpdate(({ model }) => {
+  const status = model?.actions?.[attempted?.action]?.status;
+  if (status && status !== "nothing") attempted.confirmed = true;
+});
+
 function refused(what, error, action) {
-  if (error.status) fail(`Could not ${what}. ${sentence(error.message)}`);
+  if (error.status) fail(`Could not ${what}: ${sentence(error.message)}`);
   else fail(`No answer to the request to ${what}.`, action);
-  refresh();
+  return refresh();
 }
 
 /**
@@ -78,10 +90,10 @@ async function turnAround(action, redo) {
     const answer = await call("POST", "actions/undo", { body: { action, redo } });
     if (answer.item) update({ returning: answer.item });
     if (redo) attempt(action);
-    tell(answer.action);
+    await tell(answer.action);
   } catch (error) {
     if (error.status === 404 && action && !redo) say("Your last action left nothing to undo.");
-    else if (error.status) refused(redo ? "redo that" : "undo that", error);
+    else if (error.status) await refused(redo ? "redo that" : "undo that", error);
     else fail(`No answer to the request to ${redo ? "redo" : "undo"}. History shows what stands.`);
   }
 }
@@ -94,12 +106,15 @@ export const undo = (action) =>
     return turnAround(action, false);
   });
 
-/** After an action that failed, this must not reach past it to an earlier one. */
+/** What the server offers to undo. But it must not reach past an attempt that came to nothing. */
 export const undoLast = () =>
   inTurn(async () => {
     const last = attempted;
-    attempted = null;
-    if (!(await last?.withdraw?.())) await turnAround(last?.action ?? null, false);
+    if (!(await last?.withdraw?.())) {
+      const { action = null } = (last && !last.confirmed ? last : state.model.undoable) ?? {};
+      await turnAround(action, false);
+    }
+    if (attempted === last) attempted = null;
   });
 
 /** Take `example` out of the class `from` only, though others may hold it too. */

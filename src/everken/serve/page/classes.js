@@ -14,6 +14,7 @@ import { state, update } from "./state.js";
 import { keepLoaded, refresh } from "./sync.js";
 import {
   button,
+  exampleField,
   inView,
   longList,
   oneField,
@@ -36,7 +37,7 @@ const gridShape = ({ model }, one) => ({
   key: one.id,
   count: one.count,
   rowHeight: model.read_only ? 120 : 156,
-  columnWidth: model.reads === "text" ? 220 : 100,
+  columnWidth: model.reads === "text" ? 220 : 106,
 });
 
 // Only the examples in view, and some on each side, are fetched.
@@ -170,6 +171,7 @@ export function classList({ model, classes, search, opened, viewports }) {
         teachLabelled,
         quiet(photos ? "Drop class folders, or a zip." : "Drop a table of texts and labels."),
         filePicker(photos ? "Choose a folder" : "Choose a file", teachLabelled, { folder: photos }),
+        photos && filePicker("A zip", teachLabelled),
       ),
     found.length > 0 && longList(viewports, shape, "All classes", item),
     openedPlace >= 0 &&
@@ -181,7 +183,7 @@ export function classList({ model, classes, search, opened, viewports }) {
 function teaching({ model, camera }, one) {
   const receive = (files) => teachClass(one, files);
   if (model.reads === "text") {
-    const field = textField("An example of this class");
+    const field = exampleField("An example of this class");
     return dropZone(
       "teach-drop",
       receive,

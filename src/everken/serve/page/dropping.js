@@ -78,7 +78,7 @@ async function receive(files, { labelled, to }, start) {
     const found = await (readsText ? withColumns(files, labelled, to) : plan(files, labelled));
     if (found) await start(found);
   } catch (error) {
-    fail(`Nothing was uploaded from ${origin(files)}. ${sentence(error.message)}`);
+    fail(`Nothing was uploaded from ${origin(files)}: ${sentence(error.message)}`);
   }
 }
 

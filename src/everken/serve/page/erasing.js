@@ -20,7 +20,7 @@ async function erase({ what, path, label, example, expect, question, verb }) {
   try {
     extent = await call("GET", "erasure", { query: { label, example: example?.id } });
   } catch (error) {
-    return fail(`Could not ${what}. ${sentence(error.message)}`);
+    return fail(`Could not ${what}: ${sentence(error.message)}`);
   }
   const count = extent.examples[label] ?? 0;
   const words = `${question(count)}${besides(extent, noun(state.model))} It cannot be undone.`;

@@ -62,7 +62,7 @@ addEventListener("drop", (event) => {
   if (!receive) return say("Files cannot go there. Drop them on a panel that has a dashed frame.");
   dropped(event.dataTransfer).then(
     (files) => (files.length ? receive(files) : say("What was dropped holds no files.")),
-    (error) => fail(`Could not read what was dropped. ${error.message}`),
+    (error) => fail(`Could not read what was dropped: ${error.message}`),
   );
 });
 

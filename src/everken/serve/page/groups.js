@@ -86,7 +86,9 @@ function groupView({ model, classes, holdings }, group) {
     if (to) await accept(group, ticked, to);
   };
   const disabled = Boolean(busy) || !ticked.length;
-  const other = group.guess ? `Similar ${noun(model)}s` : "Perhaps a new class";
+  const other = group.guess
+    ? `${named(group.guess)} has been renamed, merged or removed.`
+    : "Perhaps a new class";
   const more = count - group.items.length;
   return frame(
     row(
@@ -97,7 +99,7 @@ function groupView({ model, classes, holdings }, group) {
             class: "primary",
             disabled,
           }),
-        button(guess ? "Another class…" : `Name ${ticked.length}…`, name, {
+        button(group.guess ? "Another class…" : `Name ${ticked.length}…`, name, {
           class: guess ? null : "primary",
           disabled,
         }),

@@ -21,7 +21,7 @@ function saveCsv(table = null) {
   // Spreadsheets expect semicolons wherever a comma is the decimal mark.
   const separator = (0.5).toLocaleString().includes(",") ? ";" : ",";
   download("inbox/csv", { table, separator }).catch((error) =>
-    fail(`Could not make the CSV. ${sentence(error.message)}`),
+    fail(`Could not make the CSV: ${sentence(error.message)}`),
   );
 }
 

@@ -4,7 +4,9 @@ import { undoLast } from "./changes.js";
 import { state } from "./state.js";
 
 addEventListener("keydown", (event) => {
-  const typing = event.target.matches?.("input:not([type=checkbox], [type=range]), select");
+  const typing = event.target.matches?.(
+    "input:not([type=checkbox], [type=range]), textarea, select",
+  );
   const modified = event.ctrlKey || event.metaKey || event.altKey;
   const mayChange = state.connection === "ready" && !state.model.read_only && !state.model.start;
   if (!mayChange || state.dialog || typing || modified || event.repeat) return;

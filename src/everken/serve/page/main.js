@@ -33,7 +33,7 @@ const TABS = {
 };
 
 const saveModel = () =>
-  download("model").catch((error) => fail(`Could not download the model. ${error.message}`));
+  download("model").catch((error) => fail(`Could not download the model: ${error.message}`));
 
 async function askForName(author) {
   const question = "Your name, which History shows beside your changes:";

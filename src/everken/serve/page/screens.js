@@ -45,7 +45,7 @@ export const offlineScreen = ({ connectionProblem }) =>
 
 async function start(purpose) {
   await call("POST", "start", { body: { purpose } }).catch((error) =>
-    fail(`Could not start. ${error.message}`),
+    fail(`Could not start: ${error.message}`),
   );
   refresh();
 }

@@ -55,7 +55,7 @@ async function publish() {
     const question = `${notes.map(note).join(" ")} Publish it all the same?`;
     if (!notes.length || (await choose(question, ["Publish"]))) await download("published");
   } catch (error) {
-    fail(`Could not publish. ${sentence(error.message)}`);
+    fail(`Could not publish: ${sentence(error.message)}`);
   }
 }
 

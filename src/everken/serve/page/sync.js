@@ -43,7 +43,7 @@ async function fetchState() {
       if (error.status) throw error;
       return ask();
     });
-    if (state.connection === "signed-out" || !recognise(model.identity ?? "")) return;
+    if (state.connection === "signed-out" || !recognise(model)) return;
     update({ connection: "ready", connectionProblem: null, model: { ...model, notice } });
     if (classes) update({ classes });
   } catch (error) {

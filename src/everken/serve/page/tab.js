@@ -11,6 +11,7 @@ addEventListener("pageshow", () => sessionStorage.removeItem("tab"));
 const token = kept.token ?? newToken();
 const keepers = {};
 let identity = null;
+let lastChange = 0;
 let replaced = false;
 
 /** After a reload, `state[name]` is what `keep(state)` gave, if the model is still the same. */
@@ -26,14 +27,17 @@ addEventListener("pagehide", () => {
  * Whether the served model is the one that this page has shown. If not, the page starts afresh, so
  * that no upload, key press or open picker that was meant for one model can reach the other.
  */
-export function recognise(served) {
-  if (identity === null && kept.identity === served) update(kept.state);
+export function recognise({ identity: served = "", last_change: last = 0 }) {
+  if (identity === null && kept.identity === served && !kept.replaced) update(kept.state);
   if (identity === null && kept.replaced) {
-    update({ remark: "Another model has taken the place of the one that was here." });
+    update({ remark: "Another model, or an earlier copy, has taken the place of the last." });
   }
   // A new model has no identity until its first change.
   identity ||= served;
-  if (identity !== served && !replaced) {
+  // A backup has the same identity, but a shorter history.
+  const isAnother = identity !== served || last < lastChange;
+  lastChange = last;
+  if (isAnother && !replaced) {
     replaced = true;
     location.reload();
   }

@@ -12,7 +12,7 @@ import { dropZone, filePicker } from "./files.js";
 import { exists, labelsOf, watch } from "./holdings.js";
 import { onUpdate, serial, state, update } from "./state.js";
 import { keepLoaded } from "./sync.js";
-import { button, oneField, panel, problem, quiet, row, textField } from "./widgets.js";
+import { button, exampleField, oneField, panel, problem, quiet, row } from "./widgets.js";
 import { named, noun, percent, shortName } from "./words.js";
 
 const LIVE_PAUSE_MS = 250;
@@ -195,7 +195,7 @@ export function tryView(state) {
   const isVisible = (file) => file && !file.name.startsWith(".");
   const receive = (files) => judgeFirst(files.map(({ file }) => file).filter(isVisible));
   const inputs = {
-    text: () => oneField(textField("A text to try"), "Try", (text) => judge({ text })),
+    text: () => oneField(exampleField("A text to try"), "Try", (text) => judge({ text })),
     vectors: () => quiet("This model reads vectors. Try them through the API."),
     photos: () =>
       dropZone(

@@ -16,7 +16,7 @@ function start(event) {
 }
 
 const stop = () =>
-  call("DELETE", "tune").then(refresh, (error) => fail(`Could not stop. ${error.message}`));
+  call("DELETE", "tune").then(refresh, (error) => fail(`Could not stop: ${error.message}`));
 
 const measured = (model, { accuracy_before: before, accuracy_after: after, checked }) =>
   `${percent(before, 1)} right before and ${percent(after, 1)} after, ` +

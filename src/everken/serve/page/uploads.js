@@ -90,7 +90,7 @@ async function sendPart({ action, inbox, waiting, parts, leftOut, notes }) {
 
 async function land({ action, title, inbox, parts, expect, leftOut, notes }) {
   const refuse = (why) => {
-    fail(`Nothing was ${inbox ? "added" : "taught"} from ${title}. ${sentence(why)}`);
+    fail(`Nothing was ${inbox ? "added" : "taught"} from ${title}: ${sentence(why)}`);
     return { status: "ended" };
   };
   if (!parts) return refuse(leftOut[0] ?? "It holds no files");

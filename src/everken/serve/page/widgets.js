@@ -35,6 +35,16 @@ export function oneField(input, verb, action, props = {}) {
 export const textField = (label, props = {}) =>
   h("input", { "aria-label": label, placeholder: label, autocomplete: "off", ...props });
 
+/** For an example, whose line breaks must survive a paste. Enter sends it, and Shift+Enter does not. */
+export function exampleField(label) {
+  const onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    event.target.form.requestSubmit();
+  };
+  return h("textarea", { "aria-label": label, placeholder: label, rows: 2, onkeydown });
+}
+
 /** Move focus once the change just made has been drawn. */
 export const focusSoon = (id) => queueMicrotask(() => document.getElementById(id)?.focus());
 

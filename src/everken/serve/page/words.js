@@ -52,6 +52,7 @@ export const plain = (text) =>
       return remedy ? `; ${remedy[1]}` : "";
     })
     .replace(/ with `learn`$/, "")
+    .replace(/\b[0-9a-f]{16} \((.*?), as (.*?)\)/g, "$1 as $2")
     .replace(/`(tune|audit|sort|undo)`/g, "$1");
 
 /** The server's notes start in lower case. */

@@ -67,6 +67,7 @@ class State:
 
     name: str
     identity: str
+    last_change: int
     read_only: bool
     revision: str
     reads: str | None
@@ -125,6 +126,7 @@ def state(
     return State(
         name=service.path.name,
         identity=identity,
+        last_change=next(reversed(history.entries), 0),
         read_only=service.read_only,
         revision=revision,
         reads=spec.reads if spec else None,

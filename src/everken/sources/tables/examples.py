@@ -168,6 +168,10 @@ class Examples:
             raise EverkenError(f"{name}: lists no examples")
         if blanks == rows > 0:
             raise EverkenError(f"{name}: has no label in any row; fill in its label column")
+        if self._reading.needs_labels and "labelled_by" in self._heading:
+            notes.append(
+                "the model's own guesses are taken too; delete those rows to leave them out"
+            )
         if blanks:
             notes.append(f"skipped {blanks:,} of {rows:,} rows, whose label is blank or rejected")
         for note in notes + (odd_labels(counts) if self._reading.purpose else []):
