@@ -11,6 +11,7 @@ import pytest
 from everken import UNKNOWN, Classifier, EverkenError, Text
 from everken.classifier import parts_of
 from everken.embed.job import Job
+from everken.model.expecting import SIGNED, Signature, setting
 from everken.model.requirement import store_requirement
 from everken.store.schema import COLUMNS
 from everken.store.traffic import requirement_of
@@ -156,7 +157,7 @@ def test_a_file_gains_the_new_tables_only_with_a_change(toys, tmp_path, name):
 
 def test_format_3_opens_whole(toys, tmp_path):
     model = Classifier(shutil.copy(FIXTURES / "model-v3.ken", tmp_path))
-    assert all(execute(model.path, f"SELECT 1 FROM {table}") for table in COLUMNS)
+    assert all(execute(model.path, f"SELECT 1 FROM {table}") for table in {*COLUMNS} - {"authors"})
     assert model.check().repaired is None and fit_of(model)
     assert model.classes == {UNKNOWN: 2, "card": 4, "fee": 3, "loan": 0}
     assert (required(model), parts_of(model)[0].columns()) == ((0.9, LABELS), {"text": ["body"]})
@@ -166,7 +167,9 @@ def test_format_3_opens_whole(toys, tmp_path):
     plain = Classifier(encoder="words")
     plain.learn([Text(one.text, one.label) for one in model.examples()])
     plain.describe("loan", "borrow money")
-    model.undo(next(change.id for change in model.history() if change.kind == "tuning"))
+    with setting(SIGNED, Signature("front desk")):
+        model.undo(next(change.id for change in model.history() if change.kind == "tuning"))
+    assert (model.history()[0].author, model.check().repaired) == ("front desk", None)
     untuned, expected = ([p.probability for p in one.predict(TRAFFIC)] for one in (model, plain))
     assert untuned == pytest.approx(expected, abs=1e-4)
 

@@ -31,7 +31,9 @@ def test_a_model_holds_all_that_it_held(name):
         assert model.info()[key] == then["info"][key]
     assert model.info()["encoder"]["fingerprint"] == then["info"]["encoder"]["fingerprint"]
     assert [vars(example) for example in model.examples()] == then["examples"]
-    assert [change.to_dict() for change in model.history()] == then["history"]
+    assert [change.to_dict() for change in model.history()] == [
+        change | {"author": None} for change in then["history"]
+    ]
     assert model.check().repaired is None
     answers = model.predict("text-queries.npz" if name == "text" else "queries")
     assert [one.label for one in answers] == [one["label"] for one in then["answers"]]
@@ -65,7 +67,7 @@ def test_the_same_encoder_knows_its_photos_and_merges(name):
 def test_an_inbox_keeps_its_items(name):
     classifier = Classifier(f"{name}.ken", encoder=ENCODERS[name])
     service = Service(classifier, read_only=False, thumbnails=True)
-    items, skipped = service.inbox.folder.contents()
+    items, skipped, *_ = service.inbox.folder.contents()
     then = EXPECTED[f"{name} inbox"]
     assert (sorted(set(items) - skipped), skipped) == (then["waiting"], {then["skipped"]})
     if name == "text":

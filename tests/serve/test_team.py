@@ -7,6 +7,8 @@ from urllib.parse import quote
 import pytest
 
 from everken import Classifier
+from everken.classifier import parts_of
+from everken.model.originals import find_originals
 from everken.serve import limits, loans
 
 pytestmark = pytest.mark.filterwarnings("ignore:also erased")
@@ -255,3 +257,11 @@ def test_deleting_a_class_says_nothing_of_an_example_that_had_left_it(team, mode
     assert person.do("classes?label=a", "DELETE").json()["notes"] == [
         "also erased 5 items of the inbox"
     ]
+
+
+def test_the_inbox_gives_tuning_the_originals_of_uploaded_photos(team, model, photos):
+    person = team[0]
+    person.do("learn", files=files(photos / "red/0.png"), data={"label": "a"})
+    assert find_originals(parts_of(model)[0], None)[1] == []
+    person.do("inbox", "DELETE")
+    assert len(find_originals(parts_of(model)[0], None)[1]) == 1

@@ -5,6 +5,7 @@ import json
 import shutil
 import zipfile
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -229,3 +230,16 @@ def test_a_slow_fit_is_stored_after_a_large_lesson_and_in_a_pause(connect, tmp_p
     with connect(encoder="words") as client:
         client.post("/v1/learn", json={"texts": ["and another"], "label": "b"})
         until(is_stored)
+
+
+def test_the_outlook_agrees_with_require_and_with_a_real_test_set(connect, tmp_path, clusters):
+    z, labels = map(np.asarray, clusters(8, 240, 16, 0, apart=0.5))
+    is_taught = np.random.default_rng(0).random(len(z)) < 1 / 6
+    (model := Classifier(tmp_path / "m.ken")).learn(z[is_taught], labels[is_taught])
+    outlook = connect(encoder=None).get("/v1/outlook").json()
+    (expected,) = (one for one in outlook["precisions"] if one["precision"] == 0.9)
+    assert 0 < expected["answered"] == model.require(0.9).answered
+    tested = model.evaluate(z[~is_taught], labels[~is_taught], learning_curve=True).learning_curve
+    for held_out, real in zip(outlook["curve"][2:], tested[2:], strict=False):
+        assert held_out["accuracy"] == pytest.approx(real.accuracy, abs=0.07)
+    assert outlook["curve"][0]["accuracy"] < outlook["curve"][-1]["accuracy"] - 0.2

@@ -68,7 +68,7 @@ def originals_of(
 def _places(row: Row, model: Path | None, root: Path | None) -> list[str]:
     """Its location, the inbox or, as format 1 kept none, wherever its source was typed."""
     starts = [Path.cwd(), *([model.parent] if model else []), *([root.absolute()] if root else [])]
-    uploaded = model and str(beside(model, "inbox") / f"{example_id(row.digest)}.photo")
+    uploaded = str(beside(model, "inbox") / f"{example_id(row.digest)}.photo") if model else None
     return [*filter(None, [row.location, uploaded]), *(str(one / row.source) for one in starts)]
 
 
