@@ -237,8 +237,8 @@ def test_the_outlook_agrees_with_require_and_with_a_real_test_set(connect, tmp_p
     is_taught = np.random.default_rng(0).random(len(z)) < 1 / 6
     (model := Classifier(tmp_path / "m.ken")).learn(z[is_taught], labels[is_taught])
     outlook = connect(encoder=None).get("/v1/outlook").json()
-    (expected,) = (one for one in outlook["precisions"] if one["precision"] == 0.9)
-    assert 0 < expected["answered"] == model.require(0.9).answered
+    (expected,) = (one for one in outlook["precisions"] if one["precision"] == 0.7)
+    assert 0 < expected["answered"] == model.require(0.7).answered
     tested = model.evaluate(z[~is_taught], labels[~is_taught], learning_curve=True).learning_curve
     for held_out, real in zip(outlook["curve"][2:], tested[2:], strict=False):
         assert held_out["accuracy"] == pytest.approx(real.accuracy, abs=0.07)

@@ -42,9 +42,10 @@ function setCards(cards) {
 /** The card on show keeps its keys. Other classes take only those that are free. */
 function withSameKeys(shown, fresh) {
   const now = (one) => fresh.candidates.find(({ id }) => id === one.id);
-  const more = fresh.candidates.filter(({ id }) => !shown.candidates.some((one) => one.id === id));
+  const keyed = shown.candidates.slice(0, KEYS);
+  const more = fresh.candidates.filter(({ id }) => !keyed.some((one) => one.id === id));
   const kept = (one) => (exists(state.classes, one) ? { ...one, probability: null } : more.shift());
-  const candidates = shown.candidates.map((one) => now(one) ?? kept(one) ?? one);
+  const candidates = keyed.map((one) => now(one) ?? kept(one) ?? one);
   return { ...fresh, candidates: [...candidates, ...more].slice(0, KEYS) };
 }
 
@@ -61,7 +62,7 @@ async function loadCards() {
   // Those whose labels are on their way must not be lent to anyone else yet.
   const onTheirWay = [...answeredAt.keys()].filter((id) => answeredAt.get(id) === Infinity);
   const keep = [...atHand, ...onTheirWay.slice(-FETCHED)].filter(Boolean);
-  const query = { count: FETCHED, top: KEYS, keep: keep.join() };
+  const query = { count: FETCHED, top: 2 * KEYS, keep: keep.join() };
   const { items, outdated, elsewhere } = await call("GET", "inbox/next", { query });
   const open = items.filter(({ id }) => (answeredAt.get(id) ?? 0) < asked);
   const fresh = (id) => open.find((card) => card.id === id);
@@ -179,7 +180,7 @@ function cardView({ model, classes, holdings }, card) {
         news
           ? h("p", { class: "failed" }, news)
           : card.unknown && quiet("This may be a new class."),
-        h("ol", {}, card.candidates.map(candidate)),
+        h("ol", {}, card.candidates.slice(0, KEYS).map(candidate)),
         row(
           keyButton("/", card.candidates.length ? "Another class…" : "Name its class…", () =>
             pick(card, classes),
