@@ -88,12 +88,11 @@ def test_copies_of_one_scene_cannot_check_a_tuning():
         hold_out(z + RNG.normal(size=z.shape) / 1000, y)
 
 
-def test_a_tuning_must_gain_more_than_chance_and_lose_no_answers():
-    before = Score(0.9, np.ones(100))
-    swings = np.resize([0.5, -0.5], 100)  # their mean's standard error is 0.05
-    assert Score(0.9, 0.94 + swings).beats(before)
-    assert not Score(0.95, 0.96 + swings).beats(before)
-    assert not Score(0.89, np.zeros(100)).beats(before)
+def test_a_tuning_is_kept_if_its_loss_is_lower_and_its_accuracy_no_lower():
+    before = Score(0.9, 1.0)
+    assert Score(0.9, 0.99).beats(before)
+    assert not Score(0.95, 1.01).beats(before)
+    assert not Score(0.89, 0.0).beats(before)
     assert not before.beats(before)
 
 
