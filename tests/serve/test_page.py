@@ -363,6 +363,14 @@ def test_a_refused_a_held_and_an_unplugged_camera(page, live, taught):
         button(page, "Capture").click(click_count=1)
     with page.expect_response("**/v1/learn?*"):
         button(page, "Capture").dispatch_event("click", {"detail": 2})
+    page.set_viewport_size(PHONE["viewport"])  # which hides Try, so no frame may go there
+    page.evaluate("async () => (await import('./page/state.js')).update({ verdict: null })")
+    frames = []
+    page.on("request", lambda request: "verdict" in request.url and frames.append(request))
+    for _ in range(2):
+        with page.expect_response("**/v1/state?*"):
+            pass
+    assert frames == []
     page.evaluate("tracks[1].stop()")
     press(page, "Capture")
     expect(page.locator("#camera-bar")).to_contain_text("The camera was disconnected")
@@ -760,3 +768,16 @@ def filled_in(part):
         return part.value
     named = re.search(r"option\('(\w+)'\)", ast.unparse(part))
     return option(named[1]) if named else "X"
+
+
+def test_forget_the_second_never_takes_the_last_copy(page, live, taught, photos):
+    copy = (photos / "red/0.png").read_bytes() + b"again"
+    taught.learn([copy], "red", sources=["again.png"])
+    (pair,) = taught.audit().duplicates
+    page.goto(live().url + "/#quality")
+    press(page, "Forget the second")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    taught.forget(examples=[pair.first.id])
+    press(page, "Forget")
+    says(page, "has been removed meanwhile")
+    assert pair.second.id in [one.id for one in taught.examples()]
