@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,7 +18,7 @@ from everken.tune import networks
 from everken.tune.check import Score
 from everken.tune.episodes import Episodes, leave_one_out_loss, name_loss
 from everken.tune.examples import hold_out, training_order
-from everken.tune.low_rank import as_bytes
+from everken.tune.low_rank import LowRank, as_bytes
 from everken.tune.method import METHODS
 
 RNG = np.random.default_rng(0)
@@ -130,3 +131,15 @@ def test_a_long_text_is_trained_on_through_a_window(checkpoints):
     network.network.register_forward_pre_hook(lambda _, ids: lengths.append(ids[0].shape[1]))
     network([encoder.prepare("w1 " * 120, "")], torch.Generator().manual_seed(0))
     assert 50 <= lengths[0] <= 66
+
+
+def test_a_long_run_keeps_only_a_share_of_its_change():
+    change = LowRank("w", torch.zeros(3, 4), 2, torch.Generator().manual_seed(0))
+    change.up.data.fill_(1.0)
+    strength = METHODS["text"].strength(300)
+    stored = safetensors.torch.load(as_bytes(torch.nn.ModuleList([change]), strength))
+    expected = 10**-0.3 * (change.up @ change.down).detach()
+    torch.testing.assert_close(
+        (stored["w.up"] @ stored["w.down"]).float(), expected, atol=2e-3, rtol=0
+    )
+    assert METHODS["text"].strength(0) == METHODS["photos"].strength(300) == 1

@@ -50,10 +50,10 @@ def attach(parts: nn.Module, checkpoint: Path, rank: int, rng: torch.Generator) 
     return changes
 
 
-def as_bytes(changes: nn.ModuleList) -> bytes:
-    """The tuning, as a model stores it."""
+def as_bytes(changes: nn.ModuleList, strength: float = 1.0) -> bytes:
+    """So much of the changes, as a model stores them."""
     tensors = {
-        f"{change.name}.{part}": values.detach().to("cpu", torch.float16)
+        f"{change.name}.{part}": (strength**0.5 * values.detach()).to("cpu", torch.float16)
         for change in changes
         for part, values in change.named_parameters()
     }

@@ -24,6 +24,11 @@ class Method:
     tokens_kept: float
     epochs: int
     most_steps: int
+    shrinking: float
+
+    def strength(self, steps: int) -> float:
+        """The share of the trained change that is kept. A long run learns its examples by heart."""
+        return (_LEAST_STEPS / max(steps, _LEAST_STEPS)) ** self.shrinking
 
     def steps(self, examples: int, in_a_step: int) -> int:
         """A run that has the time takes this many, and no more."""
@@ -43,6 +48,7 @@ METHODS = {
         tokens_kept=0.3,
         epochs=14,
         most_steps=3000,
+        shrinking=0.0,
     ),
     "text": Method(
         blocks=6,
@@ -56,5 +62,6 @@ METHODS = {
         tokens_kept=0.9,
         epochs=8,
         most_steps=3000,
+        shrinking=0.3,
     ),
 }

@@ -65,7 +65,7 @@ class Trainer:
             self.descent.restore(saved)
 
     def weights(self) -> bytes:
-        return as_bytes(self.network.changes)
+        return as_bytes(self.network.changes, self.method.strength(self.descent.steps))
 
     def run(self, reserve: float) -> list[bytes]:
         """Train until only `reserve` seconds are left. Returns the digests of what it has seen."""
