@@ -9,7 +9,7 @@ from everken.inference.fitted import FittedModel, nearness_of
 from everken.inference.held_out import FOLDS, MIN_HELD_OUT, assign_folds
 from everken.inference.results import LearningStep
 from everken.inference.windows import deciding
-from everken.maths.arrays import blocks
+from everken.maths.arrays import blocks, ranks_in_class
 from everken.maths.calibration import near_duplicate_allowance
 from everken.maths.moments import moments_of, statistics_of, usual_variance
 from everken.store.rows import Rows
@@ -27,7 +27,7 @@ class LearningCurve:
         self._fitted, self._count = fitted, 0
         self._models: dict[tuple[int, int], Scorer] = {}
         y, count = fitted.numbers(taught.labels), fitted.statistics.moments.count
-        rank, shots = _ranks(y), 1
+        rank, shots = ranks_in_class(y), 1
         while 1.5 * shots <= count.max():
             kept = (rank < shots) & (y >= 0)
             sizes = np.bincount(y[kept], minlength=len(count))
@@ -83,7 +83,7 @@ def held_out_curve(fitted: FittedModel, taught: Rows) -> list[LearningStep]:
             continue
         scored += int(held.sum())
         for shots in sizes:
-            kept = rest[_ranks(y[rest]) < shots]
+            kept = rest[ranks_in_class(y[rest]) < shots]
             guesses = _fit(fitted, z[kept], y[kept])(z[held].astype(np.float64)).scores.argmax(1)
             counts = np.array([np.count_nonzero(guesses == y[held]), len(kept) * held.sum()])
             tallies[shots] = tallies.get(shots, 0) + counts
@@ -93,13 +93,6 @@ def held_out_curve(fitted: FittedModel, taught: Rows) -> list[LearningStep]:
         LearningStep(shots, round(examples / scored), float(hits / scored))
         for shots, (hits, examples) in tallies.items()
     ]
-
-
-def _ranks(y: np.ndarray) -> np.ndarray:
-    """0 for each class's first example, 1 for its second, and so on."""
-    order, rank = np.argsort(y, kind="stable"), np.empty(len(y), int)
-    rank[order] = np.arange(len(y)) - np.searchsorted(y[order], y[order])
-    return rank
 
 
 def _fit(fitted: FittedModel, z: np.ndarray, y: np.ndarray) -> Scorer:

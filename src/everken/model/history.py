@@ -15,9 +15,9 @@ _LABELS_SHOWN = 3
 def changes(tables: Tables) -> list[Change]:
     """Newest first."""
     log = Log(tables)
-    undone, authors = log.undone(), log.authors()
-    entries = reversed(log.entries().values())
-    return [change_of(entry, entry.id in undone, authors.get(entry.id)) for entry in entries]
+    entries, authors = log.entries(), log.authors()
+    undone = log.undone(entries=entries)
+    return [change_of(e, e.id in undone, authors.get(e.id)) for e in reversed(entries.values())]
 
 
 def change_of(entry: Entry, undone: bool = False, author: str | None = None) -> Change:

@@ -206,8 +206,8 @@ class Inbox:
 
     def items(self, ids: Sequence[str]) -> list[Item]:
         items = self.folder.contents().items
-        for id_ in (id_ for id_ in ids if id_ not in items):
-            raise NotFound(f"the inbox has no item with the id {id_!r}")
+        if missing := [id_ for id_ in ids if id_ not in items]:
+            raise NotFound(f"the inbox has no item with the id {missing[0]!r}")
         return [items[id_] for id_ in ids]
 
     def examples(self, ids: Sequence[str]) -> list[Example]:

@@ -9,6 +9,7 @@ import numpy as np
 from everken.encoders import EncoderSpec
 from everken.errors import EverkenError, counted
 from everken.heads.base import Head, find_head
+from everken.maths.arrays import ranks_in_class
 from everken.maths.calibration import near_duplicate_allowance, near_duplicate_groups
 from everken.maths.moments import moments_of, usual_variance
 from everken.model.names import class_vectors, descriptions, stored_embeddings, uses_names
@@ -114,8 +115,7 @@ def training_order(y: np.ndarray, held: np.ndarray, at_once: int) -> np.ndarray:
     """The others' places, a few of each class in turn, so that any first part makes episodes."""
     places = np.flatnonzero(~held)
     places = places[np.argsort(y[places], kind="stable")]
-    ranks = np.arange(len(places)) - np.searchsorted(y[places], y[places])
-    return places[np.argsort(ranks // at_once, kind="stable")]
+    return places[np.argsort(ranks_in_class(y[places]) // at_once, kind="stable")]
 
 
 def _groups_by_class(z: np.ndarray, y: np.ndarray) -> list[list[np.ndarray]]:
