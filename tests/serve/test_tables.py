@@ -64,10 +64,22 @@ def test_a_table_comes_back_whole_and_says_who_labelled(client, round_trip, sepa
     assert [row[4:6] for row in rows[1::3]] == [["'=lost", "person"]] * 2
     assert {row[5] for row in rows[2::3]} <= {"model", ""} and rows[3][-1] == "the text is empty"
     (tmp_path / "back.csv").write_bytes(data)
-    with pytest.warns() as notes:
+    with pytest.warns():
         lesson = Classifier(encoder="words").learn(tmp_path / "back.csv")
-    assert lesson.added["=lost"] == 1
-    assert any("own guesses" in str(note.message) for note in notes)
+    assert lesson.added == {"=lost": 1}
+
+
+def test_only_a_persons_labels_are_taught_from_the_download(tmp_path):
+    heading = ["text", "label", "labelled_by", "guess", "probability"]
+    rows = [
+        ["a", "x", "person", "x", 1],
+        ["b", "x", "model", "x", 0.9],
+        ["c", "y", "model", "x", 1],
+    ]
+    (file := tmp_path / "back.csv").write_bytes(as_csv([heading, *rows]))
+    with pytest.warns():
+        (model := Classifier(encoder="words")).learn(file)
+    assert [(one.text, one.label) for one in model.examples()] == [("a", "x"), ("c", "y")]
 
 
 def test_a_forgotten_text_takes_its_rows_with_it(client, round_trip, tmp_path):

@@ -23,6 +23,8 @@ def label_of(row: Row, labels: Labels, table: Table, where: str) -> str | None:
     if len(labels.columns) != 1:
         return _marked_class(row, labels.columns, where)
     cell, prefix = row.get(labels.columns[0]), labels.columns[0].removesuffix("label")
+    if row.get(f"{prefix}labelled_by") == "model" and cell == row.get(f"{prefix}guess"):
+        return None  # the inbox's own guess, which nobody has corrected
     if prefix in table.answers and f"{prefix}answer" in row:
         cell = cell if _is_corrected(row, prefix) else row[f"{prefix}answer"]
     elif prefix != "answer" and str(row.get("answer")) in ("reject", "ignore"):  # Prodigy's

@@ -30,7 +30,7 @@ from everken.sources.vectors import as_matrix, is_vector, read_npz
 
 _VECTORS_AT_ONCE = 1024
 _Labelled = tuple[int, Row, str | None]
-_VERDICTS = ("answer", "top", "probability")
+_VERDICTS = ("answer", "top", "probability", "guess", "labelled_by")
 _UNASSIGNED = "unassigned"
 
 
@@ -168,10 +168,6 @@ class Examples:
             raise EverkenError(f"{name}: lists no examples")
         if blanks == rows > 0:
             raise EverkenError(f"{name}: has no label in any row; fill in its label column")
-        if self._reading.needs_labels and "labelled_by" in self._heading:
-            notes.append(
-                "the model's own guesses are taken too; delete those rows to leave them out"
-            )
         if blanks:
             notes.append(f"skipped {blanks:,} of {rows:,} rows, whose label is blank or rejected")
         for note in notes + (odd_labels(counts) if self._reading.purpose else []):
