@@ -1,6 +1,7 @@
 """Merging models. The result is the same in any order, so a clash between them is refused."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from everken.embed.embedder import Embedder
@@ -78,7 +79,10 @@ def merge(
                 edit.log.dismiss(sorted(dismissed - edit.log.dismissed()), edit.id)
         return concluded(lesson, edit, notes)
 
-    with Staging(model.path) as staging, TunedEmbeddings(model, embedder, texts) as tuned:
+    with (
+        closing(Staging(model.path)) as staging,
+        closing(TunedEmbeddings(model, embedder, texts)) as tuned,
+    ):
         # They are read before this model is locked, or crossed merges would wait for each other.
         offers = [_read(other, staging, tuned) for other in others]
         described = _agreed(offered := [(offer.name, offer.described) for offer in offers])

@@ -1,6 +1,6 @@
 """Moving a model to another encoder, with its labels as they now stand."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -73,7 +73,7 @@ def reencode(
         head, columns = tables.settings["head"], tables.part("columns")
         precision = (tables.part("requirement") or {}).get("precision")
 
-    with Staging(out) as staging:
+    with closing(Staging(out)) as staging:
         new, embedder, lesson = Model(None, str(out), scratch=True), Embedder(choice), Lesson()
         staging.gather(embedder.embed(spec, inputs, job))
         traffic_rows = Rows.joined(embedder.embed(spec, sample, replace(job, progress=None)))

@@ -1,6 +1,7 @@
 """Storing a required precision, with the sample of traffic that it is measured on."""
 
 from collections.abc import Iterable
+from contextlib import closing
 
 from everken.embed.embedder import Embedder
 from everken.embed.job import Job
@@ -38,7 +39,7 @@ def store_requirement(
                 edit.summary = _summary(precision, len(rows.labels))
         return edit.change
 
-    with TunedEmbeddings(model, embedder, texts) as tuned:
+    with closing(TunedEmbeddings(model, embedder, texts)) as tuned:
         if parts and precision is not None:
             sample = _first(tuned.embed_both(spec, parts, job), most)
             if not sample.labels:

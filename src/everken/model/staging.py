@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -52,10 +52,7 @@ class Staging:
         self._windows_at: dict[int, tuple[int, int]] = {}
         self._dim = 0
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *failure: object) -> None:
+    def close(self) -> None:
         self._embeddings.close()
         self._windows.close()
 

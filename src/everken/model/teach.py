@@ -38,8 +38,8 @@ class Draft:
         self.skipped: list[str] = []
 
     def close(self) -> None:
-        self._staging.__exit__()
-        self._tuned.__exit__()
+        self._staging.close()
+        self._tuned.close()
 
     def gather(self, parts: Iterable[Part], job: Job) -> None:
         job.skipped, job.known = self.skipped, self.model.recall

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from everken.embed.embedder import Embedder
 from everken.embed.job import Job, Progress
@@ -52,10 +52,7 @@ class TunedEmbeddings:
         self._at: dict[bytes, tuple[tuple[int, int], tuple[int, int] | None]] = {}
         self._lost: set[bytes] = set()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *failure: object) -> None:
+    def close(self) -> None:
         self._spool.close()
 
     def add(self, spec: EncoderSpec, chunks: Iterable[Rows]) -> None:

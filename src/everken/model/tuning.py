@@ -5,6 +5,7 @@ Every content keeps its untuned embedding, so setting it aside needs no original
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,7 @@ def apply_tuning(
         assert edit.change is not None
         return edit.change
 
-    with TunedEmbeddings(model, embedder, texts, root, progress) as tuned:
+    with closing(TunedEmbeddings(model, embedder, texts, root, progress)) as tuned:
         tuned.add(base.tuned(weights), known)
         return tuned.landing(change)
 

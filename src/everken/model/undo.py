@@ -6,6 +6,7 @@ rename is involved. A later change depends on it if that one could not then have
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 
 from everken.embed.embedder import Embedder
 from everken.errors import Conflict, NotFound
@@ -106,7 +107,7 @@ def take_back(model: Model, embedder: Embedder, change: int | None, message: str
         assert edit.change is not None
         return edit.change
 
-    with TunedEmbeddings(model, embedder, texts) as tuned:
+    with closing(TunedEmbeddings(model, embedder, texts)) as tuned:
         return tuned.landing(attempt)
 
 

@@ -243,18 +243,22 @@ class Inbox:
 
     def declined(self) -> dict[str, set[str]]:
         """By item, the labels that were turned down for it, as those classes are called now."""
-        labels: dict[str, set[str]] = {}
         if not (marks := self.folder.contents().declined):
-            return labels
+            return {}
+        taught: dict[str, str] = {}
         with self.model.reading() as tables:
             log, model = Log(tables), identity_of(tables)[:ID_DIGITS]
             undone = log.undone()
             renames = [step for step in log.renames() if step.change not in undone]
-            for id_, (identity, _, change) in ((i, mark.partition("-")) for i, mark in marks):
+            for mark in {mark for _, mark in marks}:
+                identity, _, change = mark.partition("-")
                 if identity == model and change.isdecimal() and int(change) not in undone:
                     for step in log.first_steps(int(change), [Action.teach], 1):
-                        if label := tables.classes[class_after(step, renames)].label:
-                            labels.setdefault(id_, set()).add(label)
+                        taught[mark] = tables.classes[class_after(step, renames)].label or ""
+        labels: dict[str, set[str]] = {}
+        for id_, mark in marks:
+            if label := taught.get(mark):
+                labels.setdefault(id_, set()).add(label)
         return labels
 
     def remove_unlabelled(self, ids: Collection[str], tables: Collection[str]) -> None:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, cast
 
@@ -69,7 +70,7 @@ def tune(
         clock.report("encoding", (done := done + count) / len(originals))
 
     own, tuned = _with_tuning(model, embedder, spec, weights)
-    with Staging(model.path) as staging:
+    with closing(Staging(model.path)) as staging:
         staging.gather(own.embed(tuned, inputs, Job(progress=encoded, caches="nothing")))
         z = np.concatenate([rows.embeddings for rows in staging.chunks()])
         names = names_by(own.choice.open(tuned), examples)
