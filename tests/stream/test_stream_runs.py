@@ -171,6 +171,7 @@ def test_a_study_reports_its_variants(tmp_path):
         ("patience=99", "cannot exceed trial_steps"),
         ("outer_rates=0.1", "one rate for each of 2 turns"),
         ("paper_schedule=true inner_steps=2", "decides inner_steps"),
+        ("paper_schedule=true outer_rate=0.1", "use outer_rates"),
         ("batch=0", "batch must be a whole number, above 0"),
         ("ways=1", "ways must be a whole number, at least 2"),
         ("shots=30", "need 3 classes of 35 images"),

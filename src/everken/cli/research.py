@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from everken.research.runs.records import Plan
 
 Scale = Annotated[
-    str | None, typer.Option(help="paper, or medium or small for a CPU.", show_default="paper")
+    str | None,
+    typer.Option(help="paper, or medium or small for a CPU.", show_default="the recipe's own"),
 ]
 Overrides = Annotated[
     list[str] | None,

@@ -32,7 +32,7 @@ class StreamSettings(RunSettings):
     stage_steps: NonNegativeInt
     """End a stage every so many steps; 0 ends it with each data set."""
     paper_schedule: bool = False
-    """Replace the scale's inner steps and rates with the supplement's, for each data set."""
+    """Replace inner_steps, inner_rate and outer_rate with the supplement's, for each data set."""
     outer_rates: list[PositiveFloat] = Field(default=[])
     """An outer rate for each data set's turn, in place of any other."""
     start_from: str

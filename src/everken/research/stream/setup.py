@@ -23,9 +23,8 @@ def learner_settings(run: Run[StreamSettings], dataset: str = "") -> Any:
     fields = type(own).model_fields
     for key in (key for key in SCHEDULED if run.settings.paper_schedule and key in fields):
         if key in run.plan.chosen:
-            raise EverkenError(
-                f"paper_schedule decides {key}: to set it, make paper_schedule false"
-            )
+            way = "use outer_rates" if key == "outer_rate" else "make paper_schedule false"
+            raise EverkenError(f"paper_schedule decides {key}: to set it, {way}")
         changes[key] = published.get(key, fields[key].default)
     precision = str(pick_precision(own.precision, run.device)).removeprefix("torch.")
     return own.model_copy(update=changes | {"precision": precision})

@@ -16,7 +16,7 @@ class StiffBomviSettings(BomviSettings):
     samples: PositiveInt = VC_BML.samples
     log_variance: float = VC_BML.log_variance
     kl_weight: NonNegativeFloat = VC_BML.kl_weight
-    """The paper's ν."""
+    """The paper's ν. Unless it is set, each data set has the supplement's."""
     outer_kl_scale: NonNegativeFloat = VC_BML.outer_kl_scale
 
 

@@ -21,7 +21,7 @@ from everken.research.stream.learners.pairs import Chunk
 class GaussianSettings(ReplayableSettings):
     log_variance: float = -10.0
     kl_weight: NonNegativeFloat = 0.05
-    """The paper's ν."""
+    """The paper's ν. Unless it is set, VC-BML takes the supplement's for each data set."""
     # The release divides by examples x samples x tasks. Its values are kept at every scale, so
     # that a smaller batch does not strengthen the prior.
     outer_kl_scale: NonNegativeFloat = 1 / (100 * 5 * 32)
