@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from everken.maths.arrays import ranks_in_class
 from everken.maths.cores import thread_count
 from everken.research.runs.results import Results
 from everken.sources import read_source
@@ -56,20 +57,10 @@ def first_of_each_class(source, count):
             yield item
 
 
-def ranks_within_class(labels):
-    """0 for each class's first example, 1 for its second, and so on."""
-    seen = Counter()
-    ranks = []
-    for label in labels:
-        ranks.append(seen[label])
-        seen[label] += 1
-    return np.array(ranks)
-
-
 def mixed_shots(labels, cycle=(1, 2, 5, 15)):
     """Classes, in name order, keep their first 1, 2, 5, 15, 1, 2, ... examples."""
     numbers = np.unique(labels, return_inverse=True)[1]
-    return ranks_within_class(labels) < np.array(cycle)[numbers % len(cycle)]
+    return ranks_in_class(labels) < np.array(cycle)[numbers % len(cycle)]
 
 
 def median_seconds(work, repeats):

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.common import CIFAR, FLOWERS, first_of_each_class, ranks_within_class
+from benchmarks.common import CIFAR, FLOWERS, first_of_each_class
 from everken import Classifier, encoders
 from everken.errors import EverkenWarning
+from everken.maths.arrays import ranks_in_class
 from everken.sources import read_source
 
 SUBSETS = {"cifar100": CIFAR.format("train"), "flowers": FLOWERS}
@@ -37,7 +38,7 @@ class Labelled(NamedTuple):
         return Labelled(self.z[which], self.labels[which])
 
     def first(self, shots):
-        return self.pick(ranks_within_class(self.labels) < shots)
+        return self.pick(ranks_in_class(self.labels) < shots)
 
     def shuffled(self, rng):
         return self.pick(rng.permutation(len(self.labels)))

@@ -15,9 +15,10 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.common import CIFAR, FLOWERS, first_of_each_class, ranks_within_class
+from benchmarks.common import CIFAR, FLOWERS, first_of_each_class
 from everken import Classifier, EverkenError, Text
 from everken.files import replacing
+from everken.maths.arrays import ranks_in_class
 from everken.tune import clock
 
 # So long that the method's own number of steps ends the training, however busy the machine is.
@@ -61,7 +62,7 @@ def split(options, name, shots=None):
     (train, test), is_large = SOURCES[name], name in ("flowers", "cifar100")
     pool = items(options.data / train, READ if is_large else None)
     pool = [pool[place] for place in np.random.default_rng(0).permutation(len(pool))]
-    ranks = ranks_within_class([item.label for item in pool])
+    ranks = ranks_in_class([item.label for item in pool])
     taught = [item for item, rank in zip(pool, ranks, strict=True) if rank < (shots or len(pool))]
     if test is None:
         return Split(taught, [i for i, r in zip(pool, ranks, strict=True) if r >= READ - TESTED])

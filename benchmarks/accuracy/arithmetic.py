@@ -9,9 +9,10 @@ from types import SimpleNamespace
 import numpy as np
 from PIL import Image
 
-from benchmarks.common import CIFAR, FLOWERS, first_of_each_class, ranks_within_class, run_parts
+from benchmarks.common import CIFAR, FLOWERS, first_of_each_class, run_parts
 from benchmarks.labelled import Labelled, contents, description, taught_model
 from everken.encoders import identify, open_encoder
+from everken.maths.arrays import ranks_in_class
 
 ARITHMETICS = ("float32", "int8")
 # Those without a split of their own are 40 classes of 25 photos, asked about all but the taught.
@@ -41,7 +42,7 @@ def examples_of(data, encoder, name):
         return [(item.load(), item.label) for item in items if item.label in chosen]
     pairs = contents(data, encoder, name)
     if encoder in ("text-large", "multilingual") and name.endswith("train"):  # to save time
-        ranks = ranks_within_class([label for _, label in pairs])
+        ranks = ranks_in_class([label for _, label in pairs])
         return [pair for pair, rank in zip(pairs, ranks, strict=True) if rank < 20]
     return pairs
 
@@ -85,9 +86,9 @@ def compared(options, encoder, name):
     figures = {"one minus cosine": gaps(test["int8"].z, test["float32"].z)}
     for shots, draws in DRAWS.items():
         right = []
-        for _ in range(draws if ranks_within_class(labels).max() >= shots else 1):
+        for _ in range(draws if ranks_in_class(labels).max() >= shots else 1):
             order = rng.permutation(len(labels))
-            is_taught = ranks_within_class(labels[order]) < shots
+            is_taught = ranks_in_class(labels[order]) < shots
             asked = order[~is_taught] if name in UNSPLIT else slice(None)
             models = {
                 one: taught_model(caches[one], encoder, train[one].pick(order[is_taught]))

@@ -7,10 +7,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.accuracy import baselines
-from benchmarks.common import mixed_shots, ranks_within_class, run_parts
+from benchmarks.common import mixed_shots, run_parts
 from benchmarks.episodes import TASKS, drawn, episode_of, validation_episode
 from benchmarks.labelled import grocery, labelled, opened, taught_model
 from everken import Classifier
+from everken.maths.arrays import ranks_in_class
 
 SEEDS, VALIDATION_SEED = range(5), 100
 ALL = 1000
@@ -37,7 +38,7 @@ def shrinkage_lda(z, labels):
 
 def logistic_regression(z, labels):
     """With the strength that does best on every third example of each class, held out."""
-    held = ranks_within_class(labels) % 3 == 2
+    held = ranks_in_class(labels) % 3 == 2
     models = [LogisticRegression(C=strength, max_iter=2000) for strength in (1, 10, 100, 1000)]
     scores = [m.fit(z[~held], labels[~held]).score(z[held], labels[held]) for m in models]
     return models[int(np.argmax(scores))].fit(z, labels)
@@ -46,7 +47,7 @@ def logistic_regression(z, labels):
 def heads(options):
     """Every head and scikit-learn, on DINOv2's embeddings taught as plain vectors."""
     (z, labels), test = grocery(options, "dinov2")
-    ranks = ranks_within_class(labels)
+    ranks = ranks_in_class(labels)
     cases = {"5 shots": ranks < 5, "15 shots": ranks < 15, "mixed": mixed_shots(labels)}
     figures = {}
     for case, taught in cases.items():

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from benchmarks.common import ranks_within_class, run_parts
+from benchmarks.common import run_parts
 from benchmarks.labelled import labelled, taught_model
+from everken.maths.arrays import ranks_in_class
 
 # The encoder, a set that is split at random, and the examples a class that are taught.
 SETS = (("text", "banking77-train", 20), ("siglip2", "cifar100-every", 10))
@@ -25,7 +26,7 @@ def alarms(options):
             side = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
             before, after = own[side < np.median(side)], own[side >= np.median(side)]
             others = ~np.isin(examples.labels, [new, moved])
-            first = ranks_within_class(examples.labels) < shots
+            first = ranks_in_class(examples.labels) < shots
             taught = np.append(np.flatnonzero(others & first), before[:shots])
             model = taught_model(options, encoder, examples.pick(taught))
             usual = examples.z[others & ~first][:PILE_ITEMS]

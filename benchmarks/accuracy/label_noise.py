@@ -4,9 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from benchmarks.common import ranks_within_class, run_parts
+from benchmarks.common import run_parts
 from benchmarks.labelled import Labelled, labelled, taught_model
 from everken import Classifier, EverkenError
+from everken.maths.arrays import ranks_in_class
 from everken.maths.metrics import calibration_error
 
 DRAWS, WRONG_SHARE = 20, 0.1
@@ -117,7 +118,7 @@ def swapped(examples, rng):
 
 def with_twin(examples):
     """From ten photos a class: five of each, and one class under two names in place of the last."""
-    names, later = np.unique(examples.labels), ranks_within_class(examples.labels) >= 5
+    names, later = np.unique(examples.labels), ranks_in_class(examples.labels) >= 5
     twins = examples.labels[0], f"{examples.labels[0]} 2"
     left_out = names[names != twins[0]][-1]
     kept = (examples.labels == twins[0]) | ~(later | (examples.labels == left_out))

@@ -13,11 +13,11 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.common import ROOT, ranks_within_class, results, run_parts
+from benchmarks.common import ROOT, results, run_parts
 from benchmarks.labelled import labelled, name_embeddings, opened
 from everken.heads.base import find_head
 from everken.inference.fitted import FittedModel
-from everken.maths.arrays import unit_rows
+from everken.maths.arrays import ranks_in_class, unit_rows
 from everken.maths.moments import statistics_of
 from everken.pile import confidence as weighing
 from everken.pile import sort as sorting
@@ -66,7 +66,7 @@ class Pile:
         return sorting.sort(self.fitted(asked), self.taught(asked), self.rows.pick(items))
 
     def first(self, shots):
-        return np.flatnonzero(ranks_within_class(self.truth) < shots).tolist()
+        return np.flatnonzero(ranks_in_class(self.truth) < shots).tolist()
 
 
 def suggested(pile, asked, count, rng=None):
@@ -116,7 +116,7 @@ def ask(method, pile, start, budgets, rng):
 def pile_and_test(options, name, rng):
     if name == "cifar100":
         examples = labelled(options, SETS[name], name).shuffled(rng)
-        in_pile = ranks_within_class(examples.labels) < CIFAR_PILE_PER_CLASS
+        in_pile = ranks_in_class(examples.labels) < CIFAR_PILE_PER_CLASS
         return examples.pick(in_pile), examples.pick(~in_pile)
     train, test = (labelled(options, SETS[name], f"{name}-{part}") for part in ("train", "test"))
     return train.shuffled(rng).pick(slice(BANKING_PILE)), test
@@ -127,7 +127,7 @@ def long_tailed(examples, rng):
     labels, sizes = np.unique(examples.labels, return_counts=True)
     kept = np.round(np.median(sizes) * np.geomspace(1, 1 / TAIL_RATIO, len(labels)))
     limit = rng.permutation(kept)[np.searchsorted(labels, examples.labels)]
-    return examples.pick(ranks_within_class(examples.labels) < limit)
+    return examples.pick(ranks_in_class(examples.labels) < limit)
 
 
 def trial(options, name, kind, seed, method):

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import ranks_within_class, run_parts, run_peer
+from benchmarks.common import run_parts, run_peer
 from benchmarks.labelled import SUBSETS, Labelled, grocery, labelled, taught_model
 from everken import UNKNOWN, Classifier
 from everken.errors import EverkenError
 from everken.export import export_onnx
+from everken.maths.arrays import ranks_in_class
 from everken.sources import read_source
 from everken.sources.images import decode, to_pixels
 
@@ -54,7 +55,7 @@ def train_and_test(options, encoder, name):
     """The training examples are in a seeded order."""
     if name == "omniglot":
         drawings = labelled(options, encoder, name)
-        first = ranks_within_class(drawings.labels) < 15
+        first = ranks_in_class(drawings.labels) < 15
         train, test = drawings.pick(first), drawings.pick(~first)
     else:
         parts = ("every" if name == "cifar100" else "train", "test")

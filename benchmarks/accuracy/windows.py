@@ -14,10 +14,11 @@ from PIL import Image
 
 from benchmarks.accuracy.emails import email
 from benchmarks.accuracy.languages import texts
-from benchmarks.common import MINI, ranks_within_class, run_parts
+from benchmarks.common import MINI, run_parts
 from benchmarks.labelled import contents, labelled, name_embeddings, opened
 from everken import Classifier, Text
 from everken.embed.job import Job
+from everken.maths.arrays import ranks_in_class
 from everken.sources import read_source
 from everken.sources.images import decode, to_pixels
 from everken.sources.items import Media
@@ -65,7 +66,7 @@ def picked(inputs, which):
 
 def drawn(labels, shots, seed):
     order = np.random.default_rng(seed).permutation(len(labels))
-    return order[ranks_within_class(labels[order]) < shots]
+    return order[ranks_in_class(labels[order]) < shots]
 
 
 def accuracy(model, asked, truth):

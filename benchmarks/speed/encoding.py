@@ -22,10 +22,11 @@ import onnxruntime
 from PIL import Image
 
 import everken
-from benchmarks.common import ROOT, median_seconds, ranks_within_class, run_parts
+from benchmarks.common import ROOT, median_seconds, run_parts
 from everken.encoders import identify, open_encoder
 from everken.encoders.presets import PRESETS
 from everken.files import cache_folder
+from everken.maths.arrays import ranks_in_class
 from everken.sources import read_source
 from everken.sources.images import decode
 
@@ -63,7 +64,7 @@ def grocery_photos(options, count):
     """A folder with each product's first photo, then each one's second, and so on."""
     folder = options.cache / f"grocery-{count}"
     items = list(read_source(options.data / "grocery/train"))
-    for place in np.argsort(ranks_within_class([i.label for i in items]), kind="stable")[:count]:
+    for place in np.argsort(ranks_in_class([i.label for i in items]), kind="stable")[:count]:
         (folder / items[place].label).mkdir(parents=True, exist_ok=True)
         shutil.copy(items[place].source, folder / items[place].label)
     return folder

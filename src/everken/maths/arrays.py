@@ -98,8 +98,9 @@ def log_sum_exp(scores: Array) -> Array:
     return largest + xp.log(xp.sum(xp.exp(scores - largest[..., None]), axis=-1))
 
 
-def ranks_in_class(y: np.ndarray) -> np.ndarray:
+def ranks_in_class(labels: np.ndarray | list[str]) -> np.ndarray:
     """0 for each class's first example, 1 for its second, and so on."""
+    y = np.asarray(labels)
     order, rank = np.argsort(y, kind="stable"), np.empty(len(y), int)
     rank[order] = np.arange(len(y)) - np.searchsorted(y[order], y[order])
     return rank
