@@ -125,6 +125,17 @@ def test_the_graph_computes_what_was_trained(checkpoints, monkeypatch, kind, cha
     assert np.abs(tuned - encoder.encode(prepared)).max() > 0.06
 
 
+def test_a_photo_keeps_its_first_and_its_longest_tokens_and_a_random_part_of_the_rest(checkpoints):
+    encoder = open_encoder(identify(str(checkpoints / "vit")), "cpu")
+    network, parts = networks.TunablePhotos(encoder, "cpu", METHODS["photos"]), []
+    network.tuned[0].register_forward_hook(lambda _, inputs, __: parts.extend(inputs[0][..., 0]))
+    tokens = torch.arange(100.0)[:, None].expand(-1, 32)
+    network([tokens, tokens], torch.Generator().manual_seed(0))
+    assert [(len(part), part[0]) for part in parts] == [(20, 0), (20, 0)]
+    assert {96, 97, 98, 99} <= set(parts[0].tolist()) & set(parts[1].tolist())
+    assert set(parts[0].tolist()) != set(parts[1].tolist())
+
+
 def test_a_long_text_is_trained_on_through_a_window(checkpoints):
     encoder = open_encoder(identify(str(checkpoints / "bert")), "cpu")
     network, lengths = networks.TunableTexts(encoder, "cpu", METHODS["text"]), []
@@ -142,4 +153,4 @@ def test_a_long_run_keeps_only_a_share_of_its_change():
     torch.testing.assert_close(
         (stored["w.up"] @ stored["w.down"]).float(), expected, atol=2e-3, rtol=0
     )
-    assert METHODS["text"].strength(0) == METHODS["photos"].strength(300) == 1
+    assert METHODS["text"].strength(0) == METHODS["photos"].strength(30) == 1

@@ -21,6 +21,7 @@ class Method:
     scale: float
     """Logits for a unit of cosine."""
     name_scale: float
+    name_weight: float
     tokens_kept: float
     epochs: int
     most_steps: int
@@ -39,16 +40,17 @@ METHODS = {
     "photos": Method(
         blocks=2,
         rank=16,
-        rate=1e-3,
+        rate=4e-4,
         groups=2,
         look_alikes=6,
         examples=3,
         scale=30.0,
         name_scale=100.0,
-        tokens_kept=0.3,
+        name_weight=0.3,
+        tokens_kept=0.2,
         epochs=14,
         most_steps=3000,
-        shrinking=0.0,
+        shrinking=0.14,
     ),
     "text": Method(
         blocks=6,
@@ -59,6 +61,7 @@ METHODS = {
         examples=3,
         scale=20.0,
         name_scale=20.0,
+        name_weight=1.0,
         tokens_kept=0.9,
         epochs=8,
         most_steps=3000,

@@ -19,6 +19,8 @@ from everken.tune.method import Method
 _MOST_TOKENS = 64
 # Tokens in one run, padding included.
 _CPU_TOKENS, _GPU_TOKENS = 512, 16_384
+# A vision transformer gathers what it knows of a whole photo in a few tokens of great length.
+_LONGEST_TOKENS_SHARE = 0.04
 
 
 class Tunable:
@@ -80,15 +82,17 @@ class TunablePhotos(Tunable):
         raise AssertionError("the network left out one of its blocks")
 
     def __call__(self, examples: Sequence[Tensor], rng: torch.Generator) -> Tensor:
-        keys = torch.rand(len(examples), len(examples[0]), generator=rng)
-        keys[:, 0] = 1  # the class token, where there is one
-        kept = keys.topk(max(2, round(self.method.tokens_kept * keys.shape[1]))).indices
-        parts = [one[rows] for one, rows in zip(examples, kept, strict=True)]
-        tokens = torch.stack(parts).to(self.device).float()
+        tokens = torch.stack([self._part_of(one, rng) for one in examples]).to(self.device).float()
         self._run_only(self.tuned)
         # They take the place of a made-up photo's, so that the network's own code pools them.
         with self.tuned[0].register_forward_pre_hook(lambda _, inputs: (tokens, *inputs[1:])):
             return self.run(self._any_photo)
+
+    def _part_of(self, tokens: Tensor, rng: torch.Generator) -> Tensor:
+        keys = torch.rand(count := len(tokens), generator=rng)
+        keys[tokens.float().norm(dim=1).topk(round(_LONGEST_TOKENS_SHARE * count)).indices] = 1
+        keys[0] = 2  # the class token, where there is one, must stay first
+        return tokens[keys.topk(max(2, round(self.method.tokens_kept * count))).indices]
 
     def _run_only(self, blocks: list[nn.Module]) -> None:
         del self.blocks[:]

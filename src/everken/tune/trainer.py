@@ -25,7 +25,7 @@ from everken.tune.method import METHODS
 from everken.tune.networks import TunableTexts, tunable
 
 # Raise it whenever training changes, so that no run resumes from what another method left.
-_CHECKPOINT_VERSION = 1
+_CHECKPOINT_VERSION = 2
 _SECONDS_BETWEEN_CHECKPOINTS = 15
 _EXAMPLES_AT_ONCE = 8
 _LEAST_SECONDS = 10
@@ -98,11 +98,12 @@ class Trainer:
             z = both[: rows.size].unflatten(0, rows.shape)
             total = leave_one_out_loss(z, method.scale)
             if spelled:  # they pass through the network too, so only the episode's compete
-                own = np.arange(len(classes))
-                return total + name_loss(z, both[rows.size :], own, method.name_scale)
-            if fixed is not None:
-                return total + name_loss(z, fixed, classes, method.name_scale)
-            return total
+                targets, own = both[rows.size :], np.arange(len(classes))
+            elif fixed is not None:
+                targets, own = fixed, classes
+            else:
+                return total
+            return total + method.name_weight * name_loss(z, targets, own, method.name_scale)
 
         return loss, episodes.size
 
