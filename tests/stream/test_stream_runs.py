@@ -10,6 +10,7 @@ from scipy import stats
 from typer.testing import CliRunner
 
 from everken.cli.app import app
+from everken.cli.research import recipes
 from everken.errors import EverkenError
 from everken.research.recipes import plan_recipe
 from everken.research.reports import write_report
@@ -74,6 +75,15 @@ def test_table_2_is_offered_at_every_scale_and_is_the_default_of_the_two_largest
     assert schedule(scale, "paper_schedule=true") == table_2
     assert (schedule(scale) == table_2) == (scale in ("paper", "fast"))
     assert schedule(scale, "paper_schedule=true", "method=ftml")[3] == [1e-3] * 4
+
+
+def test_the_listing_of_a_recipe_shows_what_each_turn_takes(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")
+    recipes("stream", "small", ["paper_schedule=true"])
+    listing = " ".join(capsys.readouterr().out.split())
+    assert "outer_rate in turn 0.001, 0.001, 0.0001, 0.0001 " in listing
+    assert "inner_steps in turn 1, 5, 3, 3 " in listing
+    assert "test_steps 3 " in listing
 
 
 def test_each_turn_may_have_its_own_outer_rate(train, tmp_path):

@@ -56,12 +56,16 @@ def recipes(
 def _settings(plan: "Plan") -> list[tuple[str, ...]]:
     from everken.research.experiments import find_experiment
     from everken.research.recipes import known_keys
+    from everken.research.runs.folder import Run
     from everken.research.settings import allowed, flatten
 
     values = flatten(plan.settings)
     experiment, rows = find_experiment(values["experiment"]), list[tuple[str, ...]]()
+    scheduled = experiment.scheduled(Run(Path(), plan)) if experiment.scheduled else {}
     for key, schema in known_keys(experiment, values.get("method", "")).items():
         value = json.dumps(values.get(key, schema.get("default")), ensure_ascii=False).strip('"')
+        if key in scheduled:
+            value = f"in turn {', '.join(map(str, scheduled[key]))}"
         about = " ".join(schema.get("description", "").split())
         rows.append((key, value, ". ".join(filter(None, [allowed(schema), about]))))
     variants = [(f"variants.{n}.KEY", "", f"a key of {v.recipe}") for n, v in plan.variants.items()]

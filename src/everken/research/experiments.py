@@ -55,6 +55,8 @@ class Experiment:
     method_settings: type[Settings] = Settings
     """What a recipe may set for every method, even one that has no such setting."""
     toy: Toy | None = None
+    scheduled: Callable[[Any], Record] | None = None
+    """From a `Run` to the settings that it takes from a schedule, each as a list."""
 
 
 def find_experiment(name: str) -> Experiment:

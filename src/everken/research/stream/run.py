@@ -163,5 +163,11 @@ def run_experiment(run: Run[StreamSettings]) -> Record:
 
 
 EXPERIMENT = Experiment(
-    StreamSettings, run_experiment, write_section, find_method, GradientSettings, TOY
+    StreamSettings,
+    run_experiment,
+    write_section,
+    find_method,
+    GradientSettings,
+    TOY,
+    setup.scheduled_settings,
 )

@@ -40,6 +40,16 @@ def turn_settings(run: Run[StreamSettings]) -> list[Any]:
     return turns
 
 
+def scheduled_settings(run: Run[StreamSettings]) -> dict[str, list[Any]]:
+    """Each turn's value of the settings in which some turn departs from the recipe."""
+    turns, stated = [turn.model_dump() for turn in turn_settings(run)], run.method_settings
+    return {
+        key: [turn[key] for turn in turns]
+        for key, value in stated.model_dump(exclude={"precision"}).items()
+        if any(turn[key] != value for turn in turns)
+    }
+
+
 def build_learner(run: Run[StreamSettings]) -> StreamLearner[Any]:
     return run.method(learner_settings(run), Rng((run.settings.seed, "init")), run.ranks)
 

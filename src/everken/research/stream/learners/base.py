@@ -50,7 +50,6 @@ class LearnerSettings(Settings):
     memory_mb: NonNegativeInt = 2048
     """The budget for activations. Learners run in chunks that fit it, and never fewer than one."""
     outer_rate: PositiveFloat = 1e-3
-    """Not used with paper_schedule or outer_rates."""
 
 
 @dataclass(frozen=True)

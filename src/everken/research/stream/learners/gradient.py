@@ -33,10 +33,8 @@ UNLABELLED = -1
 
 class GradientSettings(LearnerSettings):
     inner_steps: NonNegativeInt = 3
-    """Not used with paper_schedule."""
     test_steps: NonNegativeInt = 5
     inner_rate: PositiveFloat = 0.1
-    """Not used with paper_schedule."""
     second_order: bool = True
     samples: PositiveInt = 5
     noise: Literal["local", "weights"] = "local"
