@@ -12,6 +12,7 @@ import torch
 from benchmarks.common import CIFAR, run_parts
 from benchmarks.peers.softmax_head import by_softmax_head
 from benchmarks.peers.text import by_fastfit, by_setfit, drawn_texts
+from benchmarks.shared_trunk import embedded_twice
 from benchmarks.tuned import (
     Split,
     items,
@@ -41,7 +42,7 @@ SHOTS = {
     "banking77": (2, 5, 20, None),
 }
 ADDED_CLASSES = 10
-STAGES, CLASS_ORDER_SEED, ROWS_AT_ONCE = 10, 1993, 1000
+STAGES, CLASS_ORDER_SEED, COMPARED = 10, 1993, 100
 
 
 def grocery_15(options):
@@ -120,6 +121,7 @@ def fastfit(options):
 def cifar100(options):
     """Class-incremental, in ten stages and iCaRL's order. The first alone tunes the encoder."""
     train, test = (items(options.data / CIFAR.format(part)) for part in ("train", "test"))
+    parts = {"train": train, "test": test}
     labels = sorted({item.label for item in train})  # as CIFAR-100 numbers them
     arrival = [labels[number] for number in stages.class_order(len(labels), CLASS_ORDER_SEED)]
     sizes, path = stages.stage_sizes(len(labels), STAGES), options.cache / "tuning" / "cifar100.ken"
@@ -129,34 +131,23 @@ def cifar100(options):
         first = [item for item in train if item.label in arrival[: sizes[0]]]
         return tune_by_command(taught_model(path, VIT, first))
 
-    def compared(side, model):
-        parts = [
-            Labelled(
-                torch.from_numpy(embedded(model, part, path.with_name(f"cifar100-{side}-{name}"))),
-                torch.tensor([arrival.index(item.label) for item in part]),
-            )
-            for name, part in (("train", train), ("test", test))
+    def compared(side):
+        model = Classifier(path)
+        z = [
+            embedded_twice(model, photos, path.with_name(f"cifar100-{name}"))[side]
+            for name, photos in parts.items()
         ]
-        return everken_and_ranpac(Context(model.encoder, 0, torch.device("cpu")), *parts, sizes)
+        y = [[arrival.index(item.label) for item in photos] for photos in parts.values()]
+        context = Context(model.encoder, 0, torch.device("cpu"))
+        labelled = map(Labelled, map(torch.from_numpy, z), map(torch.tensor, y))
+        own = (Classifier(encoder=VIT), model)[side].embed(test[:COMPARED])
+        cosine = np.sum(own * z[1][:COMPARED], axis=1).mean()
+        return everken_and_ranpac(context, *labelled, sizes) | {"cosine_to_float32": float(cosine)}
 
     figures = {"tuning": once(options, "cifar100-tuning", tune_on_first_stage)}
-    for side, model in {"frozen": Classifier(encoder=VIT), "tuned": Classifier(path)}.items():
-        figures[side] = once(options, f"cifar100-{side}", partial(compared, side, model))
+    for side, name in enumerate(("frozen", "tuned")):
+        figures[name] = once(options, f"cifar100-{name}", partial(compared, side))
     return figures
-
-
-def embedded(model, photos, folder):
-    """Kept in pieces, since it takes hours."""
-    folder.mkdir(exist_ok=True)
-    pieces = []
-    for first in range(0, len(photos), ROWS_AT_ONCE):
-        if not (piece := folder / f"{first}.npy").exists():
-            np.save(
-                draft := folder / "draft.npy", model.embed(photos[first : first + ROWS_AT_ONCE])
-            )
-            draft.replace(piece)
-        pieces.append(np.load(piece))
-    return np.concatenate(pieces)
 
 
 def everken_and_ranpac(context, train, test, sizes):
