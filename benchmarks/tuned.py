@@ -90,6 +90,12 @@ def accuracy(model, queries):
     return np.mean([guess == item.label for guess, item in zip(guesses, queries, strict=True)])
 
 
+def scored(model, queries):
+    """A model that was flattered by its training examples would be too sure, and reject more."""
+    result = model.evaluate(queries)
+    return {key: getattr(result, key) for key in ("accuracy", "calibration_error", "rejected")}
+
+
 def taught_model(path, encoder, examples):
     model = Classifier(path, encoder=encoder)
     model.learn(examples)
@@ -105,16 +111,16 @@ def tune_by_command(model):
 
 
 def tuned(options, encoder, name, shots):
-    """Test accuracy before and after `everken tune`."""
+    """Test figures before and after `everken tune`."""
 
     def measure():
         examples = split(options, name, shots)
         with tempfile.TemporaryDirectory() as folder:
             model = taught_model(Path(folder) / "model.ken", encoder, examples.taught)
-            before, size = accuracy(model, examples.test), model.path.stat().st_size
+            before, size = scored(model, examples.test), model.path.stat().st_size
             run = tune_by_command(model)
             growth = (model.path.stat().st_size - size) / 2**20
-            after = accuracy(model, examples.test)
+            after = scored(model, examples.test)
         return {"before": before, "after": after, "megabytes_added": growth, **run}
 
     return once(options, f"{Path(encoder).name}-{name}-{shots or 'all'}", measure)

@@ -4,7 +4,10 @@ Every run's figures are kept in CACHE/tuning, so a part that is stopped goes on 
 run. Delete that folder to measure anew. Run the comparisons at equal time with OMP_NUM_THREADS=1.
 """
 
+import tempfile
 from functools import partial
+from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,6 +16,7 @@ from benchmarks.common import CIFAR, run_parts
 from benchmarks.peers.softmax_head import by_softmax_head
 from benchmarks.peers.text import by_fastfit, by_setfit, drawn_texts
 from benchmarks.shared_trunk import embedded_twice
+from benchmarks.speed.scale import measured
 from benchmarks.tuned import (
     Split,
     items,
@@ -70,13 +74,26 @@ def five_sets(options):
         for name, sizes in SHOTS.items()
         for shots in sizes
     }
-    return {"least_gain": min(run["after"] - run["before"] for run in runs.values()), "runs": runs}
+    gains = [run["after"]["accuracy"] - run["before"]["accuracy"] for run in runs.values()]
+    return {"least_gain": min(gains), "runs": runs}
 
 
 def taught_later(options):
     """A quarter of the products are kept out of the tuning."""
     quarter = len(split(options, "grocery").labels) // 4
     return with_later_classes(options, PHOTOS, "grocery", 15, quarter)
+
+
+def memory(options):
+    """`everken tune` with no options, on Banking77's texts, made distinct by a number."""
+    texts, figures = split(options, "banking77").taught, {}
+    for count in (10_000, 100_000):
+        numbered = zip(range(count), cycle(texts))
+        examples = [Text(f"{text.load()} #{number}", text.label) for number, text in numbered]
+        with tempfile.TemporaryDirectory() as folder:
+            model = taught_model(Path(folder) / "model.ken", TEXT, examples)
+            figures[count] = measured("tune", model.path) | {"kept": bool(model.encoder.tuning)}
+    return figures
 
 
 def beside(options, name, encoder, examples, peer):
@@ -175,4 +192,4 @@ def everken_and_ranpac(context, train, test, sizes):
 if __name__ == "__main__":
     table = grocery_15, grocery_5, banking77_all, banking77_5_large
     peers = softmax_head, setfit, fastfit
-    run_parts(__doc__, "tuning", *table, five_sets, taught_later, *peers, cifar100)
+    run_parts(__doc__, "tuning", *table, five_sets, taught_later, memory, *peers, cifar100)
