@@ -87,7 +87,6 @@ def test_every_method_passes_the_public_check(method):
     ],
 )
 def test_the_check_names_a_broken_promise(tmp_path, scores, promise):
-    torch.manual_seed(0)  # or two runs of random scores now and then tie in accuracy
     (file := tmp_path / "broken.py").write_text(
         SPY.replace("self.settings.sign * torch.cdist(z, means)", scores)
     )

@@ -1,6 +1,7 @@
 """The runs behind `everken.checks.check_learner`."""
 
 import io
+import json
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,7 @@ from everken.research.runs import checkpoint
 from everken.research.runs.execute import complete
 from everken.research.runs.folder import Run
 from everken.research.runs.loop import Paused
-from everken.research.runs.records import Plan, read_result
+from everken.research.runs.records import Plan, Record, read_result
 
 
 def check_method(method: str, protocol: str, settings: Mapping[str, Any]) -> None:
@@ -70,8 +71,16 @@ def _difference(one: Path, other: Path, rounding: bool = False) -> str | None:
         a, b = ours[name].double(), theirs[name].double()
         if (a - b).norm() > rounding * (0.02 * a.norm() + 1e-4 * a.numel() ** 0.5):
             return name
-    same = read_result(one)["accuracy"] == read_result(other)["accuracy"]
-    return None if same or rounding else "the accuracy"
+    return None if rounding or _figures(one) == _figures(other) else "the result"
+
+
+def _figures(run: Path) -> str:
+    """All but the times. By accuracy alone, two runs of random scores may tie."""
+
+    def untimed(record: Record) -> Record:
+        return {name: value for name, value in record.items() if name != "seconds"}
+
+    return json.dumps(json.loads(json.dumps(read_result(run)), object_hook=untimed))
 
 
 @dataclass(frozen=True)
