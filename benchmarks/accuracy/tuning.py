@@ -38,13 +38,6 @@ from everken.research.incremental.methods.ranpac import RanPAC, RanPACSettings
 from everken.research.settings import Settings
 
 PHOTOS, TEXT, LARGE_TEXT, VIT = "siglip2", "text", "text-large", "google/vit-base-patch16-224"
-SHOTS = {
-    "grocery": (5, 15),
-    "steel": (10, 15),
-    "flowers": (2, 5, 15),
-    "cifar100": (2, 5, 15),
-    "banking77": (2, 5, 20, None),
-}
 ADDED_CLASSES = 10
 STAGES, CLASS_ORDER_SEED, COMPARED = 10, 1993, 100
 
@@ -65,17 +58,25 @@ def banking77_5_large(options):
     return tuned(options, LARGE_TEXT, "banking77", 5)
 
 
-def five_sets(options):
-    """Whether tuning ever costs accuracy. With fewer examples than these, it refuses to run."""
-    runs = {
-        f"{name}, {shots or 'all'}": tuned(
-            options, TEXT if name == "banking77" else PHOTOS, name, shots
-        )
-        for name, sizes in SHOTS.items()
-        for shots in sizes
-    }
-    gains = [run["after"]["accuracy"] - run["before"]["accuracy"] for run in runs.values()]
-    return {"least_gain": min(gains), "runs": runs}
+def at_sizes(options, encoder, name, *sizes):
+    """Whether tuning ever costs accuracy. With fewer examples than the least, it refuses to run."""
+    return {shots: tuned(options, encoder, name, shots) for shots in sizes}
+
+
+def steel_sizes(options):
+    return at_sizes(options, PHOTOS, "steel", 10, 15)
+
+
+def flowers_sizes(options):
+    return at_sizes(options, PHOTOS, "flowers", 2, 5, 15)
+
+
+def cifar100_sizes(options):
+    return at_sizes(options, PHOTOS, "cifar100", 2, 5, 15)
+
+
+def banking77_sizes(options):
+    return at_sizes(options, TEXT, "banking77", 2, 5, 20)
 
 
 def taught_later(options):
@@ -191,5 +192,6 @@ def everken_and_ranpac(context, train, test, sizes):
 
 if __name__ == "__main__":
     table = grocery_15, grocery_5, banking77_all, banking77_5_large
+    sizes = steel_sizes, flowers_sizes, cifar100_sizes, banking77_sizes
     peers = softmax_head, setfit, fastfit
-    run_parts(__doc__, "tuning", *table, five_sets, taught_later, memory, *peers, cifar100)
+    run_parts(__doc__, "tuning", *table, *sizes, taught_later, memory, *peers, cifar100)
