@@ -16,11 +16,12 @@ datasets.load_metric = lambda *names, **options: None
 
 from fastfit import FastFitTrainer  # noqa: E402
 
-# Those of its README for Banking77 at five shots, but for 16-bit arithmetic, which needs a GPU.
+# Those of its README for Banking77 at five shots, but for 16-bit arithmetic, which needs a GPU, and
+# for a length of 128. It pads every text to the longest, and compares all pairs of tokens.
 SETTINGS = {
     "num_train_epochs": 40,
     "per_device_train_batch_size": 32,
-    "max_text_length": 128,
+    "max_text_length": 32,
     "dataloader_drop_last": False,
     "num_repeats": 4,
     "optim": "adafactor",
