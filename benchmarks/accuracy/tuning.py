@@ -39,6 +39,8 @@ from everken.research.settings import Settings
 
 PHOTOS, TEXT, LARGE_TEXT, VIT = "siglip2", "text", "text-large", "google/vit-base-patch16-224"
 ADDED_CLASSES = 10
+# Enough, on one core, to train a little and encode every text again.
+MINUTES_BY_TEXTS = {10_000: 5, 100_000: 30}
 STAGES, CLASS_ORDER_SEED, COMPARED = 10, 1993, 100
 
 
@@ -86,15 +88,20 @@ def taught_later(options):
 
 
 def memory(options):
-    """`everken tune` with no options, on Banking77's texts, made distinct by a number."""
-    texts, figures = split(options, "banking77").taught, {}
-    for count in (10_000, 100_000):
-        numbered = zip(range(count), cycle(texts))
+    """`everken tune` on Banking77's texts, made distinct by a number."""
+
+    def measure(count, minutes):
+        numbered = zip(range(count), cycle(split(options, "banking77").taught))
         examples = [Text(f"{text.load()} #{number}", text.label) for number, text in numbered]
         with tempfile.TemporaryDirectory() as folder:
             model = taught_model(Path(folder) / "model.ken", TEXT, examples)
-            figures[count] = measured("tune", model.path) | {"kept": bool(model.encoder.tuning)}
-    return figures
+            figures = measured("tune", model.path, "--minutes", str(minutes))
+            return figures | {"minutes": minutes, "kept": bool(model.encoder.tuning)}
+
+    return {
+        count: once(options, f"memory-{count}", partial(measure, count, minutes))
+        for count, minutes in MINUTES_BY_TEXTS.items()
+    }
 
 
 def beside(options, name, encoder, examples, peer):
