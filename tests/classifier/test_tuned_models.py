@@ -7,8 +7,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from everken import Classifier, EverkenError, EverkenWarning, Text
+from everken import UNKNOWN, Classifier, EverkenError, EverkenWarning, Text
 from everken.classifier import parts_of
+from everken.model.load import to_audit
 
 pytestmark = pytest.mark.filterwarnings("ignore::everken.EverkenWarning")
 WEIGHTS = b"weights of a made-up tuning"
@@ -52,6 +53,30 @@ def test_a_tuning_is_one_change_and_answers_as_its_encoder_does(model):
     np.testing.assert_array_equal(rows.embeddings, model.embed(texts))
     np.testing.assert_array_equal(untuned.embeddings, taught().embed(texts))
     assert unseen.texts == (model.examples()[0].text,)
+
+
+@pytest.mark.parametrize("head", ["pooled", "kernel"])
+def test_an_audit_finds_what_it_found_without_the_tuning(tune, head):
+    wrong = [Text("card word7 card", "fee"), Text("refund fee", "card"), Text("loan card", "loan")]
+    model = taught(FIRST, LATER, wrong, [Text(f"rain {n}", UNKNOWN) for n in range(3)])
+    model.describe("refund")
+    model.set_head(head)
+
+    def class_scores():
+        with parts_of(model)[0].reading() as tables:
+            fitted, rows = to_audit(tables, parts_of(model)[0].fitted(tables), 99)
+        return fitted.scorer(rows.embeddings.astype(float)).scores
+
+    found, scores = model.audit(), class_scores()
+    tune(model)
+    np.testing.assert_allclose(class_scores(), scores, rtol=1e-4, atol=1e-4)
+    assert model.audit().classes == found.classes and model.audit().totals == found.totals
+
+
+def test_a_replaced_tuning_cannot_be_undone(model, tune):
+    tune(model, b"other weights")
+    with pytest.raises(EverkenError, match="tuning of change 2 was replaced"):
+        model.undo(2)
 
 
 def test_classes_taught_before_or_after_the_tuning_give_one_model(model, tune):

@@ -1,6 +1,7 @@
 """Reading a model's statistics and sample. What an earlier reading has is not read again."""
 
 from bisect import bisect_left
+from dataclasses import replace
 from itertools import compress, repeat
 from typing import Any, NamedTuple
 
@@ -108,10 +109,19 @@ def to_audit(tables: Tables, fitted: FittedModel, limit: int) -> tuple[FittedMod
     taught = without_strangers(rows, limit)
     if not (tables.is_tuned and taught.labels):
         return fitted, rows
-    labels, y = np.unique(np.array(taught.labels, object), return_inverse=True)
-    head, z = fitted.head, taught.embeddings
-    statistics = statistics_of(z, y, len(labels), scatter=head.needs_scatter)
-    return FittedModel(labels.tolist(), statistics, (z, y), head, fitted.spec.untuned()), rows
+    head, spec, z = fitted.head, fitted.spec.untuned(), taught.embeddings
+    described = compress(fitted.labels, fitted.given.moments.count == 0)
+    labels = sorted({*taught.labels, *described})
+    y = np.array([bisect_left(labels, label) for label in taught.labels])
+    classes = [tables.classes[tables.ids[label]] for label in labels]
+    strangers = rows.embeddings[[label == UNKNOWN for label in rows.labels]]
+    statistics = replace(
+        statistics_of(z, y, len(labels), scatter=head.needs_scatter),
+        names=class_vectors(tables, classes, spec.dim, untuned=True) if head.reads_names else None,
+        examples=(z[: head.most_examples], y[: head.most_examples]) if head.most_examples else None,
+        strangers=strangers[:REGRESSED_STRANGERS] if len(strangers) else None,
+    )
+    return FittedModel(labels, statistics, (z, y), head, spec), rows
 
 
 def _names(

@@ -97,10 +97,14 @@ def _tune_texts(tables: Tables, texts: TextEmbeddings) -> None:
         tables.set_extras("tuned", {id_: z.astype("<f4").tobytes() for id_, z in made.items()})
 
 
-def class_vectors(tables: Tables, classes: Sequence[Class], dim: int) -> np.ndarray | None:
+def class_vectors(
+    tables: Tables, classes: Sequence[Class], dim: int, untuned: bool = False
+) -> np.ndarray | None:
     """[C, D]: each class's description, or else its name, or else zeros. None if all are."""
     ids = {*map(attrgetter("name"), classes), *map(attrgetter("description"), classes)}
     texts = tables.contents(ids)
+    if untuned:
+        texts = {id_: text._replace(tuned=None) for id_, text in texts.items()}
     if not (embedded := {id_: text.vector for id_, text in texts.items() if text.embedding}):
         return None
     names = [c.name if c.description or uses_names(tables) else None for c in classes]

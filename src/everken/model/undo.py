@@ -114,10 +114,11 @@ def take_back(model: Model, embedder: Embedder, change: int | None, message: str
 def undo(edit: Edit, change: int | None, tuned: TunedEmbeddings) -> None:
     tables, log = edit.tables, edit.log
     entries, undone = log.entries(), log.undone()
-    root = entry = _chosen(entries, undone, change, edit.where)
+    erased = log.erased_tunings()
+    root = entry = _chosen(entries, undone - (erased & {change}), change, edit.where)
     while root.undoes is not None:
         root = entries[root.undoes]
-    if root.id in log.erased_tunings():
+    if root.id in erased:
         raise Conflict(f"{edit.where}: the tuning of change {root.id} was replaced or forgotten")
     undone_after = log.undone(also=entry.id)
     if not (about_tuning := log.parts(undone_after).get("tuning", (0, ""))[1]):
