@@ -107,6 +107,18 @@ def test_photos_are_found_where_they_have_moved_and_tuned(checkpoints, tmp_path,
     assert done["trained"] + done["checked"] == 120 and not list(tmp_path.glob("*.tuning"))
 
 
+def test_a_required_precision_keeps_its_evidence(model, texts):
+    model.require(0.5)
+    with pytest.raises(EverkenError, match="on a sample of traffic"):
+        model.tune()
+    assert not left_behind(model)
+    model.require(0.5, on=texts(25, seed=1))
+    before = model.requirement()
+    assert model.tune().kept
+    assert model.requirement().count == before.count
+    assert model.requirement().answered >= before.answered > 0
+
+
 def test_a_tuning_that_is_no_better_changes_nothing_and_leaves_nothing(model, monkeypatch, run):
     monkeypatch.setitem(
         method.METHODS, "text", replace(method.METHODS["text"], rate=0, most_steps=1)
@@ -226,7 +238,7 @@ def test_models_that_cannot_be_tuned_say_why(checkpoints, texts, clusters):
     vectors.learn(*clusters(5, 20))
     few.learn(texts(5))
     one.learn(texts(60, kinds=["card"]))
-    reasons = {vectors: "cannot be tuned", few: "teach it more", one: "two classes"}
+    reasons = {vectors: "cannot be tuned", few: r"teach it about \d+ more", one: "two classes"}
     for model, reason in (reasons | {Classifier(): "no classes yet"}).items():
         with pytest.raises(EverkenError, match=reason):
             model.tune()

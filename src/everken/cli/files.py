@@ -40,7 +40,7 @@ def export(
     model: options.Model,
     out: Annotated[
         Path,
-        Argument(metavar="OUT", help="A file ending in .onnx, or a new folder for the encoder."),
+        Argument(metavar="OUT", help="A file ending in .onnx, or a new folder for --encoder-only."),
     ],
     encoder: options.MovedEncoder = None,
     encoder_only: Annotated[

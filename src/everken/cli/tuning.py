@@ -41,6 +41,6 @@ def tune(
     print(f"Before  {percent(done.accuracy_before):>6} right, loss {done.loss_before:.3f}")
     print(f"After   {percent(done.accuracy_after):>6} right, loss {done.loss_after:.3f}")
     if done.kept:
-        say(f"{model} now uses the tuned encoder; `undo` takes it back.")
+        say(f"{model} now uses the tuned encoder; `undo` gives the untuned one.")
     else:
         say(f"That is not clearly better, so {model} is unchanged.")

@@ -40,7 +40,7 @@ class Clock:
         if self.left() < 0:
             raise EverkenError(
                 f"the {self.minutes:g} minutes ran out while {stage}, so the model is unchanged; "
-                f"tune again to go on, or raise {option('minutes')}"
+                f"raise {option('minutes')}, and it goes on from any training that it saved"
             )
         if self._progress:
             first, last = _STAGES[stage]

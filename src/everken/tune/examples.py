@@ -106,7 +106,8 @@ def hold_out(z: np.ndarray, y: np.ndarray, seen: Collection[int] = ()) -> np.nda
     if (spared := int(held.sum())) < LEAST_HELD_OUT:
         raise EverkenError(
             f"tuning checks itself on at least {LEAST_HELD_OUT} examples that are unlike those it "
-            f"trains on, and this model can spare {counted(spared, 'example')}; teach it more"
+            f"trains on, and this model can spare {counted(spared, 'example')}; teach it "
+            f"about {2 * (LEAST_HELD_OUT - spared)} more"
         )
     return held
 

@@ -14,6 +14,7 @@ from everken.embed.job import Job
 from everken.encoders import EncoderSpec, can_be_tuned, open_encoder, remove_graphs
 from everken.encoders.base import NetworkEncoder
 from everken.errors import EverkenError, counted, option, require_extra
+from everken.inference.decide import warn_if_silent
 from everken.model.model import Model, checked_message
 from everken.model.originals import originals_of, without_embedding
 from everken.model.staging import Staging
@@ -22,6 +23,8 @@ from everken.sources.items import Item
 from everken.sources.labels import a_few
 from everken.store.records import in_chunks
 from everken.store.rows import Row
+from everken.store.tables import Tables
+from everken.store.traffic import requirement_of
 from everken.tune.check import held_out_score, names_by
 from everken.tune.clock import Clock, TuningProgress
 from everken.tune.examples import read_examples
@@ -45,6 +48,7 @@ def tune(
     clock, message = Clock(minutes, progress), checked_message(message)
     spec = _tunable_spec(model, embedder)
     with model.reading() as tables:
+        _require_other_evidence(tables, model.name)
         examples = read_examples(tables, spec)
     originals = _originals(model, root, clock)
     inputs = [originals[digest] for digest in examples.digests if digest in originals]
@@ -104,6 +108,8 @@ def tune(
                 summary=f"Tuned the encoder on {counted(len(trained), 'example')}",
             )
     training.checkpoint.remove()
+    if change:  # the photos of its sample of traffic may be gone
+        warn_if_silent(model.fitted())
     return Tuning(kept=change is not None, change=change, **about)
 
 
@@ -117,6 +123,15 @@ def _tunable_spec(model: Model, embedder: Embedder) -> EncoderSpec:
         )
     require_extra("tuning", "torch")
     return spec
+
+
+def _require_other_evidence(tables: Tables, where: str) -> None:
+    """Trained examples cannot vouch for a precision, so the model would answer far less."""
+    if (required := requirement_of(tables)) and not required[1].labels:
+        raise EverkenError(
+            f"{where}: its required precision rests on its own examples, and tuning would use "
+            "most of them up; require it on a sample of traffic, or end the requirement first"
+        )
 
 
 def _originals(model: Model, root: Path | None, clock: Clock) -> dict[bytes, Item]:
