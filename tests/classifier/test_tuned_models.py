@@ -10,6 +10,7 @@ import pytest
 from everken import UNKNOWN, Classifier, EverkenError, EverkenWarning, Text
 from everken.classifier import parts_of
 from everken.model.load import to_audit
+from everken.model.windows import without_tuning
 
 pytestmark = pytest.mark.filterwarnings("ignore::everken.EverkenWarning")
 WEIGHTS = b"weights of a made-up tuning"
@@ -48,7 +49,7 @@ def test_a_tuning_is_one_change_and_answers_as_its_encoder_does(model):
     assert model.check().repaired is None
     with parts_of(model)[0].reading() as tables:
         rows, unseen = tables.first_by_digest(99), tables.first_by_digest(99, unseen=True)
-        untuned = tables.first_by_digest(99, untuned=True)
+        untuned = without_tuning(tables, rows)
     texts = [Text(text) for text in rows.texts]
     np.testing.assert_array_equal(rows.embeddings, model.embed(texts))
     np.testing.assert_array_equal(untuned.embeddings, taught().embed(texts))

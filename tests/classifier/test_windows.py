@@ -10,6 +10,7 @@ from PIL import Image
 from everken import Classifier, EverkenError, Text
 from everken.classifier import parts_of
 from everken.encoders import EncoderSpec, TextSettings
+from everken.model.load import to_audit
 
 pytestmark = pytest.mark.filterwarnings("ignore::everken.errors.EverkenWarning")
 
@@ -143,6 +144,17 @@ def test_a_tuning_chooses_again_and_so_does_undoing_it(tune):
     assert model.evaluate(mails(5, 100)).accuracy > 0.8
     model.undo(next(change.id for change in model.history() if change.kind == "tuning"))
     assert_same(model, taught(mails(4) + mails(2, 10)))
+
+
+def test_a_tuned_model_is_audited_on_the_windows_that_an_untuned_one_chooses(tune):
+    model = taught(mails(25))  # more than either sample takes
+    store = parts_of(model)[0]
+    with store.reading() as tables:
+        expected = tables.first_by_digest(99)
+    tune(model)
+    with store.reading() as tables:
+        rows = to_audit(tables, store.fitted(tables), 99)[1]
+    np.testing.assert_allclose(rows.embeddings, expected.embeddings, atol=1e-6)
 
 
 def test_windows_come_from_the_cache_and_leave_it_when_forgotten():

@@ -20,6 +20,7 @@ from everken.model.names import class_vectors
 from everken.model.published import stored_fit
 from everken.model.strangers import class_scatter, strangers_of, without_strangers
 from everken.model.verify import spec_of
+from everken.model.windows import without_tuning
 from everken.sources.labels import UNKNOWN
 from everken.store.rows import Rows
 from everken.store.tables import SAMPLE_ROWS, Class, Tables
@@ -105,8 +106,9 @@ def _from_examples(tables: Tables, spec: EncoderSpec, earlier: Loaded | None) ->
 def to_audit(tables: Tables, fitted: FittedModel, limit: int) -> tuple[FittedModel, Rows]:
     """A model and its first examples. A tuned encoder has learnt their labels, wrong ones too,
     so they are judged without it."""
-    rows = tables.first_by_digest(limit, untuned=True)
-    taught = without_strangers(rows, limit)
+    rows = tables.first_by_digest(limit)
+    rows = without_tuning(tables, rows) if tables.is_tuned else rows
+    taught = without_strangers(rows, len(rows.labels))
     if not (tables.is_tuned and taught.labels):
         return fitted, rows
     head, spec, z = fitted.head, fitted.spec.untuned(), taught.embeddings

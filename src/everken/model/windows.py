@@ -4,15 +4,16 @@ It depends on the example's class and on samples taken by digest, and so on the 
 alone. A change chooses again only for the examples whose samples it has altered.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
+from typing import cast
 
 import numpy as np
 
 from everken.inference.windows import Examples, taught_embedding
 from everken.model.edit import Edit
 from everken.model.names import class_vectors
-from everken.store.rows import Rows
+from everken.store.rows import Row, Rows, Windows
 from everken.store.tables import Member, Tables
 
 _CLASSMATES, _OTHERS = 16, 64
@@ -45,33 +46,55 @@ def choose_windows(edit: Edit) -> None:
     ledger.choose(chosen)
 
 
+def without_tuning(tables: Tables, rows: Rows) -> Rows:
+    """A tuned model's first examples by digest, with the vectors that an untuned one counts."""
+    rows = _rows(tables, tables.members_with(set(rows.digests)), tuned=False)
+    vectors, others = rows.embeddings.copy(), rows.pick(slice(_OTHERS))
+    places: dict[str, list[int]] = {}
+    for place, label in enumerate(rows.labels):
+        places.setdefault(label, []).append(place)
+    for label, own in places.items():
+        if any((examples := rows.pick(own)).windows or ()):
+            mates = examples.pick(slice(_CLASSMATES))
+            choose = _chooser(tables, tables.ids[label], mates, others, untuned=True)
+            vectors[own] = [choose(r) if r.windows else r.embedding for r in examples.each()]
+    return rows._replace(embeddings=vectors, windows=None)
+
+
+def _chooser(
+    tables: Tables, class_id: int, mates: Rows, others: Rows, untuned: bool = False
+) -> Callable[[Row], np.ndarray]:
+    """For the long examples of one class."""
+    one = tables.classes[class_id]
+    names = class_vectors(tables, [one], mates.embeddings.shape[1], untuned)
+    name = None if names is None else names[0]
+    rivals = others.pick([n for n, label in enumerate(others.labels) if label != one.label])
+    samples = Examples(mates), Examples(rivals)
+    return lambda row: taught_embedding(row.digest, cast(Windows, row.windows), name, *samples)
+
+
 def _chosen(
     tables: Tables, class_id: int, members: Iterable[Member], mates: Rows, others: Rows
 ) -> dict[bytes, np.ndarray]:
     """A content that several classes hold has one vector, which the first label chooses."""
-    one = tables.classes[class_id]
-    names = class_vectors(tables, [one], mates.embeddings.shape[1])
-    name = None if names is None else names[0]
-    rivals = others.pick([n for n, label in enumerate(others.labels) if label != one.label])
-    samples = Examples(mates), Examples(rivals)
-    chosen = {
-        row.digest: taught_embedding(row.digest, row.windows, name, *samples)
-        for row in (member.content.row(one.label) for member in members)
-        if row.windows
-    }
+    one, choose = tables.classes[class_id], _chooser(tables, class_id, mates, others)
+    rows = (member.content.row(one.label) for member in members)
+    chosen = {row.digest: choose(row) for row in rows if row.windows}
     for member in list(tables.members_with(chosen)):
         if tables.classes[member.class_id].label < one.label:
             chosen.pop(member.content.digest, None)
     return chosen
 
 
-def _with_windows(tables: Tables, members: Sequence[Member]) -> list[Member]:
-    contents = tables.with_windows([member.content for member in members])
+def _with_windows(
+    tables: Tables, members: Sequence[Member], tuned: bool | None = None
+) -> list[Member]:
+    contents = tables.with_windows([member.content for member in members], tuned)
     return [m._replace(content=content) for m, content in zip(members, contents, strict=True)]
 
 
-def _rows(tables: Tables, members: Iterable[Member]) -> Rows:
+def _rows(tables: Tables, members: Iterable[Member], tuned: bool | None = None) -> Rows:
     """In an order that does not depend on the order of teaching."""
-    members = _with_windows(tables, list(members))
+    members = _with_windows(tables, list(members), tuned)
     rows = (member.content.row(tables.classes[member.class_id].label) for member in members)
     return Rows.of(sorted(rows, key=lambda row: (row.digest, row.label)))

@@ -344,11 +344,10 @@ class Tables:
             labels = (self.classes[member.class_id].label for member in some)
             yield Rows.of(map(Content.row, contents, labels))
 
-    def first_by_digest(self, limit: int, unseen: bool = False, untuned: bool = False) -> Rows:
+    def first_by_digest(self, limit: int, unseen: bool = False) -> Rows:
         """A uniform sample that depends on content alone, not on the order of teaching.
 
-        In a tuned model, `unseen` leaves out the examples that the tuning was trained on, and
-        `untuned` gives the embeddings from before it.
+        In a tuned model, `unseen` leaves out the examples that the tuning was trained on.
         """
         if unseen and self.is_tuned:
             query = f"{_BY_CONTENT} WHERE NOT EXISTS ({_SEEN}) {_DIGEST_ORDER} LIMIT ?"
@@ -356,8 +355,6 @@ class Tables:
         else:
             members = self._members(f"{_BY_CONTENT} {_DIGEST_ORDER} LIMIT ?", limit)
             members = self._counted(members, min(limit, self.total()))
-        if untuned and self.is_tuned:
-            members = (Member(*m[:2], m.content._replace(tuned=None, chosen=None)) for m in members)
         return self._rows(members)
 
     def some_members(self, class_id: int, limit: int) -> list[Member]:
