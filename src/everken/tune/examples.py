@@ -9,6 +9,7 @@ import numpy as np
 from everken.encoders import EncoderSpec
 from everken.errors import EverkenError, counted
 from everken.heads.base import Head, find_head
+from everken.inference.fitted import nearness_of
 from everken.maths.arrays import ranks_in_class
 from everken.maths.calibration import near_duplicate_allowance, near_duplicate_groups
 from everken.maths.moments import moments_of, usual_variance
@@ -60,7 +61,7 @@ def read_examples(tables: Tables, spec: EncoderSpec) -> Examples:
         labels,
         [one.digest for one in contents],
         y,
-        hold_out(untuned, y, seen),
+        hold_out(untuned, y, seen, nearness_of(spec)),
         untuned,
         np.array([np.frombuffer(one.tuned or one.embedding, "<f4") for one in contents]),
         find_head(tables.settings["head"]),
@@ -86,7 +87,9 @@ def _sample(tables: Tables) -> list[tuple[Content, str]]:
     return sorted((f for f in found if times[f[0].digest] == 1), key=lambda f: f[0].digest)
 
 
-def hold_out(z: np.ndarray, y: np.ndarray, seen: Collection[int] = ()) -> np.ndarray:
+def hold_out(
+    z: np.ndarray, y: np.ndarray, seen: Collection[int] = (), nearness: float = 1.0
+) -> np.ndarray:
     """[N]: whole groups of near-duplicates, from each class in turn and at most half of any.
 
     An earlier tuning has `seen` some examples, which therefore cannot judge it.
@@ -94,7 +97,7 @@ def hold_out(z: np.ndarray, y: np.ndarray, seen: Collection[int] = ()) -> np.nda
     wanted = max(LEAST_HELD_OUT, min(len(y) // 5, max(_ENOUGH_HELD_OUT, len(y) // 20)))
     held, count, seen = np.zeros(len(y), bool), np.bincount(y), set(seen)
     offers = []
-    for number, groups in enumerate(_groups_by_class(z, y)):
+    for number, groups in enumerate(_groups_by_class(z, y, nearness)):
         room, turn = count[number] // 2, 0
         for group in groups:
             if len(group) <= room and seen.isdisjoint(group.tolist()):
@@ -119,10 +122,11 @@ def training_order(y: np.ndarray, held: np.ndarray, at_once: int) -> np.ndarray:
     return places[np.argsort(ranks_in_class(y[places]) // at_once, kind="stable")]
 
 
-def _groups_by_class(z: np.ndarray, y: np.ndarray) -> list[list[np.ndarray]]:
+def _groups_by_class(z: np.ndarray, y: np.ndarray, nearness: float) -> list[list[np.ndarray]]:
     """Each class's groups, in an order that their sizes have no say in."""
     moments = moments_of(z, y, y.max() + 1)
-    spread = 2 * usual_variance(moments) * z.shape[1] * near_duplicate_allowance(z, moments.count)
+    variance = usual_variance(moments) * nearness * near_duplicate_allowance(z, moments.count)
+    spread = 2 * variance * z.shape[1]
     classes = []
     for number in range(len(moments.count)):
         members = np.flatnonzero(y == number)
