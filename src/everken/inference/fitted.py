@@ -19,7 +19,7 @@ from everken.inference.held_out import fold_count, sample_size
 from everken.maths.arrays import blocks, log_softmax
 from everken.maths.cores import on_all_cores
 from everken.maths.gamma import Prior
-from everken.maths.moments import Statistics, take
+from everken.maths.moments import Statistics, statistics_of, take
 from everken.store.rows import Rows
 from everken.store.tables import SAMPLE_ROWS
 
@@ -80,6 +80,26 @@ class FittedModel:
         self._calibration = stored.calibration_from(kept) if kept else None
         self._regression = stored.part("regression", kept) if kept else None
         self._lock = ForkSafeLock()
+
+    @classmethod
+    def from_examples(
+        cls,
+        labels: Sequence[str],
+        examples: tuple[np.ndarray, np.ndarray],
+        head: Head,
+        spec: EncoderSpec,
+        names: np.ndarray | None,
+        strangers: np.ndarray | None = None,
+    ) -> "FittedModel":
+        """From embeddings and class numbers in digest order, where no statistics are stored."""
+        (z, y), most = examples, head.most_examples
+        statistics = replace(
+            statistics_of(z, y, len(labels), scatter=head.needs_scatter),
+            names=names if head.reads_names else None,
+            examples=(z[:most], y[:most]) if most else None,
+            strangers=strangers,
+        )
+        return cls(labels, statistics, examples, head, spec)
 
     @classmethod
     def from_arrays(

@@ -1,7 +1,6 @@
 """Reading a model's statistics and sample. What an earlier reading has is not read again."""
 
 from bisect import bisect_left
-from dataclasses import replace
 from itertools import compress, repeat
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from everken.heads.base import REGRESSED_EXAMPLES, REGRESSED_STRANGERS, find_hea
 from everken.heads.regression import corrected_classes
 from everken.inference.fitted import FittedModel, unpacked
 from everken.inference.held_out import MOST_HELD_OUT
-from everken.maths.moments import Moments, Statistics, statistics_of
+from everken.maths.moments import Moments, Statistics
 from everken.maths.patched import Patched, carried_over, sources_of
 from everken.maths.scatter import Scatter
 from everken.maths.statistics import no_classes, scatter_of
@@ -107,23 +106,19 @@ def to_audit(tables: Tables, fitted: FittedModel, limit: int) -> tuple[FittedMod
     """A model and its first examples. A tuned encoder has learnt their labels, wrong ones too,
     so they are judged without it."""
     rows = tables.first_by_digest(limit)
-    rows = without_tuning(tables, rows) if tables.is_tuned else rows
-    taught = without_strangers(rows, len(rows.labels))
-    if not (tables.is_tuned and taught.labels):
+    if not tables.is_tuned:
         return fitted, rows
-    head, spec, z = fitted.head, fitted.spec.untuned(), taught.embeddings
+    rows, spec = without_tuning(tables, rows), fitted.spec.untuned()
+    if not (taught := without_strangers(rows, len(rows.labels))).labels:
+        return fitted, rows
     described = compress(fitted.labels, fitted.given.moments.count == 0)
     labels = sorted({*taught.labels, *described})
-    y = np.array([bisect_left(labels, label) for label in taught.labels])
+    examples = taught.embeddings, np.array([bisect_left(labels, one) for one in taught.labels])
     classes = [tables.classes[tables.ids[label]] for label in labels]
-    strangers = rows.embeddings[[label == UNKNOWN for label in rows.labels]]
-    statistics = replace(
-        statistics_of(z, y, len(labels), scatter=head.needs_scatter),
-        names=class_vectors(tables, classes, spec.dim, untuned=True) if head.reads_names else None,
-        examples=(z[: head.most_examples], y[: head.most_examples]) if head.most_examples else None,
-        strangers=strangers[:REGRESSED_STRANGERS] if len(strangers) else None,
-    )
-    return FittedModel(labels, statistics, (z, y), head, spec), rows
+    names = class_vectors(tables, classes, spec.dim, untuned=True)
+    found = rows.embeddings[[label == UNKNOWN for label in rows.labels]][:REGRESSED_STRANGERS]
+    strangers = found if len(found) else None
+    return FittedModel.from_examples(labels, examples, fitted.head, spec, names, strangers), rows
 
 
 def _names(

@@ -1,6 +1,5 @@
 """How well embeddings serve the model's head, on examples that neither has seen."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ from everken.encoders import Encoder, EncoderSpec
 from everken.inference.fitted import FittedModel
 from everken.maths.arrays import log_softmax
 from everken.maths.calibration import inverse_temperature_of, rival_gaps
-from everken.maths.moments import statistics_of
 from everken.model.names import tunes_names
 from everken.tune.examples import Examples
 
@@ -28,14 +26,9 @@ def held_out_score(
     examples: Examples, z: np.ndarray, names: np.ndarray | None, spec: EncoderSpec
 ) -> Score:
     """Of these embeddings of the examples, and of their classes' names."""
-    head, held, y = examples.head, examples.held, examples.y
-    taught, truth, most = (z[~held], y[~held]), y[held], head.most_examples
-    statistics = replace(
-        statistics_of(*taught, len(examples.labels), scatter=head.needs_scatter),
-        names=names if head.reads_names else None,
-        examples=(taught[0][:most], taught[1][:most]) if most else None,
-    )
-    scorer = FittedModel(examples.labels, statistics, taught, head, spec).scorer
+    held, y = examples.held, examples.y
+    taught, truth = (z[~held], y[~held]), y[held]
+    scorer = FittedModel.from_examples(examples.labels, taught, examples.head, spec, names).scorer
     scores = scorer(z[held].astype(np.float64)).scores.astype(np.float64)
     scale = inverse_temperature_of(rival_gaps(scores, truth))
     losses = -log_softmax(scale * scores)[np.arange(len(truth)), truth]
