@@ -114,12 +114,13 @@ def take_back(model: Model, embedder: Embedder, change: int | None, message: str
 def undo(edit: Edit, change: int | None, tuned: TunedEmbeddings) -> None:
     tables, log = edit.tables, edit.log
     entries, undone = log.entries(), log.undone()
-    erased = log.erased_tunings()
-    root = entry = _chosen(entries, undone - (erased & {change}), change, edit.where)
+    root = entry = _chosen(entries, undone, change, edit.where)
     while root.undoes is not None:
         root = entries[root.undoes]
-    if root.id in erased:
+    if root.id in log.erased_tunings():
         raise Conflict(f"{edit.where}: the tuning of change {root.id} was replaced or forgotten")
+    if entry.id in undone:
+        raise Conflict(f"{edit.where}: change {entry.id} has been undone already")
     undone_after = log.undone(also=entry.id)
     if not (about_tuning := log.parts(undone_after).get("tuning", (0, ""))[1]):
         tuning.set_aside(edit)
@@ -158,8 +159,6 @@ def _chosen(entries: dict[int, Entry], undone: set[int], change: int | None, whe
         change = standing[-1].id
     if change not in entries:
         raise NotFound(f"{where}: has no change {change}")
-    if change in undone:
-        raise Conflict(f"{where}: change {change} has been undone already")
     if (entry := entries[change]).kind in FINAL_KINDS:
         raise Conflict(f"{where}: change {change} ({entry.summary}) cannot be undone")
     return entry
