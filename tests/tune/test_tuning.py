@@ -68,6 +68,16 @@ def stop():
     raise Stopped
 
 
+def striped(root, count, seed=0):
+    rng = np.random.default_rng(seed)
+    for number in range(count):  # faint stripes tell the classes apart, and colour hides them
+        stripes = 40 * np.cos(np.arange(28) * 2 * np.pi / 7 * (1 + number % 3))[:, None, None]
+        pixels = rng.normal(rng.uniform(70, 190, 3), 25, (28, 28, 3)) + stripes / 2
+        (folder := root / f"w{number % 3}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{number}.png")
+    return root
+
+
 def left_behind(model):
     graphs = [path for path in cache_folder().glob("graphs/*") if not path.stat().st_mode & 0o077]
     return [*model.path.parent.glob("*.tuning"), *graphs]
@@ -91,14 +101,8 @@ def test_tuning_helps_new_texts_and_undo_takes_it_back(model, texts, run):
 
 
 def test_photos_are_found_where_they_have_moved_and_tuned(checkpoints, tmp_path, run):
-    rng = np.random.default_rng(0)
-    for number in range(120):  # faint stripes tell the classes apart, and colour hides them
-        stripes = 40 * np.cos(np.arange(28) * 2 * np.pi / 7 * (1 + number % 3))[:, None, None]
-        pixels = rng.normal(rng.uniform(70, 190, 3), 25, (28, 28, 3)) + stripes / 2
-        (folder := tmp_path / "photos" / f"w{number % 3}").mkdir(parents=True, exist_ok=True)
-        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{number}.png")
     model = Classifier(tmp_path / "m.ken", encoder=checkpoints / "siglip")
-    model.learn(tmp_path / "photos")
+    model.learn(striped(tmp_path / "photos", 120))
     moved = shutil.move(tmp_path / "photos", tmp_path / "moved")
     refused = run("tune", model.path)
     assert refused.code == 1 and "cannot find 120 originals" in refused.err
@@ -136,6 +140,18 @@ def test_texts_that_are_only_alike_are_held_out_apart(checkpoints, monkeypatch, 
     monkeypatch.setattr(examples, "hold_out", on_two_topics_a_class)
     with parts_of(model)[0].reading() as tables:
         assert examples.read_examples(tables, spec).held.sum() == 24
+
+
+def test_the_photos_of_a_sample_of_traffic_are_needed_too(checkpoints, tmp_path):
+    model = Classifier(tmp_path / "m.ken", encoder=checkpoints / "siglip")
+    model.learn(striped(tmp_path / "photos", 120))
+    model.require(0.5, on=striped(tmp_path / "sample", 30, seed=1))
+    moved = shutil.move(tmp_path / "sample", tmp_path / "moved")
+    with pytest.raises(EverkenError, match="cannot find 30 originals"):
+        model.tune()
+    assert model.tune(root=moved).kept
+    assert (model.requirement().evidence, model.requirement().count) == ("sample", 30)
+    assert sum(model.classes.values()) == 120
 
 
 def test_a_tuning_that_is_no_better_changes_nothing_and_leaves_nothing(model, monkeypatch, run):

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,7 +15,6 @@ from everken.embed.job import Job
 from everken.encoders import EncoderSpec, can_be_tuned, open_encoder, remove_graphs
 from everken.encoders.base import NetworkEncoder
 from everken.errors import EverkenError, counted, option, require_extra
-from everken.inference.decide import warn_if_silent
 from everken.model.model import Model, checked_message
 from everken.model.originals import originals_of, without_embedding
 from everken.model.staging import Staging
@@ -24,7 +24,7 @@ from everken.sources.labels import a_few
 from everken.store.records import in_chunks
 from everken.store.rows import Row
 from everken.store.tables import Tables
-from everken.store.traffic import requirement_of
+from everken.store.traffic import requirement_of, traffic
 from everken.tune.check import held_out_score, names_by
 from everken.tune.clock import Clock, TuningProgress
 from everken.tune.examples import read_examples
@@ -108,8 +108,6 @@ def tune(
                 summary=f"Tuned the encoder on {counted(len(trained), 'example')}",
             )
     training.checkpoint.remove()
-    if change:  # the photos of its sample of traffic may be gone
-        warn_if_silent(model.fitted())
     return Tuning(kept=change is not None, change=change, **about)
 
 
@@ -135,11 +133,12 @@ def _require_other_evidence(tables: Tables, where: str) -> None:
 
 
 def _originals(model: Model, root: Path | None, clock: Clock) -> dict[bytes, Item]:
-    """Of every example, since each needs a tuned embedding."""
+    """Of every example and of the sample of traffic, since each needs a tuned embedding."""
     if root is not None and not root.exists():
         raise EverkenError(f"{root}: no such folder")
     with model.reading() as tables:
-        rows = {row.digest: without_embedding(row) for row in tables.listing(None, 0, None)}
+        every = chain(traffic(tables).each(), tables.listing(None, 0, None))
+        rows = {row.digest: without_embedding(row) for row in every}
     found: dict[bytes, Item] = {}
 
     def find(some: Sequence[Row], root: Path | None) -> list[Row]:
