@@ -94,7 +94,7 @@ class Change:
     """The change that this one took back."""
     undone: bool
     final: bool
-    """It can never be undone."""
+    """It can never be undone. A tuning that was replaced or forgotten is `undone` and `final`."""
     author: str | None = None
     """The name of whoever made it through a server, if they gave one."""
 

@@ -74,8 +74,13 @@ def test_an_audit_finds_what_it_found_without_the_tuning(tune, head):
     assert model.audit().classes == found.classes and model.audit().totals == found.totals
 
 
-def test_a_replaced_tuning_cannot_be_undone(model, tune):
+def test_a_replaced_tuning_cannot_be_undone(model, tune, run):
     tune(model, b"other weights")
+    model.undo()
+    fates = [(change.undone, change.final) for change in model.history()[1:3]]
+    assert fates == [(True, False), (True, True)]
+    newer, older = run("history", model.path).out.splitlines()[-3:-1]
+    assert "(undone)" in newer and "(erased)" in older
     with pytest.raises(EverkenError, match="tuning of change 2 was replaced"):
         model.undo(2)
 

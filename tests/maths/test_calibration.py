@@ -52,7 +52,7 @@ def test_conformal_floor_is_the_finite_sample_quantile():
 
 def test_near_duplicates_chain():
     z = np.array([[0.0], [5.0], [1.2], [0.6], [5.1], [9.0]])
-    assert near_duplicate_groups(z, spread=1.0).tolist() == [0, 1, 0, 0, 1, 5]
+    assert near_duplicate_groups(z, limit=0.5).tolist() == [0, 1, 0, 0, 1, 5]
 
 
 def test_metrics():

@@ -68,6 +68,6 @@ def test_one_job_runs_at_a_time_and_can_be_cancelled_or_fail(tmp_path, monkeypat
     client.post("/v1/tune")
     assert started.wait(300) and client.get("/v1/tune").json()["progress"] == 0.5
     assert client.post("/v1/tune").status_code == 409
-    client.delete("/v1/tune")
+    assert client.delete("/v1/tune").json()["stage"] == "stopping"
     go_on.set()
     assert ended(client)["status"] == "cancelled"

@@ -124,6 +124,12 @@ def test_a_required_precision_keeps_its_evidence(model, texts):
     assert model.requirement().answered > 0.5
 
 
+def test_so_does_one_that_is_required_during_the_tuning(model):
+    with pytest.raises(EverkenError, match="on a sample of traffic"):
+        model.tune(progress=once("encoding", 0, lambda: model.require(0.5)))
+    assert [change.kind for change in model.history()] == ["requirement", "lesson"]
+
+
 def test_texts_that_are_only_alike_are_held_out_apart(checkpoints, monkeypatch, texts):
     """Were paraphrases held out together, the check would be far harder than new texts are."""
     model, rng = Classifier(encoder=checkpoints / "bert"), np.random.default_rng(0)
@@ -192,6 +198,17 @@ def test_a_stopped_tuning_goes_on_to_the_same_result(model, monkeypatch, tmp_pat
     assert model.tune(progress=lambda stage, share: stages.append(stage)).steps == 40
     assert "training" not in stages and not folder.exists()
     assert parts_of(model)[0].spec() == parts_of(unbroken)[0].spec()
+
+
+def test_ctrl_c_says_whether_progress_is_saved(model, monkeypatch, run):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    for step, saved in (("read_examples", False), ("names_by", True)):
+        with monkeypatch.context() as patch:
+            patch.setattr(f"everken.tune.run.{step}", interrupt)
+            stopped = run("tune", model.path)
+        assert stopped.code == 130 and ("saved in m.ken.tuning" in stopped.err) == saved
 
 
 def test_forgetting_reaches_a_checkpoint_and_a_tuning_under_way(model):

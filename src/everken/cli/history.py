@@ -12,7 +12,7 @@ from everken.cli.output import print_json, print_table, say, shown
 from everken.errors import counted, printable
 
 if TYPE_CHECKING:
-    from everken.results import Difference
+    from everken.results import Change, Difference
 
 _LINES_SHOWN = 20
 
@@ -31,12 +31,18 @@ def history(model: options.Model, format: options.Summary = options.SummaryForma
                 [
                     c.id,
                     c.time[:19].replace("T", " "),
-                    c.summary + (f", by {c.author}" if c.author else "") + " (undone)" * c.undone,
+                    c.summary + (f", by {c.author}" if c.author else "") + _fate(c),
                     c.message or "",
                 ]
                 for c in changes
             ),
         )
+
+
+def _fate(change: "Change") -> str:
+    if not change.undone:
+        return ""
+    return " (erased)" if change.final else " (undone)"
 
 
 def undo(

@@ -9,7 +9,7 @@ from typer import Option
 import everken
 from everken.cli import options
 from everken.cli.changed import conclude
-from everken.cli.output import percent, print_json, progress_bar, say
+from everken.cli.output import note, percent, print_json, progress_bar, say
 from everken.errors import counted
 
 
@@ -24,6 +24,8 @@ def tune(
     encoding: options.Group = options.OWN_ENCODER,
 ) -> None:
     """Train the encoder on the model's own examples, and keep it if it is better."""
+    from everken.store.leftovers import beside
+
     classifier, shown = everken.Classifier(options.existing(model), **encoding), 0
     with progress_bar("Tuning", lambda: 100) as advance:
 
@@ -32,7 +34,12 @@ def tune(
             advance(round(100 * share) - shown)
             shown = round(100 * share)
 
-        done = classifier.tune(minutes=minutes, root=root, message=message, progress=progress)
+        try:
+            done = classifier.tune(minutes=minutes, root=root, message=message, progress=progress)
+        except KeyboardInterrupt:
+            if (saved := beside(model, "tuning")).exists():
+                note(f"stopped, with the progress saved in {saved.name}; tune again to go on")
+            raise
     conclude(classifier, quiet=True)
     if format == "json":
         print_json(asdict(done))

@@ -21,7 +21,7 @@ from everken.maths.calibration import (
     Familiarity,
     conformal_floor,
     credible_sizes,
-    near_duplicate_allowance,
+    near_duplicate_limit,
     rival_gaps,
 )
 from everken.maths.label_noise import inverse_temperature_despite_noise, misplaced
@@ -97,9 +97,9 @@ def calibrate(
     if noisy := bool(wrong.any()):
         # They widen their classes, until every example that is right looks like a near-duplicate.
         variance = min(variance, usual_variance(moments_of(z[~wrong], y[~wrong], len(count))))
-    variance *= nearness * near_duplicate_allowance(z, count)
+    limit = near_duplicate_limit(z, count, variance, nearness)
     folds = _Folds(fit, statistics.strangers)
-    blocks = list(held_out_scores(statistics, folds.fit, z, y, variance, wrong))
+    blocks = list(held_out_scores(statistics, folds.fit, z, y, limit, wrong))
     places = np.array([place for block in blocks for place in block.places], int)
     if len(places) < MIN_HELD_OUT or wrong[places].all():
         return _uncalibrated(statistics, fit(statistics), y)

@@ -45,7 +45,7 @@ def assign_folds(
     z: np.ndarray,
     y: np.ndarray,
     folds: int,
-    variance: float | None,
+    limit: float | None,
     wrong: np.ndarray | None = None,
 ) -> np.ndarray:
     """A fold for each example, or −1 for one that its class cannot spare.
@@ -61,9 +61,8 @@ def assign_folds(
     for turn in np.flatnonzero((sizes > 1) & (whole | (folds > 1))):
         members = np.flatnonzero(turns == turn)
         groups = np.arange(len(members))
-        if variance is not None:
-            spread = 2 * variance * z.shape[1]
-            groups = near_duplicate_groups(z[members].astype(np.float64), spread)
+        if limit is not None:
+            groups = near_duplicate_groups(z[members].astype(np.float64), limit)
         if wrong is not None and len(right := groups[~wrong[members]]):
             groups[wrong[members]] = np.bincount(right).argmax()
         numbers = np.unique(groups, return_inverse=True)[1]
@@ -131,19 +130,19 @@ def held_out_scores(
     fit: Fit,
     z: np.ndarray,
     y: np.ndarray,
-    variance: float | None = None,
+    limit: float | None = None,
     wrong: np.ndarray | None = None,
 ) -> Iterator[HeldOut]:
     """Blocks that together cover every example whose class can spare it.
 
-    Given the `variance` within a class, near-duplicates share a fold, since they would vouch for
+    Given their `near_duplicate_limit`, near-duplicates share a fold, since they would vouch for
     each other.
     """
     if not len(y):
         return
     count = statistics.moments.count
     folds = fold_count(len(y), count)
-    assigned = assign_folds(count, z, y, folds, variance, wrong)
+    assigned = assign_folds(count, z, y, folds, limit, wrong)
     for fold in np.unique(assigned[assigned >= 0]):
         members = np.flatnonzero(assigned == fold)
         members = members[subtractable(statistics.moments, z[members], y[members])]

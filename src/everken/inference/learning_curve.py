@@ -10,7 +10,7 @@ from everken.inference.held_out import FOLDS, MIN_HELD_OUT, assign_folds
 from everken.inference.results import LearningStep
 from everken.inference.windows import deciding
 from everken.maths.arrays import blocks, ranks_in_class
-from everken.maths.calibration import near_duplicate_allowance
+from everken.maths.calibration import near_duplicate_limit
 from everken.maths.moments import moments_of, statistics_of, usual_variance
 from everken.store.rows import Rows
 
@@ -70,8 +70,9 @@ def held_out_curve(fitted: FittedModel, taught: Rows) -> list[LearningStep]:
     if fitted.given.moments.count[np.setdiff1d(np.arange(len(fitted.labels)), present)].any():
         return []  # the sample is too small to stand for the model
     moments = moments_of(z, y, len(fitted.labels))
-    variance = usual_variance(moments) * near_duplicate_allowance(z, moments.count)
-    folds = assign_folds(moments.count, z, y, FOLDS, variance * nearness_of(fitted.spec))
+    variance, nearness = usual_variance(moments), nearness_of(fitted.spec)
+    limit = near_duplicate_limit(z, moments.count, variance, nearness)
+    folds = assign_folds(moments.count, z, y, FOLDS, limit)
     tallies: dict[int, np.ndarray] = {}
     # Beyond this, only a few classes would still grow.
     most = max(int(np.quantile(moments.count[present], 0.75) * (1 - 1 / FOLDS)), 1)

@@ -139,14 +139,22 @@ def near_duplicate_allowance(z: np.ndarray, count: np.ndarray) -> float:
     return float(np.clip(quantile / _NEAR_DUPLICATE, 1e-4, 1))
 
 
-def near_duplicate_groups(z: np.ndarray, spread: float) -> np.ndarray:
-    """For each row of one class, the first row that a chain of near-duplicates leads to.
+def near_duplicate_limit(
+    z: np.ndarray, count: np.ndarray, variance: float, nearness: float
+) -> float:
+    """The squared distance within which two of these rows are near-duplicates.
 
-    `spread` is the mean squared distance between two examples of a class.
+    `variance` is a feature's within a class, and `nearness` is the encoder's own factor.
     """
+    between_two_of_a_class = 2 * variance * z.shape[1]
+    return _NEAR_DUPLICATE * between_two_of_a_class * nearness * near_duplicate_allowance(z, count)
+
+
+def near_duplicate_groups(z: np.ndarray, limit: float) -> np.ndarray:
+    """For each row of one class, the first row that a chain of near-duplicates leads to."""
     centred = z - z.mean(axis=0)
     lengths = np.einsum("nd,nd->n", centred, centred)
-    near = lengths[:, None] + lengths - 2 * centred @ centred.T <= _NEAR_DUPLICATE * spread
+    near = lengths[:, None] + lengths - 2 * centred @ centred.T <= limit
     np.fill_diagonal(near, True)
     groups = np.arange(len(z))
     while True:

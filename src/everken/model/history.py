@@ -1,5 +1,7 @@
 """The log of changes as people read it."""
 
+from collections.abc import Container
+
 from everken.errors import counted
 from everken.results import Change
 from everken.sources.labels import UNKNOWN
@@ -16,12 +18,18 @@ def changes(tables: Tables) -> list[Change]:
     """Newest first."""
     log = Log(tables)
     entries, authors = log.entries(), log.authors()
-    undone = log.undone(entries=entries)
-    return [change_of(e, e.id in undone, authors.get(e.id)) for e in reversed(entries.values())]
+    undone, erased = log.undone(entries=entries), log.erased_tunings()
+    return [change_of(e, undone, erased, authors.get(e.id)) for e in reversed(entries.values())]
 
 
-def change_of(entry: Entry, undone: bool = False, author: str | None = None) -> Change:
-    return Change(*entry, undone=undone, final=entry.kind in FINAL_KINDS, author=author)
+def change_of(
+    entry: Entry,
+    undone: Container[int] = (),
+    erased: Container[int] = (),
+    author: str | None = None,
+) -> Change:
+    final = entry.kind in FINAL_KINDS or entry.id in erased
+    return Change(*entry, undone=entry.id in undone, final=final, author=author)
 
 
 def summarise(tables: Tables, change: int, kind: str) -> str | None:

@@ -4,7 +4,7 @@ A model stores one tuning at most. It stands, or waits in the history for an und
 Every content keeps its untuned embedding, so setting it aside needs no originals.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,7 @@ def apply_tuning(
     known: Iterable[Rows] = (),
     root: Path | None = None,
     progress: Progress | None = None,
+    check: Callable[[Tables], None] | None = None,
     message: str | None = None,
     summary: str = "Tuned the encoder",
 ) -> Change:
@@ -43,6 +44,7 @@ def apply_tuning(
 
     It was trained on the examples with the digests `shaped_by`, and judged on `checked`. `known`
     are rows that the tuned encoder has made already. The rest are made from their originals.
+    `check` may refuse the model as it is by then.
     """
     base = embedder.spec(model.require_examples())
     assert base is not None
@@ -51,6 +53,8 @@ def apply_tuning(
 
     def change() -> Change:
         with model.changing("tuning", message, texts=texts) as edit:
+            if check:
+                check(edit.tables)
             erase(edit)
             if not record_shaping(edit, shaped):
                 raise Conflict(

@@ -55,6 +55,7 @@ class Remembered:
     revision: str | None
     entries: dict[int, Entry]
     undone: set[int]
+    erased: set[int]
     authors: dict[int, str]
     told: dict[int, Told] = field(default_factory=dict)
     held: dict[int, tuple[int, int]] = field(default_factory=dict)
@@ -87,8 +88,8 @@ class History:
         revision = tables.settings.get("revision")
         if earlier is None or earlier.revision != revision:
             entries = self.log.entries()
-            undone = self.log.undone(entries=entries)
-            earlier = Remembered(revision, entries, undone, self.log.authors())
+            undone, erased = self.log.undone(entries=entries), self.log.erased_tunings()
+            earlier = Remembered(revision, entries, undone, erased, self.log.authors())
         self.known, self.entries, self.undone = earlier, earlier.entries, earlier.undone
 
     @cached_property
@@ -117,7 +118,7 @@ class History:
             if undos:
                 sentence = f"{'Undid' if undos % 2 else 'Redid'} this: {sentence}"
             author = self.known.authors.get(change)
-            plain = change_of(self.entries[change], change in self.undone, author)
+            plain = change_of(self.entries[change], self.undone, self.known.erased, author)
             self.known.told[change] = Told(**vars(plain), sentence=sentence, examples=examples)
         return self.known.told[change]
 

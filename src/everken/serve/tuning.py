@@ -31,16 +31,22 @@ class _Cancelled(Exception):
 
 class Tuner:
     def __init__(self, model: Path) -> None:
-        self._path, self.job = model, TuningJob()
+        self._path, self._job = model, TuningJob()
         self._lock, self._cancelling = threading.Lock(), threading.Event()
+
+    @property
+    def job(self) -> TuningJob:
+        job = self._job
+        is_stopping = job.status == "running" and self._cancelling.is_set()
+        return replace(job, stage="stopping") if is_stopping else job
 
     def begin(self, tune: Callable[[TuningProgress], Tuning]) -> TuningJob:
         require_extra("tuning", "torch")
         with self._lock:
-            if self.job.status == "running":
+            if self._job.status == "running":
                 raise Conflict("the model is being tuned already")
             self._cancelling.clear()
-            self.job = job = TuningJob("running", "preparing")
+            self._job = job = TuningJob("running", "preparing")
         threading.Thread(target=copy_context().run, args=[self._run, tune], daemon=True).start()
         return job
 
@@ -51,7 +57,7 @@ class Tuner:
     def _report(self, stage: str, share: float) -> None:
         if self._cancelling.is_set():
             raise _Cancelled
-        self.job = TuningJob("running", stage, share)
+        self._job = TuningJob("running", stage, share)
 
     def _run(self, tune: Callable[[TuningProgress], Tuning]) -> None:
         outcome = TuningJob("failed", problem="the server's log says why")
@@ -59,9 +65,9 @@ class Tuner:
             try:
                 outcome = TuningJob("done", progress=1.0, result=tune(self._report))
             except _Cancelled:
-                outcome = replace(self.job, status="cancelled")
+                outcome = replace(self._job, status="cancelled")
             except EverkenError as error:
                 problem = str(error).replace(str(self._path), self._path.name)
                 outcome = TuningJob("failed", problem=printable(problem))
             finally:
-                self.job = replace(outcome, notes=notes)
+                self._job = replace(outcome, notes=notes)

@@ -11,7 +11,7 @@ from everken.errors import EverkenError, counted
 from everken.heads.base import Head, find_head
 from everken.inference.fitted import nearness_of
 from everken.maths.arrays import ranks_in_class
-from everken.maths.calibration import near_duplicate_allowance, near_duplicate_groups
+from everken.maths.calibration import near_duplicate_groups, near_duplicate_limit
 from everken.maths.moments import moments_of, usual_variance
 from everken.model.names import class_vectors, descriptions, stored_embeddings, uses_names
 from everken.sources.labels import UNKNOWN
@@ -125,14 +125,13 @@ def training_order(y: np.ndarray, held: np.ndarray, at_once: int) -> np.ndarray:
 def _groups_by_class(z: np.ndarray, y: np.ndarray, nearness: float) -> list[list[np.ndarray]]:
     """Each class's groups, in an order that their sizes have no say in."""
     moments = moments_of(z, y, y.max() + 1)
-    variance = usual_variance(moments) * nearness * near_duplicate_allowance(z, moments.count)
-    spread = 2 * variance * z.shape[1]
+    limit = near_duplicate_limit(z, moments.count, usual_variance(moments), nearness)
     classes = []
     for number in range(len(moments.count)):
         members = np.flatnonzero(y == number)
         # Chains can swallow a large class, and leave only its oddities to hold out.
         for tighter in (1, 1.5, 2, 3, 5):
-            firsts = near_duplicate_groups(z[members].astype(np.float64), spread / tighter)
+            firsts = near_duplicate_groups(z[members].astype(np.float64), limit / tighter)
             if np.bincount(firsts).max() <= max(_LONGEST_CHAIN, len(members) // 10):
                 break
         order = np.random.default_rng(members[0]).permutation(np.unique(firsts))

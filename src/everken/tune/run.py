@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, cast
@@ -104,6 +105,7 @@ def tune(
                 known=staging.chunks(),
                 root=root,
                 progress=encoded,
+                check=partial(_require_other_evidence, where=model.name),
                 message=message,
                 summary=f"Tuned the encoder on {counted(len(trained), 'example')}",
             )

@@ -32,6 +32,7 @@ function changeRow(model, told) {
   const { id, time, sentence, author, message, undone, final } = told;
   const about = [`Change ${id}`, clock.format(new Date(time)), author, message && quoted(message)];
   const shown = unquoted(told);
+  const fate = undone ? (final ? "Erased" : "Undone") : final && "Final";
   return h(
     "li",
     { key: `${id} ${time}`, class: "row", tabindex: -1 },
@@ -42,9 +43,9 @@ function changeRow(model, told) {
       shown.length > 0 && h("div", { class: "row" }, shown.map(smallPicture)),
       quiet(about.filter(Boolean).join(" · ")),
     ),
-    !(model.read_only || undone || final) &&
+    !(model.read_only || fate) &&
       button("Undo", () => undo(told), { "aria-label": `Undo change ${id}` }),
-    (undone || final) && h("span", { class: "quiet" }, undone ? "Undone" : "Final"),
+    fate && h("span", { class: "quiet" }, fate),
   );
 }
 
