@@ -66,11 +66,11 @@ def curves(group: Sequence[Series], out: Path, name: str) -> str:
     datasets = dict.fromkeys(group[0].settings["datasets"])
     figure, panels = _panels(group, 1.9)
     for series, axes in zip(group, panels, strict=True):
+        axes.sharey(panels[0])
         steps = [point["step"] for point in series.runs[0]["curve"]]
         accuracy = series.mean(lambda run: [point["accuracy"] for point in run["curve"]])
         for dataset, line in zip(datasets, accuracy.T, strict=True):
             axes.plot(steps, 100 * line, label=_literal(dataset_label(dataset)))
-        axes.set(ylim=(100 / series.settings["ways"], 100))
         axes.grid(axis="y", alpha=0.25)
     figure.supylabel("Accuracy, %", fontsize=10)
     lines = panels[0].get_legend_handles_labels()
