@@ -8,22 +8,20 @@ import hashlib
 import math
 import threading
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from everken.embed.embedder import Embedder
 from everken.embed.job import Job
-from everken.errors import BadExample, Conflict, EverkenError, NotFound, TooLarge, printable
+from everken.errors import Conflict, EverkenError, NotFound
 from everken.model.expecting import identity_of
 from everken.model.model import Model
 from everken.results import example_id
 from everken.serve import limits
 from everken.serve.inbox_folder import Contents, InboxFolder, Item
-from everken.serve.inbox_tables import TableRow, tables_of
-from everken.serve.pictures import make_picture
+from everken.serve.inbox_intake import Added, Intake
 from everken.sources.items import Item as Example
-from everken.sources.items import Part, Vectors, digest_of
-from everken.sources.modalities import modality_of
+from everken.sources.items import Part
 from everken.store.ids import ID_DIGITS
 from everken.store.log import Action, Log, class_after
 from everken.store.rows import Row, Rows
@@ -70,15 +68,6 @@ class Arrival:
     notes: list[str] = field(default_factory=list)
 
 
-class Added(NamedTuple):
-    """The ids of the new items, of those that were there already, and of the new tables."""
-
-    items: list[str]
-    known: list[str]
-    tables: list[str]
-    skipped: list[str]
-
-
 class _Survey(NamedTuple):
     """What takes long to find out about a large inbox, which every tab asks each second."""
 
@@ -104,52 +93,11 @@ class Inbox:
 
     def add(self, examples: Iterable[Part], room: float = math.inf) -> Added:
         """A photo that has a location stays there. Any other is copied in, up to `room` bytes."""
-        added, reads = Added([], [], [], []), getattr(self.embedder.spec(), "reads", None)
-        wanted = list(map(_without_vectors, examples))  # so that a refusal adds none
-        tables, rows = tables_of(wanted)
+        intake = Intake(examples, getattr(self.embedder.spec(), "reads", None), room)
         with self._adding:
-            before = self.folder.contents()
-            items, used = dict(before.items), sum(item.size for item in before.items.values())
-            if used + sum(_size(row) for row in rows if row) > room:
-                raise TooLarge(f"the inbox would be full, at {room / 1e6:,.0f} MB")
-            texts: dict[str, Item] = {}  # a text that many rows repeat is written once
-            for example, row in zip(wanted, rows, strict=True):
-                try:
-                    item, copy = _item_of(example, reads)
-                    known = items.get(item.id)
-                    if not known and not row and used + item.size > room:
-                        raise TooLarge(f"{item.source}: the inbox is full, at {room / 1e6:,.0f} MB")
-                except BadExample as error:
-                    why = str((example.places and example.places[0].problem) or error)
-                    why = printable(why.removeprefix(f"{example.source}: "))
-                    added.skipped.append(f"{printable(example.source or 'input')}: {why}")
-                    if row:
-                        tables[row.table].unusable.append((row.number, row.cells, why))
-                    continue
-                is_new = not known or self._needs_mending(known, item)
-                (added.items if is_new else added.known).append(item.id)
-                if row and not (item.id in before.items and row in before.items[item.id].rows):
-                    item = texts.get(item.id) or replace(
-                        known or item, rows=[*(known or item).rows]
-                    )
-                    item.rows.append(row)
-                    texts[item.id] = items[item.id] = replace(item, size=item.size + _size(row))
-                elif is_new:
-                    self.folder.put(item, copy)
-                    self._unreadable.pop(item.id, None)
-                    items[item.id], used = item, used + item.size
-            for item in texts.values():
-                self.folder.put(item, None)
-            for table in tables.values():
-                self.folder.put_table(table)
-            added.tables.extend(tables.keys() - before.tables)
+            added = intake.put_into(self.folder, self._unreadable)
         self.start_encoding()
         return added
-
-    def _needs_mending(self, known: Item, new: Item) -> bool:
-        """The same photo has come again, and is no longer where it was."""
-        moved = known.location not in (None, new.location) and new.location is not None
-        return moved or known.id in self._unreadable
 
     def _survey(self) -> _Survey:
         contents, revision, last = self.folder.contents(), self.model.revision(), self._surveyed
@@ -272,8 +220,7 @@ class Inbox:
                 if rows:
                     ids.discard(item.id)  # another table has it too
                 if item.id not in ids and rows != item.rows:
-                    size = item.size - sum(map(_size, item.rows)) + sum(map(_size, rows))
-                    self.folder.put(replace(item, rows=rows, size=size), None)
+                    self.folder.put(item.with_rows(rows), None)
             self.folder.remove(ids.union(tables))
 
     def empty(self, fingerprint: str | None = None) -> int:
@@ -311,7 +258,8 @@ class Inbox:
         kept = items if spec.cache_key == self._cache_key else {}
         self._embedded = {id_: row for id_, row in self._embedded.items() if id_ in kept}
         self._cache_key = spec.cache_key
-        self._unreadable = {id_: why for id_, why in list(self._unreadable.items()) if id_ in kept}
+        for id_ in set(self._unreadable).difference(kept):
+            self._unreadable.pop(id_, None)  # in place, since an intake may hold it
         done = self._embedded.keys() | self._unreadable.keys()
         if not (some := [item for id_, item in items.items() if id_ not in done][:_ITEMS_PER_PASS]):
             return False
@@ -328,26 +276,3 @@ class Inbox:
 
 def _hash(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:ID_DIGITS]
-
-
-def _size(row: TableRow) -> int:
-    return sum(len(cell or "") for cell in row.cells)
-
-
-def _without_vectors(example: Part) -> Example:
-    if isinstance(example, Vectors):
-        raise EverkenError(f"{example.source}: the inbox takes photos and texts, not vectors")
-    return example
-
-
-def _item_of(example: Example, reads: str | None) -> tuple[Item, bytes | None]:
-    """The item, and the photo to keep with it."""
-    content, source = example.load(), printable(example.source or "input")
-    if reads and modality_of(reads).item is not type(example):
-        raise BadExample(f"{source}: the model reads {reads}")
-    if isinstance(content, str):
-        return Item(digest_of(content), source, len(content.encode()), text=content), None
-    if example.location:
-        return Item(digest_of(content), source, 0, location=example.location), None
-    make_picture(reads, content, source)
-    return Item(digest_of(content), source, len(content)), content

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,6 +45,10 @@ class Item:
     @property
     def id(self) -> str:
         return example_id(self.digest)
+
+    def with_rows(self, rows: list[TableRow]) -> "Item":
+        growth = sum(row.size for row in rows) - sum(row.size for row in self.rows)
+        return replace(self, rows=rows, size=self.size + growth)
 
 
 class Contents(NamedTuple):

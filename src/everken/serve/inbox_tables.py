@@ -24,6 +24,10 @@ class TableRow(NamedTuple):
     number: int
     cells: Cells
 
+    @property
+    def size(self) -> int:
+        return sum(len(cell or "") for cell in self.cells)
+
 
 @dataclass(frozen=True)
 class KeptTable:
