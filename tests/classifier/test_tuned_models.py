@@ -74,7 +74,13 @@ def test_an_audit_finds_what_it_found_without_the_tuning(tune, head):
     assert model.audit().classes == found.classes and model.audit().totals == found.totals
 
 
-def test_a_replaced_tuning_cannot_be_undone(model, tune, run):
+def test_a_replaced_tuning_cannot_be_undone(model, tune):
+    tune(model, b"other weights")
+    with pytest.raises(EverkenError, match="tuning of change 2 was replaced"):
+        model.undo(2)
+
+
+def test_the_history_tells_an_erased_tuning_from_an_undone_one(model, tune, run):
     tune(model, b"other weights")
     model.undo()
     fates = [(change.undone, change.final) for change in model.history()[1:3]]
