@@ -17,17 +17,18 @@ def test_a_curve_is_interpolated_in_log_time_and_never_extrapolated():
 
 
 def test_runs_of_several_lengths_are_compared_at_equal_time(train, tmp_path):
-    def lengths(method, *points):
-        run = train(tmp_path / method, f"method={method}", "steps=1")
+    def lengths(method, second_order, *points):
+        run = train(tmp_path / method, f"method={method}", "steps=1", f"{second_order=}".lower())
         return [
             run | {"settings": run["settings"] | {"steps": steps}, "seconds": s, "accuracy": a}
             for steps, (s, a) in enumerate(points, 1)
         ]
 
-    runs = lengths("ftml", (100, 0.6)) + lengths("bomvi", (1, 0.55), (10, 0.65), (1000, 0.75))
+    runs = lengths("ftml", False, (100, 0.6))
+    runs += lengths("bomvi", True, (1, 0.55), (10, 0.65), (1000, 0.75))
     text = timing.section(pooled(runs), tmp_path, "stream")
-    assert "| BOMVI | FTML | 10.0 | 3.2 |" in text  # √10 seconds of 100
-    assert "| FTML | BOMVI | not run | not reached |" in text
+    assert "| BOMVI, second order | FTML | 10.0 | 3.2 |" in text  # √10 seconds of 100
+    assert "| FTML | BOMVI, second order | not run | not reached |" in text
     assert (tmp_path / "stream-time-curves.png").exists()
     runs[0]["settings"]["split"] = "validation"
     assert timing.section(pooled(runs), tmp_path, "stream") == ""
