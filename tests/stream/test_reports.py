@@ -79,6 +79,7 @@ def test_runs_that_differ_in_a_setting_that_only_some_record_get_different_label
         "VC-BML, components=1",
         "VC-BML, components=1, kl_weight=0.0",
     ]
+    assert labels(no_prior, mixture_run(1, 0)) == ["VC-BML", "VC-BML, kl_weight=0.0"]
     others = [mixture_run(1, 0, kl_weight=0.0, width=width) for width in (8, 16)]
     assert len(set(labels(*others, mixture_run(1, 0, width=8)))) == 3
 

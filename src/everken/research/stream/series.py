@@ -150,4 +150,5 @@ def _label(run: Record, runs: Sequence[Record]) -> str:
 
 
 def _shared(one: Record, kin: Sequence[Record]) -> int:
-    return sum(other.get(key) == value for other in kin for key, value in one.items())
+    others = [other for other in kin if other is not one]
+    return sum(other.get(key) == value for other in others for key, value in one.items())
