@@ -84,6 +84,17 @@ def test_runs_that_differ_in_a_setting_that_only_some_record_get_different_label
     assert len(set(labels(*others, mixture_run(1, 0, width=8)))) == 3
 
 
+def test_second_order_is_named_once_and_hides_no_other_difference():
+    first = mixture_run(6, 0, second_order=False, width=16)
+    second, wide = (mixture_run(6, 0, second_order=True, width=width) for width in (16, 32))
+    assert [series.label for series in pooled([second])] == ["VC-BML, second order"]
+    assert [series.label for series in pooled([first, second, wide])] == [
+        "VC-BML",
+        "VC-BML, second order",
+        "VC-BML, second order, width=32",
+    ]
+
+
 @pytest.mark.parametrize(
     ("recipe", "settings", "label"),
     [

@@ -137,16 +137,20 @@ def _with_later_settings(run: Record, runs: Sequence[Record]) -> Record:
 
 
 def _label(run: Record, runs: Sequence[Record]) -> str:
-    own = essentials(run)
+    # Second-order gradients take far longer, so they are named even where every run has them.
+    name = f"{family(run)}, second order" if run["learner"].get("second_order") else family(run)
     related = [other for other in runs if family(other) == family(run)]
+    own, *kin = (
+        {key: value for key, value in essentials(one).items() if key != "second_order"}
+        for one in (run, *related)
+    )
     if (swept := swept_setting(related)) in own:
-        return f"{family(run)}, {swept}={own[swept]}"
-    kin = list(map(essentials, related))
+        return f"{name}, {swept}={own[swept]}"
     # The largest mixture's settings go unnamed. Among equals, the most usual ones do.
     usual = max(kin, key=lambda one: (one.get("components", 0), _shared(one, kin), -len(one)))
     apart = [f"{key}={value}" for key, value in own.items() if usual.get(key) != value]
     apart += [f"default {key}" for key in usual if key not in own]
-    return ", ".join([family(run), *apart])
+    return ", ".join([name, *apart])
 
 
 def _shared(one: Record, kin: Sequence[Record]) -> int:

@@ -81,13 +81,7 @@ def by_length(everything: Sequence[Series]) -> dict[str, list[Series]]:
         lengths[0].runs[0] | {"settings": lengths[0].settings | {"steps": 0}, "lengths": lengths}
         for lengths in groups.values()
     ]
-    return {_with_order(named): named.runs[0]["lengths"] for named in pooled(firsts)}
-
-
-def _with_order(series: Series) -> str:
-    """Second-order gradients take far longer, so a comparison of times always names them."""
-    unnamed = series.runs[0]["learner"].get("second_order") and "second_order" not in series.label
-    return f"{series.label}, second order" if unnamed else series.label
+    return {named.label: named.runs[0]["lengths"] for named in pooled(firsts)}
 
 
 def _curve(lengths: Sequence[Series]) -> Curve:
