@@ -5,19 +5,24 @@ Each figure `without windows` is for the same inputs, given to the model as plai
 """
 
 import io
+import json
+import tempfile
 import time
 from functools import cache
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
+import onnxruntime
 from PIL import Image
 
 from benchmarks.accuracy.emails import email
 from benchmarks.accuracy.languages import texts
 from benchmarks.common import MINI, run_parts
 from benchmarks.labelled import contents, labelled, name_embeddings, opened
-from everken import Classifier, Text
+from everken import Classifier, Text, prepare
 from everken.embed.job import Job
+from everken.export import export_onnx
 from everken.maths.arrays import ranks_in_class
 from everken.sources import read_source
 from everken.sources.images import decode, to_pixels
@@ -25,7 +30,7 @@ from everken.sources.items import Media
 from everken.store.cache import EmbeddingCache
 
 SEEDS, SIDE = range(3), 224
-WIDE_SHOTS = 2
+WIDE_SHOTS, EXPORTED_STEP = 2, 10
 
 
 class Remembering:
@@ -206,5 +211,44 @@ def cost(options):
     return figures
 
 
+def through_graph(model, inputs, truth):
+    """One input at a time, on one core. Without windows, `prepare` is not told of them."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    with tempfile.TemporaryDirectory() as folder:
+        export_onnx(model, path := Path(folder) / "model.onnx")
+        session = onnxruntime.InferenceSession(path, options)
+    about, predicted = session.get_modelmeta().custom_metadata_map, model.predict(inputs)
+    labels, expected = np.array(json.loads(about["labels"])), [one.label for one in predicted]
+    figures = {"count": len(inputs), "predict": 100 * np.mean(np.array(expected) == truth)}
+    for name, told in {"graph": about, "without windows": about | {"windows": "false"}}.items():
+        start = time.process_time()
+        found = labels[[session.run(None, prepare(one, told))[0].argmax() for one in inputs]]
+        figures[name] = {
+            "ms each": 1000 * (time.process_time() - start) / len(inputs),
+            "accuracy": 100 * np.mean(found == truth),
+            "as predict": 100 * np.mean(found == expected),
+        }
+    return figures
+
+
+def exported(options):
+    """Exported graphs beside `predict`, on every tenth test item, with one draw of examples."""
+    rng, figures = np.random.default_rng(0), {}
+    for encoder, name, shots, plain, long in (
+        ("text", "banking77", 10, Text, lambda text: Text(email(text, "test", rng))),
+        ("siglip2", "grocery", WIDE_SHOTS, as_file, lambda x: as_file(in_picture(x, options, rng))),
+    ):
+        train, test = (contents(options.data, encoder, f"{name}-{p}") for p in ("train", "test"))
+        train = picked(train, drawn(np.array([label for _, label in train]), shots, 0))
+        model, (asked, truth) = (
+            Classifier(encoder=encoder),
+            zip(*test[::EXPORTED_STEP], strict=True),
+        )
+        model.learn([plain(one) for one, _ in train], [label for _, label in train])
+        figures[name] = through_graph(model, list(map(long, asked)), np.array(truth))
+    return figures
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, "windows", banking77, xsid, grocery, cost)
+    run_parts(__doc__, "windows", banking77, xsid, grocery, cost, exported)

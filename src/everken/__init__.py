@@ -13,7 +13,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from everken.classifier import Classifier
-    from everken.encoders.graph_inputs import prepare
+    from everken.embed.graph_inputs import prepare
     from everken.errors import EverkenError, EverkenWarning
     from everken.sources.items import Text
     from everken.sources.labels import UNKNOWN
@@ -27,7 +27,7 @@ else:
         "Modality": "everken.sources.modalities",
         "Text": "everken.sources.items",
         "UNKNOWN": "everken.sources.labels",
-        "prepare": "everken.encoders.graph_inputs",
+        "prepare": "everken.embed.graph_inputs",
     }
 
     def __getattr__(name: str) -> object:

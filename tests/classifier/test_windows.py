@@ -10,6 +10,8 @@ from PIL import Image
 from everken import Classifier, EverkenError, Text
 from everken.classifier import parts_of
 from everken.encoders import EncoderSpec, TextSettings
+from everken.inference.windows import weighed
+from everken.maths.arrays import unit_rows
 from everken.model.load import to_audit
 
 pytestmark = pytest.mark.filterwarnings("ignore::everken.errors.EverkenWarning")
@@ -213,3 +215,30 @@ def test_a_quoted_request_decides_only_if_the_writer_made_none():
         [Text(f"Hello,\n{own}{quoted}") for own in (request("pin", 9), "Thanks!")]
     )
     assert [one.label for one in found] == ["pin", "fee"]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.integers(0, 2**32), st.integers(1, 9), st.booleans())
+def test_the_weighing_equals_a_plain_loop_and_ignores_padding(seed, count, are_spans):
+    rng = np.random.default_rng(seed)
+    z, classes = rng.normal(size=(count, 5)), unit_rows(rng.normal(size=(3, 5)))
+    filler = rng.uniform(0.1, 0.6, count)
+    likeness = unit_rows(z) @ classes.T
+    merit = (likeness.max(1) - filler) / 0.9
+    run = [best := merit.argmax()]
+    for step in (-1, 1) if are_spans and best else ():
+        place = best + step
+        while 0 < place < count and merit[place] > 0.12:
+            run.append(place)
+            place += step
+    weights = np.exp(20 * (merit - merit[best]))
+    weights[run] = np.maximum(weights[run], 0.8)
+    agrees = likeness.argmax(1) == likeness[best].argmax()
+    agrees[run] = True
+    length = np.average(np.linalg.norm(z, axis=1), weights=weights)
+
+    padded = np.vstack([z, z[:1]]), np.append(filler, np.inf)
+    embedding, support, decided = weighed(*padded, 0.1, classes, are_spans)
+    assert np.flatnonzero(decided).tolist() == sorted(run)
+    np.testing.assert_allclose(embedding, unit_rows(weights[None] @ z)[0] * length)
+    assert support == pytest.approx(np.average(agrees, weights=weights) ** 1.5 if are_spans else 1)

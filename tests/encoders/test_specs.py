@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from everken import EverkenError
+from everken.embed.graph_inputs import prepare
 from everken.encoders import (
     EncoderSpec,
     Preprocessing,
@@ -20,7 +21,6 @@ from everken.encoders import (
     vector_spec,
 )
 from everken.encoders.check import check_encoder
-from everken.encoders.graph_inputs import prepare
 from everken.encoders.presets import BUNDLED, PRESETS
 from everken.registry import Registry
 

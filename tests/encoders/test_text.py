@@ -14,9 +14,9 @@ from safetensors.torch import save_file
 from transformers import BertConfig, BertModel
 
 from everken import EverkenError, EverkenWarning
+from everken.embed.graph_inputs import prepare
 from everken.encoders import identify, open_encoder, relocate
 from everken.encoders.check import check_encoder
-from everken.encoders.graph_inputs import prepare
 from everken.encoders.text.descriptions import as_words
 from everken.encoders.text.encoder import batches_by_length
 from everken.errors import BadExample
@@ -138,7 +138,8 @@ def test_the_graph_equals_the_model_and_starts_without_torch(folder, token_state
     np.testing.assert_allclose(session.run(None, prepare(TEXTS, session))[0], expected, atol=1e-5)
     check_encoder(str(folder), device="cpu")
     program = (
-        "import sys; from everken.encoders import identify, open_encoder, graph_inputs\n"
+        "import sys; from everken.encoders import identify, open_encoder\n"
+        "from everken import prepare\n"
         "open_encoder(identify(sys.argv[1]), 'cpu').describe(['card_arrival'])\n"
         "assert not {'torch', 'transformers'} & set(sys.modules)"
     )

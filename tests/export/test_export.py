@@ -67,7 +67,10 @@ def test_what_cannot_be_exported_is_explained(tmp_path):
     with pytest.raises(EverkenError, match="no classes"):
         export_onnx(model, tmp_path / "m.onnx")
     model.learn([1.0, 2.0], "only")
-    with pytest.warns(EverkenWarning, match="familiarity is NaN"):
+    with (
+        pytest.warns(EverkenWarning, match="familiarity is NaN"),
+        pytest.warns(EverkenWarning, match="give away their embeddings: 'only'"),
+    ):
         export_onnx(model, tmp_path / "m.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     probabilities, familiarity = session.run(None, {"embeddings": np.ones((1, 2), "f4")})

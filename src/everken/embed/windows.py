@@ -8,9 +8,10 @@ from everken.embed.cutting import Place
 from everken.encoders import Encoder
 from everken.encoders.text.tokens import Covered
 from everken.forking import ForkSafeLock
+from everken.maths.arrays import Array, cosines, namespace
 from everken.store.rows import Windows, unit
 
-WINDOWS_VERSION = " windows 3"
+WINDOWS_VERSION = " windows 4"
 """Raise it whenever the cuts or filler.txt change, so that no cached windows are stale."""
 
 _HIGHEST_FLOOR = 0.9
@@ -36,15 +37,24 @@ class Filler:
             return self._embedded[encoder]
 
 
+def are_quoted(text: str, places: list[Place]) -> list[bool]:
+    return [text.startswith(">", text.rfind("\n", 0, place[0]) + 1) for place in places]
+
+
+def filler_cosines(z: Array, quoted: Array, filler: np.ndarray) -> tuple[Array, float]:
+    """The `filler` and the `floor` of `Windows`, for embeddings `z [..., W, D]`."""
+    floor = min(float(np.square(filler.mean(axis=0)).sum()), _HIGHEST_FLOOR)
+    return namespace(z).max(cosines(z, filler), axis=-1) + _QUOTED * (1 - floor) * quoted, floor
+
+
 def windows_of(
     embeddings: np.ndarray, places: list[Place], text: str | None, filler: np.ndarray | None
 ) -> Windows:
-    cosines = np.zeros((2, len(places)), np.float16)
+    columns = np.zeros((2, len(places)), np.float16)
     if text and filler is not None:
-        cosines[0] = (unit(embeddings) @ filler.T).max(axis=1)
-        cosines[1] = min(np.square(filler.mean(axis=0)).sum(), _HIGHEST_FLOOR)
-        quoted = [text.startswith(">", text.rfind("\n", 0, place[0]) + 1) for place in places]
-        cosines[0] += _QUOTED * (1 - cosines[1]) * quoted
+        columns[0], columns[1] = filler_cosines(
+            embeddings, np.array(are_quoted(text, places)), filler
+        )
     largest = np.finfo(np.float16).max
     halved = embeddings.clip(-largest, largest).astype(np.float16)
-    return Windows(halved, np.array(places, np.int32), *cosines)
+    return Windows(halved, np.array(places, np.int32), *columns)

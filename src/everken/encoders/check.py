@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from everken.encoders.base import Encoder
-from everken.encoders.graph_inputs import prepare
+from everken.encoders.graph_metadata import preprocessing_in, tokenizer_in
+from everken.encoders.image.encoder import photo_pixels
 from everken.encoders.plugins import identify_plugin
 from everken.encoders.resolve import identify, open_encoder
 from everken.encoders.spec import EncoderSpec
+from everken.encoders.text.tokens import padded_batch
 from everken.errors import BadExample, EverkenError, option
 
 _TEXTS = ["card", "My new card has still not arrived, and it is two weeks.", "Wie geht’s? 你好"]
@@ -147,9 +149,17 @@ def _check_graph(encoder: Encoder, examples: list[Any], expected: np.ndarray) ->
     outputs = [output.name for output in session.get_outputs()]
     _require(outputs == ["embeddings"], "its graph's one output must be called `embeddings`")
     try:
-        feed = prepare(examples, session)
+        feed = _feed(examples, session.get_modelmeta().custom_metadata_map)
     except EverkenError:
         raise _Broken("its graph's metadata must say how to prepare its inputs") from None
     inputs = {entry.name for entry in session.get_inputs()}
     _require(inputs == set(feed), f"its graph's inputs must be {', '.join(feed)}")
     _require(_close(session.run(None, feed)[0], expected), "its graph must agree with `encode`")
+
+
+def _feed(examples: list[Any], metadata: dict[str, str]) -> dict[str, np.ndarray]:
+    if tokenize := tokenizer_in(metadata):
+        return padded_batch([tokenize(text, "an example") for text in examples])
+    preprocessing = preprocessing_in(metadata)
+    pixels = [photo_pixels(photo, "an example", preprocessing) for photo in examples]
+    return {"pixels": np.stack(pixels)}

@@ -10,6 +10,7 @@ from everken.errors import EverkenError, option, require_extra
 from everken.export.page import write_report
 from everken.files import replacing
 from everken.model.model import Model
+from everken.model.publish import warn_if_revealing
 
 __all__ = ["export_encoder", "export_onnx", "write_report"]
 
@@ -40,6 +41,7 @@ def export_onnx(
     graph = model_graph(fitted, _encoder(model, embedder, int8), about)
     with replacing(path, like=classifier.path) as file:
         file.write(graph.SerializeToString())
+    warn_if_revealing(fitted)
 
 
 def export_encoder(

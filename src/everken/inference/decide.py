@@ -47,12 +47,11 @@ def judged(fitted: FittedModel, rows: Rows) -> Judged:
     return Judged(*map(np.concatenate, zip(*columns, strict=True)))
 
 
-def supported(familiarity: np.ndarray | None, support: np.ndarray) -> np.ndarray:
+def supported(familiarity: Array | None, support: Array) -> Array:
     """Familiarity, given each input's support from its windows. It is 0 only without any."""
-    lowered = np.maximum(
-        support * (np.nan if familiarity is None else familiarity), _LEAST_FAMILIARITY
-    )
-    return np.where(support > 0, lowered, 0.0)
+    xp, lowered = namespace(support), support * (np.nan if familiarity is None else familiarity)
+    lowered = xp.where(lowered < _LEAST_FAMILIARITY, _LEAST_FAMILIARITY, lowered)
+    return xp.where(support > 0, lowered, 0.0)
 
 
 def certainty(probability: Array, familiarity: Array) -> Array:

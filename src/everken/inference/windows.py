@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from everken.inference.fitted import FittedModel
+from everken.maths.arrays import Array, cosines, lengths_of, namespace
 from everken.store.rows import Rows, Windows, unit
 
 _SHARPNESS = 20.0
@@ -36,32 +37,52 @@ class Decided(NamedTuple):
 
 
 def deciding(fitted: FittedModel | None, rows: Rows) -> Decided:
-    """Among many sentences, one may resemble a class by chance. Then others resemble other classes
-    almost as well, so a text's support falls with their share of the weight. A photo's few squares
-    need no such check."""
     count = len(rows.labels)
     support = 1.0 - np.array(rows.illegible or np.zeros(count), bool)
     places: list[tuple[int, ...] | None] = [None] * count
     long = [(n, windows) for n, windows in enumerate(rows.windows or ()) if windows]
     if fitted is None or not long:
         return Decided(rows.embeddings, places, support)
-    embeddings, classes = rows.embeddings.copy(), _directions(fitted)
+    embeddings, classes = rows.embeddings.copy(), directions(fitted)
     for n, windows in long:
-        likeness = unit(windows.embeddings) @ classes.T
-        merit = (likeness.max(axis=1) - windows.filler) / (1 - windows.floor)
-        nearest = likeness.argmax(axis=1)
-        weights, run = _weights(merit), _run(windows, merit)
-        weights[run] = np.maximum(weights[run], _RUN_WEIGHT)
-        embeddings[n], agrees = _mean(windows, weights), nearest == nearest[merit.argmax()]
-        agrees[run] = True
-        if windows.are_spans:
-            support[n] *= np.average(agrees, weights=weights) ** _DOUBT_POWER
+        z, are_spans = windows.embeddings.astype(np.float32), windows.are_spans
+        embeddings[n], share, run = weighed(z, windows.filler, windows.floor, classes, are_spans)
+        support[n] *= share
         first, last = windows.places[run][[0, -1]].tolist()
-        places[n] = (first[0], last[1]) if windows.are_spans else tuple(first)
+        places[n] = (first[0], last[1]) if are_spans else tuple(first)
     return Decided(embeddings, places, support)
 
 
-def _directions(fitted: FittedModel) -> np.ndarray:
+def weighed(
+    z: Array, filler: Array, floor: Array, classes: np.ndarray, are_spans: bool
+) -> tuple[Array, Array, Array]:
+    """From a query's windows `z [..., W, D]` to its embedding, its support, and which decided.
+
+    Among many sentences, one may resemble a class by chance. Then others resemble other classes
+    almost as well, so a text's support falls with their share of the weight. A photo's few squares
+    need no such check. A window whose `filler` is infinite counts for nothing.
+    """
+    xp = namespace(z)
+    likeness = cosines(z, classes)
+    merit = (xp.max(likeness, axis=-1) - filler) / (1 - floor)
+    places = xp.ones_like(merit).cumsum(-1) - 1
+    is_best = places == merit.argmax(-1)[..., None]
+
+    def at_best(values: Array) -> Array:
+        return (values * is_best).sum(-1)[..., None]
+
+    run = is_best
+    if are_spans:  # the first window is the whole text, which runs on into nothing
+        stops = ~is_best & ((merit <= _RUNS_ON) | (places == 0) | (at_best(places) == 0))
+        passed = (stops * 1).cumsum(-1)
+        run = ~stops & (passed == at_best(passed))
+    weights = xp.maximum(_weights(merit), xp.ones_like(merit) * run * _RUN_WEIGHT)
+    nearest = likeness.argmax(-1)
+    share = (weights * (run | (nearest == at_best(nearest)))).sum(-1) / weights.sum(-1)
+    return _mean(z, weights), share ** (_DOUBT_POWER if are_spans else 0), run
+
+
+def directions(fitted: FittedModel) -> np.ndarray:
     """[C, D]: each class's mean or, while it has no example, its name."""
     (count, means, _), names = fitted.statistics.moments, fitted.statistics.names
     if names is not None:
@@ -82,8 +103,8 @@ class Examples:
         """[W, N]: each window's cosine to the nearest of each example's, but one example's."""
         if self._directions is None:
             return np.empty((len(windows.places), 0))
-        cosines = unit(windows.embeddings) @ self._directions.T
-        return np.maximum.reduceat(cosines, self._starts, axis=1)[:, self.digests != but.hex()]
+        each = unit(windows.embeddings) @ self._directions.T
+        return np.maximum.reduceat(each, self._starts, axis=1)[:, self.digests != but.hex()]
 
 
 def taught_embedding(
@@ -103,26 +124,16 @@ def taught_embedding(
     if theirs.size and (own.size or windows.are_spans):
         echoes = max(1, round(_ECHOING_SHARE * theirs.shape[1]))
         merit -= np.sort(theirs, axis=1)[:, -echoes:].mean(axis=1)
-    return _mean(windows, _weights(merit / (1 - windows.floor)))
+    return _mean(windows.embeddings.astype(np.float32), _weights(merit / (1 - windows.floor)))
 
 
-def _weights(merit: np.ndarray) -> np.ndarray:
-    return np.exp(_SHARPNESS * (merit - merit.max()))
+def _weights(merit: Array) -> Array:
+    xp = namespace(merit)
+    return xp.exp(_SHARPNESS * (merit - xp.max(merit, axis=-1, keepdims=True)))
 
 
-def _run(windows: Windows, merit: np.ndarray) -> slice:
-    """The best window, with the sentences that it runs on into."""
-    first = last = int(merit.argmax())
-    if windows.are_spans and first:  # the first window is the whole text
-        while first > 1 and merit[first - 1] > _RUNS_ON:
-            first -= 1
-        while last + 1 < len(merit) and merit[last + 1] > _RUNS_ON:
-            last += 1
-    return slice(first, last + 1)
-
-
-def _mean(windows: Windows, weights: np.ndarray) -> np.ndarray:
+def _mean(z: Array, weights: Array) -> Array:
     """It is as long as they are, since a mean of unit rows would be shorter."""
-    z = windows.embeddings.astype(np.float32)
-    length = np.average(np.linalg.norm(z, axis=1), weights=weights)
-    return unit(weights @ z) * np.float32(length)
+    length = (lengths_of(z) * weights).sum(-1) / weights.sum(-1)
+    total = (weights[..., None] * z).sum(-2)
+    return total * (length / lengths_of(total))[..., None]

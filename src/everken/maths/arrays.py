@@ -57,6 +57,16 @@ def squared_distances(points: Array, centres: Array) -> Array:
     )
 
 
+def lengths_of(rows: Array) -> Array:
+    """Never quite 0, so that a row of zeros can be divided by its own."""
+    return namespace(rows).sqrt((rows * rows).sum(-1)).clip(min=1e-12)
+
+
+def cosines(rows: Array, directions: np.ndarray) -> Array:
+    """[..., D] against unit rows [C, D] gives [..., C]."""
+    return (rows / lengths_of(rows)[..., None]) @ like(rows, directions.T)
+
+
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return rows / np.where(lengths > 0, lengths, 1)

@@ -85,11 +85,15 @@ def _check_destination(model: Model, target: Model, overwrite: bool) -> None:
     )
 
 
-def caution(fitted: FittedModel) -> None:
-    warn_if_silent(fitted)
+def warn_if_revealing(fitted: FittedModel) -> None:
     sizes = zip(fitted.labels, fitted.statistics.moments.count, strict=True)
     if small := [label for label, size in sizes if 0 < size < _FEWEST_TO_HIDE]:
         warn(f"the statistics of one or two examples give away their embeddings: {a_few(small)}")
+
+
+def caution(fitted: FittedModel) -> None:
+    warn_if_silent(fitted)
+    warn_if_revealing(fitted)
     if PurePath(name := fitted.spec.name).is_absolute():
         warn(
             f"the encoder's path is not published; give its folder, {PurePath(name).name}, "
