@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from everken.embed.cutting import PHOTOS, TEXTS
-from everken.embed.sentences import most_sentences, sentences
+from everken.embed.sentences import is_quoted, most_sentences, sentences
 from everken.errors import EverkenWarning
 
 
@@ -31,6 +31,15 @@ def test_sentences_end_at_stops_and_lines_but_not_at_abbreviations_or_prices():
 def test_a_sentence_that_a_mail_program_wrapped_stays_whole():
     long = textwrap.fill("the card that I ordered " * 7 + "is late.", 72)
     assert cut(f"{long}\nRegards\nAnn") == [long, "Regards", "Ann"]
+
+
+@pytest.mark.parametrize("mark", ["> ", "  > ", ">>"])
+def test_a_quoted_line_is_never_joined_to_the_writers_own(mark):
+    header = "On Mon, 3 Mar 2025 at 09:12, Support <help@bank.example> wrote:"
+    quoted = "I was charged twice for the same transaction last week and"
+    text = f"{header}\n{mark}{quoted}\nClose my account"
+    assert cut(text) == [header, quoted, "Close my account"]
+    assert [is_quoted(text, start) for start, _ in sentences(text)] == [False, True, False]
 
 
 @given(st.text("ab 卡.?。\n>", max_size=60), st.integers(1, 60))

@@ -70,6 +70,9 @@ def test_wide_and_tall_photos(tiny_encoder, photos, tmp_path, shots):
     assert [p.window for p in predictions] == [None, (0, 0, 28, 28), None, (0, 112, 28, 140)]
     assert_agrees(session, prepare(pictures, session), predictions)
     assert_agrees(session, {"pixels": red[None]}, predictions[:1])
+    # A black square is a window like any other, and only the graph's padding is wholly black.
+    barred = prepare(Image.fromarray(np.hstack([0 * red, noise[0], 0 * red])), session)["pixels"]
+    assert barred.reshape(5, -1).max(1)[[1, 4]].tolist() == [1, 1]
 
 
 def test_a_model_that_reads_one_square_exports_no_windows(tiny_encoder, photos, tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from everken.embed.cutting import PHOTOS, TEXTS
-from everken.embed.windows import are_quoted
+from everken.embed.sentences import is_quoted
 from everken.encoders.graph_metadata import preprocessing_in, tokenizer_in
 from everken.encoders.image.encoder import photo_pixels
 from everken.encoders.spec import Preprocessing
@@ -61,7 +61,7 @@ def _tokens(
     parts, negative = [text], [illegible]
     if cuts and not illegible and TEXTS.is_long(text):
         places, parts = map(list, zip(*TEXTS.windows(text, name), strict=True))
-        negative = are_quoted(text, places)
+        negative = [is_quoted(text, place[0]) for place in places]
     windows = [tokenize(part, name) for part in parts]
     numbers = [-n if minus else n for n, minus in enumerate(negative, 1)]
     return np.concatenate(windows), np.repeat(numbers, list(map(len, windows)))
@@ -71,4 +71,6 @@ def _squares(photo: Any, name: str, preprocessing: Preprocessing, cuts: bool) ->
     """Its windows, one below another."""
     is_long = cuts and PHOTOS.is_long(photo)
     parts = [part for _, part in PHOTOS.windows(photo, name)] if is_long else [photo]
-    return np.concatenate([photo_pixels(part, name, preprocessing) for part in parts])
+    squares = np.stack([photo_pixels(part, name, preprocessing) for part in parts])
+    squares[1:, 0, 0, 0] += ~squares[1:].any(axis=(1, 2, 3))  # or it would pass for padding
+    return np.concatenate(squares)

@@ -7,6 +7,7 @@ from itertools import pairwise
 _END = re.compile(r"""[.!?…؟۔।]["'”’»)\]]?(?=\s)|[。！？][”」』）]?|\n""")
 _ABBREVIATION = re.compile(r"\b(?:[A-Za-z]|Mrs?|Ms|Dr|St|Nr|vs|approx|bzw|ca)\.$")
 _WORD = re.compile(r"[^\W_]")
+_QUOTE = re.compile(r"[ \t]*>")
 # A line of this length that ends without a stop was most likely broken by a mail program.
 _WRAPPED = range(55, 81)
 # About 100 tokens, in any script.
@@ -35,9 +36,15 @@ def most_sentences(text: str) -> int:
     return 1 + len(_END.findall(text)) + len(text.encode()) // _MOST_BYTES
 
 
+def is_quoted(text: str, at: int) -> bool:
+    """Whether the line that holds this place starts with a quoting mark."""
+    return bool(_QUOTE.match(text, text.rfind("\n", 0, at) + 1))
+
+
 def _is_end(text: str, stop: re.Match[str]) -> bool:
     at = stop.start()
     if stop[0] != "\n":
         return not _ABBREVIATION.search(text, max(at - 8, 0), stop.end())
     line = at - text.rfind("\n", 0, at) - 1
-    return not (line in _WRAPPED and text[at + 1 : at + 2].strip())
+    is_wrapped = line in _WRAPPED and text[at + 1 : at + 2].strip()
+    return not is_wrapped or is_quoted(text, at) != is_quoted(text, at + 1)

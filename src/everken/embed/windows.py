@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from everken.embed.cutting import Place
+from everken.embed.sentences import is_quoted
 from everken.encoders import Encoder
 from everken.encoders.text.tokens import Covered
 from everken.forking import ForkSafeLock
 from everken.maths.arrays import Array, cosines, namespace
 from everken.store.rows import Windows, unit
 
-WINDOWS_VERSION = " windows 4"
+WINDOWS_VERSION = " windows 5"
 """Raise it whenever the cuts or filler.txt change, so that no cached windows are stale."""
 
 _HIGHEST_FLOOR = 0.9
@@ -37,10 +38,6 @@ class Filler:
             return self._embedded[encoder]
 
 
-def are_quoted(text: str, places: list[Place]) -> list[bool]:
-    return [text.startswith(">", text.rfind("\n", 0, place[0]) + 1) for place in places]
-
-
 def filler_cosines(z: Array, quoted: Array, filler: np.ndarray) -> tuple[Array, float]:
     """The `filler` and the `floor` of `Windows`, for embeddings `z [..., W, D]`."""
     floor = min(float(np.square(filler.mean(axis=0)).sum()), _HIGHEST_FLOOR)
@@ -52,9 +49,8 @@ def windows_of(
 ) -> Windows:
     columns = np.zeros((2, len(places)), np.float16)
     if text and filler is not None:
-        columns[0], columns[1] = filler_cosines(
-            embeddings, np.array(are_quoted(text, places)), filler
-        )
+        quoted = np.array([is_quoted(text, place[0]) for place in places])
+        columns[0], columns[1] = filler_cosines(embeddings, quoted, filler)
     largest = np.finfo(np.float16).max
     halved = embeddings.clip(-largest, largest).astype(np.float16)
     return Windows(halved, np.array(places, np.int32), *columns)
