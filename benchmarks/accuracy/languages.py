@@ -91,5 +91,23 @@ def accuracy(options):
     return figures
 
 
+def across(options):
+    """Taught in English, then with a few examples of the language that is asked, too."""
+    figures = {}
+    for language, added in product(LANGUAGES[1:], (0, 1, SHOTS)):
+        test, results = texts(options, language, "test"), []
+        for seed in SEEDS[:3]:
+            model, rng = Classifier(encoder=ENCODER), np.random.default_rng(seed)
+            for taught, shots in (("en", SHOTS), (language, added))[: 1 + bool(added)]:
+                train = texts(options, taught, "train")
+                model.learn([train[n] for n in rng.permutation(len(train))], shots=shots)
+            results.append(model.evaluate(test))
+        figures[f"{language}, {added} of its own"] = {
+            key: 100 * np.mean([getattr(one, key) for one in results])
+            for key in ("accuracy", "rejected")
+        }
+    return figures
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, "languages", settings, accuracy)
+    run_parts(__doc__, "languages", settings, accuracy, across)
