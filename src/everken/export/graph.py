@@ -31,10 +31,7 @@ class _CalibratedHead(torch.nn.Module):
         # Programs unpack two outputs, so only a model with a requirement has the third.
         self.outputs = ["probabilities", "familiarity", *["answer"] * bool(fitted.requirement)]
 
-    def forward(self, z: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return self.judge(z)
-
-    def judge(
+    def forward(
         self, z: torch.Tensor, support: torch.Tensor | None = None
     ) -> tuple[torch.Tensor, ...]:
         scores, typicality = self.scorer(z)
@@ -63,7 +60,7 @@ class _WindowedHead(torch.nn.Module):
         filler = torch.where(marks == 0, torch.inf, filler)
         embeddings, support, _ = weighed(z, filler, floor, self.classes, self.filler is not None)
         illegible = (marks[:, 0] < 0) & (marks.abs().sum(-1) == 1)
-        return self.head.judge(embeddings, support * ~illegible)
+        return self.head.forward(embeddings, support * ~illegible)
 
 
 def model_graph(fitted: FittedModel, encoder: Encoder, about: dict[str, Any]) -> onnx.ModelProto:
