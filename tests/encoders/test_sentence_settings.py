@@ -87,7 +87,10 @@ def test_exports_follow_them_too(folder, tmp_path):
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     assert session.get_modelmeta().custom_metadata_map["everken_version"] == "2"
     tokens = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXTS[1]).ids
-    np.testing.assert_array_equal(prepare(TEXTS[1], session)["input_ids"], [tokens[-6:]])
+    feed = prepare(TEXTS[1], session)
+    assert feed["input_ids"][feed["attention_mask"] == 1].tolist() == tokens[-6:]
+    expected = model.predict(texts[1])[0].probability
+    assert session.run(None, feed)[0].max() == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_setting_that_cannot_be_followed_is_refused(folder):
