@@ -176,25 +176,35 @@ def cifar100(options):
 
 
 def everken_and_ranpac(context, train, test, sizes):
-    """RanPAC's ridge is chosen on a fifth of the training images. everken has nothing to choose."""
+    """everken has nothing to choose."""
+
+    def staged(learner):
+        seen = stages.teach(learner, train, sizes, generator(0, "stages"))
+        return stages.summarise([stages.right_answers(learner, test, n) for n in seen], sizes)
+
+    ridge = best_ridge(context, train, sum(sizes))
+    return {
+        "everken": staged(ClassifierHead(Settings(), context)),
+        "RanPAC": staged(RanPAC(RanPACSettings(ridge=ridge), context)) | {"ridge": ridge},
+    }
+
+
+def best_ridge(context, train, classes):
+    """RanPAC's, on a fifth of the training images. The rest are summed once, for every trial."""
     order = torch.randperm(len(train.y), generator=generator(0, "validation"))
     held, rest = (
         Labelled(train.z[rows], train.y[rows]) for rows in order.tensor_split([len(order) // 5])
     )
+    learner = RanPAC(RanPACSettings(ridge=1), context)
+    learner.learn(rest.z, rest.y)
+    assert learner.regression.sums, "with fewer images than features, the ridge is fixed"
+    unit = learner.regression.penalty
 
-    def staged(learner, taught, asked, sizes):
-        seen = stages.teach(learner, taught, sizes, generator(0, "stages"))
-        return stages.summarise([stages.right_answers(learner, asked, n) for n in seen], sizes)
+    def on_validation(ridge):
+        learner.regression.penalty = ridge * unit
+        return stages.accuracy(stages.right_answers(learner, held, classes))
 
-    def on_validation(trial):
-        learner = RanPAC(RanPACSettings(**trial), context)
-        return staged(learner, rest, held, [sum(sizes)])["accuracy"]
-
-    best = max(RanPAC.trials, key=on_validation)
-    return {
-        "everken": staged(ClassifierHead(Settings(), context), train, test, sizes),
-        "RanPAC": staged(RanPAC(RanPACSettings(**best), context), train, test, sizes) | best,
-    }
+    return max((trial["ridge"] for trial in RanPAC.trials), key=on_validation)
 
 
 if __name__ == "__main__":
