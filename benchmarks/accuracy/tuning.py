@@ -42,6 +42,8 @@ ADDED_CLASSES = 10
 # Enough, on one core, to train a little and encode every text again.
 MINUTES_BY_TEXTS = {10_000: 5, 100_000: 30}
 STAGES, CLASS_ORDER_SEED, COMPARED = 10, 1993, 100
+# As published, and as in the default head's regression.
+RANPAC_WIDTHS = 10_000, 2048
 
 
 def grocery_15(options):
@@ -182,20 +184,21 @@ def everken_and_ranpac(context, train, test, sizes):
         seen = stages.teach(learner, train, sizes, generator(0, "stages"))
         return stages.summarise([stages.right_answers(learner, test, n) for n in seen], sizes)
 
-    ridge = best_ridge(context, train, sum(sizes))
-    return {
-        "everken": staged(ClassifierHead(Settings(), context)),
-        "RanPAC": staged(RanPAC(RanPACSettings(ridge=ridge), context)) | {"ridge": ridge},
-    }
+    figures = {"everken": staged(ClassifierHead(Settings(), context))}
+    for width in RANPAC_WIDTHS:
+        ridge = best_ridge(context, width, train, sum(sizes))
+        learner = RanPAC(RanPACSettings(ridge=ridge, width=width), context)
+        figures[f"RanPAC, {width} features"] = staged(learner) | {"ridge": ridge}
+    return figures
 
 
-def best_ridge(context, train, classes):
+def best_ridge(context, width, train, classes):
     """RanPAC's, on a fifth of the training images. The rest are summed once, for every trial."""
     order = torch.randperm(len(train.y), generator=generator(0, "validation"))
     held, rest = (
         Labelled(train.z[rows], train.y[rows]) for rows in order.tensor_split([len(order) // 5])
     )
-    learner = RanPAC(RanPACSettings(ridge=1), context)
+    learner = RanPAC(RanPACSettings(ridge=1, width=width), context)
     learner.learn(rest.z, rest.y)
     assert learner.regression.sums, "with fewer images than features, the ridge is fixed"
     unit = learner.regression.penalty
