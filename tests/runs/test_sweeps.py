@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from everken.errors import EverkenError
 from everken.research.reports import write_report
-from everken.research.reports.layout import table
+from everken.research.reports.layout import percent, table
 from everken.research.reports.tables import write_tables
 from everken.research.sweeps import sweep
 
@@ -89,6 +89,10 @@ def test_tables_keep_numbers_as_numbers_and_text_as_text(tmp_path):
     assert r"\caption{5\% of a\_b}" in latex
     assert r"=a\&b$|$c.py & -1.5 $\pm$ 0.4 (86.9) \\" in latex
     assert r"{[}x{]}\textbackslash{}input\{y\} & diverged \\" in latex
+
+
+def test_a_loss_that_rounds_to_zero_has_no_sign():
+    assert [percent(-0.0004, 0.003), percent(-0.0006)] == ["0.0 ± 0.3", "-0.1"]
 
 
 @given(st.text(r'|\ ,"*`<é#', max_size=8))

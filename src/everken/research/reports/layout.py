@@ -21,7 +21,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def percent(share: float, spread: float | None = None) -> str:
-    return f"{100 * share:.1f}" + ("" if spread is None else f" ± {100 * spread:.1f}")
+    return f"{100 * share:z.1f}" + ("" if spread is None else f" ± {100 * spread:.1f}")
 
 
 def hardware(record: Record) -> str:
