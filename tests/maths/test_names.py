@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import norm
 
+from everken.encoders.vectors import vector_spec
 from everken.heads import pooled
-from everken.heads.base import Hints
+from everken.heads.base import Hints, find_head
 from everken.inference.calibrate import calibrate
+from everken.inference.fitted import FittedModel
 from everken.inference.held_out import without
 from everken.maths.moments import statistics_of, take
 
@@ -160,3 +162,15 @@ def test_a_fitted_head_gives_sets_with_nothing_held_out():
     chances = -np.sort(-softmax(2 * rng.normal(size=(4000, 12)), axis=1))
     rank = (chances.cumsum(axis=1) < rng.random((4000, 1))).sum(axis=1)
     assert np.mean(rank < calibration.set_sizes(chances, 0.9)) == pytest.approx(0.9, abs=0.02)
+
+
+def test_a_tuned_model_finds_its_temperature_from_the_few_examples_it_can_hold_out():
+    spec = replace(vector_spec(DIM), head_settings=FITTED.settings | {"scale": 60.0})
+    unseen = [column[::3] for column in examples(5, 2)]
+
+    def overconfidence(spec):
+        fitted = FittedModel(range(CLASSES), statistics(5), unseen, find_head("pooled"), spec)
+        chances = fitted.judge(QUERIES)[0]
+        return chances.max(axis=1).mean() - np.mean(chances.argmax(axis=1) == TRUTH)
+
+    assert abs(overconfidence(spec.tuned(b"weights"))) < overconfidence(spec) / 2

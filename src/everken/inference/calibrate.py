@@ -40,6 +40,8 @@ _MEAN_LOG_ODDS = 8.0
 _CLEAN_BLEND = 0.75, 50
 # Wrong labels blur a model, so a temperature from clean episodes says less about it.
 _NOISY_BLEND = 1.0, 50
+# Episodes chose the temperature of the untuned encoder, and a tuned one has few to hold out.
+_TUNED_BLEND = 1.0, 10
 _MISPLACED_SHARE = 0.03
 
 
@@ -82,7 +84,12 @@ class Calibration(NamedTuple):
 
 
 def calibrate(
-    statistics: Statistics, fit: Fit, z: np.ndarray, y: np.ndarray, nearness: float = 1.0
+    statistics: Statistics,
+    fit: Fit,
+    z: np.ndarray,
+    y: np.ndarray,
+    nearness: float = 1.0,
+    is_tuned: bool = False,
 ) -> Calibration:
     """On a sample of the model's examples, in digest order.
 
@@ -112,7 +119,8 @@ def calibrate(
     familiarity = Familiarity.of(typicality[~mixed_bags(statistics.moments)[y[places]]])
     if log_odds:
         # A weighted geometric mean of this estimate and the episodes' own, which is 1.
-        share, prior = _NOISY_BLEND if noisy or not believed.all() else _CLEAN_BLEND
+        blend = _NOISY_BLEND if noisy or not believed.all() else _CLEAN_BLEND
+        share, prior = _TUNED_BLEND if is_tuned else blend
         scale **= share * len(gaps) / (len(gaps) + prior)
 
     @cache

@@ -25,7 +25,7 @@ from everken.store.tables import SAMPLE_ROWS
 
 T = TypeVar("T")
 # Raise it whenever a head or the calibration changes, so that what a model file kept is made anew.
-_FIT_VERSION = 1
+_FIT_VERSION = 2
 _ARRAYS_VERSION = 1
 _COSTLY_EXAMPLES = 200
 _TEXT_NEARNESS = 0.2
@@ -167,7 +167,8 @@ class FittedModel:
                 z, y = (column[: sample_size(len(self.labels))] for column in self.sample)
                 fit = partial(self.fit, role="held out" if self.is_large else None)
                 statistics = self.given if self.is_large else self.statistics
-                self._calibration = calibrate(statistics, fit, z, y, nearness_of(self.spec))
+                nearness, is_tuned = nearness_of(self.spec), bool(self.spec.tuning)
+                self._calibration = calibrate(statistics, fit, z, y, nearness, is_tuned)
             return self._calibration
 
     def map_scores(self, reduce: Callable[[Scored], T], z: np.ndarray) -> list[T]:
