@@ -1,4 +1,4 @@
-"""Photos through an encoder without its tuning and with it, for little more than one pass.
+"""Photos through a ViT without its tuning and with it, for little more than one pass.
 
 The two share the trunk. They run as in training, so in bfloat16 where the hardware has it.
 """
@@ -38,6 +38,8 @@ def _networks(model):
         weights = load(Model(model.path).tuning_weights(spec))
         for change in tuned.changes:
             change.load_state_dict({p: weights[f"{change.name}.{p}"] for p in ("up", "down")})
+    for network in (untuned, tuned):  # the last MLP need see only the class token
+        network.tuned[-1].layernorm_after.register_forward_pre_hook(lambda _, x: x[0][:, :1])
     return untuned, tuned
 
 
