@@ -4,10 +4,12 @@ The two share the trunk. They run as in training, so in bfloat16 where the hardw
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 from safetensors.torch import load
+from transformers import AttentionInterface
 
 from everken.encoders import open_encoder
 from everken.files import replacing
@@ -16,6 +18,7 @@ from everken.tune.method import METHODS
 from everken.tune.networks import tunable
 
 IN_A_FILE, IN_A_BATCH = 500, 8
+ROWS = 197 * IN_A_BATCH
 
 
 def embedded_twice(model, photos, folder):
@@ -38,9 +41,28 @@ def _networks(model):
         weights = load(Model(model.path).tuning_weights(spec))
         for change in tuned.changes:
             change.load_state_dict({p: weights[f"{change.name}.{p}"] for p in ("up", "down")})
-    for network in (untuned, tuned):  # the last MLP need see only the class token
-        network.tuned[-1].layernorm_after.register_forward_pre_hook(lambda _, x: x[0][:, :1])
-    return untuned, tuned
+    return _quicker(untuned), _quicker(tuned)
+
+
+def _quicker(network):
+    """The last MLP need see only the class token. In bfloat16, packed weights help too."""
+    network.tuned[-1].layernorm_after.register_forward_pre_hook(lambda _, x: x[0][:, :1])
+    if network.in_bfloat16:
+        AttentionInterface.register("unfused", _attention)
+        network.tuned[-1].attention.config._attn_implementation = "unfused"
+        for layer in network.blocks.modules():
+            if isinstance(layer, torch.nn.Linear):
+                packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.data, ROWS)
+                layer.forward = partial(_linear, packed, layer.bias)
+    return network
+
+
+def _attention(module, query, key, value, mask, scaling, **unused):
+    return ((scaling * query @ key.mT).softmax(-1) @ value).transpose(1, 2), None
+
+
+def _linear(packed, bias, x):
+    return torch.ops.mkldnn._linear_pointwise(x.bfloat16(), packed, bias, "none", [], "")
 
 
 @torch.no_grad()
