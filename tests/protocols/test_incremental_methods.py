@@ -1,5 +1,7 @@
 """Each class-incremental method against its formula, written out plainly."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -90,7 +92,8 @@ def test_ridge_and_ranpac_equal_the_joint_solution(width, sizes, balanced):
     first, class_size = sizes[0] > Y, np.array(COUNTS)[Y]
     joint = ScikitRidge(0.5 * (h[first] ** 2).sum(axis=1).mean(), fit_intercept=False)
     joint.fit(h, np.eye(6)[Y], class_size[first].mean() / class_size if balanced else None)
-    assert taught(learner, sizes) == pytest.approx(joint.predict(queries), abs=1e-4)
+    with patch("everken.research.incremental.regression._BLOCK", 5):
+        assert taught(learner, sizes) == pytest.approx(joint.predict(queries), abs=1e-4)
 
 
 def test_fecam():

@@ -6,6 +6,8 @@ from torch.nn.functional import one_hot, pad
 
 from everken.errors import EverkenError
 
+_BLOCK = 1000
+
 
 class RidgeRegression:
     """W = (HᵀH + λI)⁻¹HᵀY, for all the features H [N, M] and targets Y [N, C] added so far.
@@ -33,7 +35,11 @@ class RidgeRegression:
             self.targets = torch.cat([_widened(self.targets, targets), targets])
         else:
             gram, products = self.sums
-            self.sums = gram.addmm_(h.T, h), _widened(products, targets) + h.T @ targets
+            for first in range(0, self.width, _BLOCK):  # HᵀH is symmetric, so half of it will do
+                block = slice(first, first + _BLOCK)
+                gram[first:, block] += h[:, first:].T @ h[:, block]
+                gram[block, first:] = gram[first:, block].T.clone()
+            self.sums = gram, _widened(products, targets) + h.T @ targets
 
     def weights(self) -> Tensor:
         """[M, C]."""
