@@ -41,7 +41,7 @@ PHOTOS, TEXT, LARGE_TEXT, VIT = "siglip2", "text", "text-large", "google/vit-bas
 ADDED_CLASSES = 10
 # Enough, on one core, to train a little and encode every text again.
 MINUTES_BY_TEXTS = {10_000: 5, 100_000: 30}
-STAGES, CLASS_ORDER_SEED, COMPARED = 10, 1993, 100
+STAGES, CLASS_ORDER_SEED, COMPARED = 10, 1993, 20
 # As published, and as in the default head's regression.
 RANPAC_WIDTHS = 10_000, 2048
 
@@ -179,35 +179,34 @@ def cifar100(options):
 
 def everken_and_ranpac(context, train, test, sizes):
     """everken has nothing to choose."""
-
-    def staged(learner):
-        seen = stages.teach(learner, train, sizes, generator(0, "stages"))
-        return stages.summarise([stages.right_answers(learner, test, n) for n in seen], sizes)
-
-    figures = {"everken": staged(ClassifierHead(Settings(), context))}
-    for width in RANPAC_WIDTHS:
-        ridge = best_ridge(context, width, train, sum(sizes))
-        learner = RanPAC(RanPACSettings(ridge=ridge, width=width), context)
-        figures[f"RanPAC, {width} features"] = staged(learner) | {"ridge": ridge}
-    return figures
+    learner = ClassifierHead(Settings(), context)
+    seen = stages.teach(learner, train, sizes, generator(0, "stages"))
+    ours = stages.summarise([stages.right_answers(learner, test, n) for n in seen], sizes)
+    return {"everken": ours} | {
+        f"RanPAC, {width} features": final_ranpac(context, width, train, test, sum(sizes))
+        for width in RANPAC_WIDTHS
+    }
 
 
-def best_ridge(context, width, train, classes):
-    """RanPAC's, on a fifth of the training images. The rest are summed once, for every trial."""
+def final_ranpac(context, width, train, test, classes):
+    """Its last stage, whose sums do not depend on the order. A fifth of the training images
+    choose its ridge, and are then added to the rest."""
     order = torch.randperm(len(train.y), generator=generator(0, "validation"))
     held, rest = (
         Labelled(train.z[rows], train.y[rows]) for rows in order.tensor_split([len(order) // 5])
     )
-    learner = RanPAC(RanPACSettings(ridge=1, width=width), context)
+    learner = RanPAC(RanPACSettings(ridge=1, width=width, balanced=False), context)
     learner.learn(rest.z, rest.y)
     assert learner.regression.sums, "with fewer images than features, the ridge is fixed"
     unit = learner.regression.penalty
 
-    def on_validation(ridge):
+    def accuracy(examples, ridge):
         learner.regression.penalty = ridge * unit
-        return stages.accuracy(stages.right_answers(learner, held, classes))
+        return stages.accuracy(stages.right_answers(learner, examples, classes))
 
-    return max((trial["ridge"] for trial in RanPAC.trials), key=on_validation)
+    ridge = max((trial["ridge"] for trial in RanPAC.trials), key=partial(accuracy, held))
+    learner.learn(held.z, held.y)
+    return {"accuracy": accuracy(test, ridge), "ridge": ridge}
 
 
 if __name__ == "__main__":
